@@ -1,0 +1,1 @@
+"""Timings and long accuracy runs. `python -m benchmarks` rewrites docs/performance.md."""

@@ -1,0 +1,39 @@
+"""What every benchmark shares: the data's place, a timer, and a section of the performance page."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("SEAGLASS_SHARED", ROOT.parent / "shared")).resolve()
+PAGE = ROOT / "docs" / "performance.md"
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The best wall time of several runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def table(rows: list[dict[str, object]]) -> str:
+    return pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True)
+
+
+def publish(name: str, title: str, *paragraphs: str) -> None:
+    """Write the section of the benchmark `benchmarks.<name>`: its method, then its figures."""
+    body = "\n\n".join([f"## {title}", f"`python -m benchmarks {name}`", *paragraphs])
+    print(body)
+    section = f"<!-- {name} -->\n{body}\n<!-- end -->\n"
+    with FileLock(ROOT / ".git" / "performance.lock"):
+        pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->\n", re.DOTALL)
+        page, found = pattern.subn(lambda _: section, PAGE.read_text())
+        PAGE.write_text(page if found else f"{page}\n{section}")

@@ -1,0 +1,1 @@
+"""The flows, the services that they run on, and the command line."""

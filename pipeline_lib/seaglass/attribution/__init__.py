@@ -1,0 +1,1 @@
+"""Games, the Kernel SHAP estimator and instance importance."""

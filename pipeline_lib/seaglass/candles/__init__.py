@@ -1,0 +1,1 @@
+"""Bars, candlestick rules and windows."""

@@ -1,0 +1,1 @@
+"""Reading tables, and turning them into validated sequences and panels."""

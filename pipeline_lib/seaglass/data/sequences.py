@@ -1,0 +1,47 @@
+"""Ragged sequences as a network takes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def row_numbers(starts: NDArray, lengths: NDArray) -> NDArray:
+    """The rows start, start + 1, ... of each run, one run after another."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def pad(rows: NDArray, lengths: NDArray, fill: object = 0) -> NDArray:
+    """(rows, ...) to (subjects, steps, ...), with `fill` after each subject's last row."""
+    valid = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    padded = np.full(valid.shape + rows.shape[1:], fill, dtype=rows.dtype)
+    padded[valid] = rows
+    return padded
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Subjects' rows end to end, so that one long subject costs the others nothing."""
+
+    x: NDArray[np.float32]  # (rows, inputs)
+    y: NDArray[np.float32]  # (rows,): class index or scaled value; NaN where unlabelled
+    lengths: NDArray[np.int64]  # (subjects,)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def ends(self) -> NDArray[np.int64]:
+        return np.cumsum(self.lengths)
+
+    def rows_of(self, subjects: ArrayLike) -> NDArray[np.int64]:
+        chosen = np.asarray(subjects)
+        return row_numbers((self.ends - self.lengths)[chosen], self.lengths[chosen])
+
+    def take(self, subjects: ArrayLike) -> "Sequences":
+        rows = self.rows_of(subjects)
+        return Sequences(self.x[rows], self.y[rows], self.lengths[np.asarray(subjects)])
+
+    def padded(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """x (subjects, steps, inputs) padded with 0, and y (subjects, steps) padded with NaN."""
+        return pad(self.x, self.lengths), pad(self.y, self.lengths, np.nan)

@@ -1,0 +1,8 @@
+"""The sizes past which Seaglass refuses, before it allocates. docs/files.md lists them."""
+
+ROWS = 50_000_000
+STEPS = 100_000  # of one subject
+FEATURES = 5_000  # columns of a table
+CATEGORIES = 200  # levels of one column, or classes of a label
+CELLS = 1_000_000_000  # rows × model inputs
+PLAYERS = 4_096  # in one game

@@ -1,0 +1,24 @@
+"""The loss of each subject, which plain and private training share."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from seaglass.settings import Task
+
+
+def subject_losses(logits: Tensor, y: Tensor, task: Task) -> Tensor:
+    """Each subject's mean loss over its labelled steps; 0 for one that has none.
+
+    `y` is (subjects, steps), NaN where unlabelled. Logits without a steps axis belong to the last.
+    """
+    if logits.ndim == 2:
+        logits, y = logits[:, None], y[:, -1:]
+    labelled = ~y.isnan()
+    y = y.nan_to_num()
+    if task == "multiclass":
+        losses = functional.cross_entropy(logits.movedim(-1, 1), y.long(), reduction="none")
+    elif task == "binary":
+        losses = functional.binary_cross_entropy_with_logits(logits[..., 0], y, reduction="none")
+    else:
+        losses = (logits[..., 0] - y).square()
+    return (losses * labelled).sum(1) / labelled.sum(1).clamp(min=1)

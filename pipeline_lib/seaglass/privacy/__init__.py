@@ -1,0 +1,1 @@
+"""DP-SGD, PATE, accounting and the audit."""

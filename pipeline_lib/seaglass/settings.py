@@ -1,0 +1,73 @@
+"""Settings that several flows share. Forms, flags and logged parameters all come from these."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Architecture = Literal["gru", "lstm", "rnn", "gaf-cnn"]
+Task = Literal["binary", "multiclass", "regression"]
+
+
+class Settings(BaseModel):
+    # A field's docstring is its description in the form and in --help.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class ReadOptions(Settings):
+    """What a file may leave open."""
+
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, where numbers such as 1,234 leave it open."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read dates such as 01/02/2020, where the file leaves it open."""
+    timezone: str | None = None
+    """The time zone of times that state none, such as America/New_York or -05:00."""
+    sheet: str | None = None
+    """The sheet to read, where a workbook has several."""
+    encoding: str = "utf-8"
+    """The encoding of text files, such as cp1252 or utf-16."""
+
+
+class Columns(Settings):
+    """The roles of a long table's columns. Every other column is a feature."""
+
+    subject: str
+    """The column that names the subject (patient, account, window) of each row."""
+    time: str
+    """The column that orders a subject's rows: numbers or dates."""
+    label: str
+    """The column to predict. It may be empty on some rows."""
+    ignore: list[str] = Field(default_factory=list)
+    """Columns that are not features."""
+    categorical: list[str] = Field(default_factory=list)
+    """Numeric columns whose values are category codes."""
+    task: Task | None = None
+    """What kind of label it is. By default this is inferred from its values."""
+
+
+class Design(Settings):
+    """The network's shape."""
+
+    architecture: Architecture = "gru"
+    """A recurrent network, or the GAF-CNN for windows of equal length."""
+    hidden: int | None = Field(None, ge=1, le=2048)
+    """Units in a recurrent layer, or filters in a convolution. By default the method chooses."""
+    layers: int = Field(1, ge=1, le=8)
+    """Recurrent layers."""
+    recipe: Literal["seaglass", "paper"] = "seaglass"
+    """For gaf-cnn: ours, or the paper's CULR channels, network and optimiser."""
+
+
+class Training(Design):
+    """Training without privacy."""
+
+    epochs: int = Field(200, ge=1)
+    """The most passes over the data. Training stops earlier when validation stops improving."""
+    batch_size: int | None = Field(None, ge=1)
+    """Subjects in a batch. By default it follows from their number."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The optimiser's step size. By default the architecture's own."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """The share of a recurrent network's inputs and outputs dropped while training."""

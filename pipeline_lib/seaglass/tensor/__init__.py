@@ -1,0 +1,1 @@
+"""Graph-regularized tensor regression."""

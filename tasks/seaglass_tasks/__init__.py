@@ -1,0 +1,1 @@
+"""Prefect tasks, run folders, tracking and the ledger."""
