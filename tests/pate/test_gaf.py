@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seaglass.candles.gaf import culr_images, gaf, inverse_gaf, to_unit, window_images
+from seaglass.errors import InputError
+from seaglass.models.gaf_cnn import GafCnn
+
+
+def bars(count=6, steps=10, seed=0):
+    rng = np.random.default_rng(seed)
+    path = 100 + rng.normal(size=(count, steps + 1)).cumsum(1)
+    opening, close = path[:, :-1], path[:, 1:]
+    high = np.maximum(opening, close) + rng.random((count, steps))
+    low = np.minimum(opening, close) - rng.random((count, steps))
+    return torch.tensor(np.stack([opening, high, low, close], -1), dtype=torch.float32)
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
+def test_the_image_is_the_cosine_of_summed_angles_and_inverts(values):
+    unit = torch.tensor(values, dtype=torch.float64)
+    angles = np.arccos(values)
+    np.testing.assert_allclose(gaf(unit), np.cos(angles[:, None] + angles), atol=1e-7)
+    np.testing.assert_allclose(inverse_gaf(gaf(unit)), values, atol=1e-7)
+
+
+def test_raising_only_the_highs_gives_another_image():
+    raised = bars() + torch.tensor([0, 1.0, 0, 0])
+    assert (window_images(raised) - window_images(bars())).abs().amax((1, 2, 3)).min() > 0.1
+
+
+def test_a_series_and_its_negative_have_different_images():
+    series = torch.tensor([1.0, 3, 2, 5, 4])
+    assert (gaf(to_unit(series, 0)) - gaf(to_unit(-series, 0))).abs().max() > 1
+
+
+def test_the_papers_channels_are_close_shadows_and_body():
+    opening, high, low, close = bars(1)[0].double().numpy().T
+    channels = [close, high - np.maximum(opening, close), np.minimum(opening, close) - low]
+    expected = [(c - c.min()) / np.ptp(c) for c in [*channels, close - opening]]
+    np.testing.assert_allclose(inverse_gaf(culr_images(bars(1)[0].double())), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("steps", "channels", "recipe"),
+    [(10, 4, "paper"), (10, 4, "seaglass"), (1, 1, "seaglass"), (2, 7, "seaglass")],
+)
+def test_flat_windows_give_finite_logits_and_gradients(steps, channels, recipe):
+    flat = torch.full((3, steps, channels), 5.0, requires_grad=True)
+    network = GafCnn(steps, channels, 8, recipe=recipe)
+    network.adapt(flat.detach())
+    logits = network(flat)
+    logits.sum().backward()
+    assert logits.shape == (3, 8)
+    assert logits.isfinite().all()
+    assert flat.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("recipe", ["seaglass", "paper"])
+def test_a_windows_logits_ignore_its_price_level_and_the_rest_of_the_batch(recipe):
+    network = GafCnn(10, 4, 8, recipe=recipe).double().eval()
+    windows = bars(50).double()
+    network.adapt(windows)
+    torch.testing.assert_close(network(windows[:1] * 40 + 7), network(windows)[:1])
+
+
+def test_the_papers_recipe_refuses_other_channels():
+    with pytest.raises(InputError, match="open, high, low"):
+        GafCnn(10, 3, 8, recipe="paper")
