@@ -1,0 +1,56 @@
+"""Colours that colour-blind readers can tell apart, and the figure that every plot starts from."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+# Okabe and Ito's palette.
+BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+PURPLE, SKY, YELLOW = "#cc79a7", "#56b4e9", "#f0e442"
+INK, MUTED, GREY, RULE = "#1c2b33", "#5b6b73", "#a9b4ba", "#e2e8eb"
+
+SERIES = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW, INK)
+RAISES, LOWERS, ACCENT = VERMILION, BLUE, "#17707a"
+DIVERGING = LinearSegmentedColormap.from_list("diverging", [LOWERS, "#f7f7f7", RAISES])
+SEQUENTIAL = LinearSegmentedColormap.from_list("sequential", ["#f7fafa", "#7cc0c0", "#0b3c49"])
+
+
+class _PlainTextFigure(Figure):
+    """Draws `$` as it is, where matplotlib would start a formula."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        powers_of_ten = {
+            label
+            for axes in self.axes
+            for axis in (axes.xaxis, axes.yaxis)
+            if axis.get_scale() != "linear"
+            for label in axis.get_ticklabels(which="both")
+        }
+        for text in self.findobj(Text):
+            text.set_parse_math(text in powers_of_ten)
+        super().draw(renderer)
+
+
+def figure(
+    width: float = 7.0, height: float = 3.5, rows: int = 1, columns: int = 1, **subplots: Any
+) -> tuple[Figure, Any]:
+    """Like `pyplot.subplots`, with sizes in inches, but styled and unknown to pyplot."""
+    made = _PlainTextFigure(figsize=(width, height), dpi=144, layout="constrained")
+    grid = made.subplots(rows, columns, **subplots)
+    for axes in made.axes:
+        _dress(axes)
+    return made, grid
+
+
+def _dress(axes: Axes) -> None:
+    axes.set_prop_cycle(color=SERIES)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(color=GREY, labelcolor=INK, labelsize=9, length=3, grid_color=RULE)
+    for label in (axes.xaxis.label, axes.yaxis.label):
+        label.set(color=MUTED, fontsize=9)
