@@ -45,7 +45,8 @@ def test_the_papers_channels_are_close_shadows_and_body():
 
 @pytest.mark.parametrize(
     ("steps", "channels", "recipe"),
-    [(10, 4, "paper"), (10, 4, "seaglass"), (1, 1, "seaglass"), (2, 7, "seaglass")],
+    [(10, 4, "paper"), (99, 4, "paper")]
+    + [(*shape, "seaglass") for shape in [(10, 4), (1, 1), (3, 7), (500, 40)]],
 )
 def test_flat_windows_give_finite_logits_and_gradients(steps, channels, recipe):
     flat = torch.full((3, steps, channels), 5.0, requires_grad=True)

@@ -16,7 +16,8 @@ def gaf(unit: Tensor) -> Tensor:
     """(..., steps) in [0, 1] to (..., steps, steps): cos(φᵢ + φⱼ), where φ = arccos(x)."""
     # The floor keeps the root's gradient finite at x = 1.
     sine = (1 - unit.square()).clamp(min=torch.finfo(unit.dtype).tiny).sqrt()
-    return unit[..., :, None] * unit[..., None, :] - sine[..., :, None] * sine[..., None, :]
+    image = unit[..., :, None] * unit[..., None, :]
+    return image.addcmul_(sine[..., :, None], -sine[..., None, :])
 
 
 def inverse_gaf(image: Tensor) -> Tensor:

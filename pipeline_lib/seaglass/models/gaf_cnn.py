@@ -2,9 +2,13 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from seaglass.candles.gaf import culr_images, window_images
+from seaglass.candles.gaf import culr_images, gaf
 from seaglass.errors import InputError
+
+LARGEST_SIDE = 32  # a longer window is averaged down to this many steps
+MOST_COMPARED = 8  # past this many channels, each is compared with its own last value only
 
 
 class GafCnn(nn.Module):
@@ -12,9 +16,6 @@ class GafCnn(nn.Module):
 
     `encode` learns nothing, so a trainer may apply it once and train `layers` on the result.
     """
-
-    mean: Tensor
-    whitening: Tensor
 
     def __init__(
         self,
@@ -25,47 +26,89 @@ class GafCnn(nn.Module):
         recipe: str = "seaglass",
     ) -> None:
         super().__init__()
-        self.recipe = recipe
-        filters = hidden or 16
-        if recipe == "paper" and (channels != 4 or steps < 3):
-            raise InputError(
-                "The paper's recipe needs three or more bars of open, high, low, close."
-            )
-        self.register_buffer("mean", torch.zeros(channels))
-        self.register_buffer("whitening", torch.eye(channels))
+        side, filters = min(steps, LARGEST_SIDE), hidden or 16
+        self.contrasts: Contrasts | None = None
         if recipe == "paper":
+            if channels != 4 or steps < 3:
+                raise InputError(
+                    "The paper's recipe needs three or more bars of open, high, low and close, "
+                    f"not {steps} steps of {channels} channels. Use the recipe 'seaglass'."
+                )
             self.layers = nn.Sequential(
-                nn.Conv2d(4, filters, 2),
+                nn.Conv2d(channels, filters, 2),
                 nn.ReLU(),
                 nn.Conv2d(filters, filters, 2, stride=2),
                 nn.ReLU(),
                 nn.Flatten(),
-                nn.Linear(filters * ((steps - 1) // 2) ** 2, 256),
+                nn.Linear(filters * ((side - 1) // 2) ** 2, 256),
                 nn.ReLU(),
                 nn.Linear(256, outputs),
             )
         else:
+            self.contrasts = Contrasts(channels)
             self.layers = nn.Sequential(
-                nn.Conv2d(channels, filters, 2, padding=1),
-                nn.Tanh(),
-                nn.Conv2d(filters, filters, 2, stride=2),
+                nn.Conv2d(len(self.contrasts.scale), filters, 2, stride=2),
                 nn.Tanh(),
                 nn.Flatten(),
-                nn.Linear(filters * ((steps + 1) // 2) ** 2, outputs),
+                nn.Linear(filters * ((side + 1) // 2) ** 2, outputs),
             )
 
     def adapt(self, x: Tensor) -> None:
-        if self.recipe == "paper":
-            return
-        pixels = window_images(x).movedim(1, -1).flatten(0, 2).double()
-        values, vectors = torch.linalg.eigh(torch.atleast_2d(pixels.T.cov(correction=0)))
-        self.mean.copy_(pixels.mean(0))
-        self.whitening.copy_(vectors * (values + 1e-4).rsqrt())
+        """Fit the encoding's scales to these windows. It needs no labels, and is optional."""
+        if self.contrasts is not None:
+            self.contrasts.adapt(_shorten(x))
 
     def encode(self, x: Tensor) -> Tensor:
-        if self.recipe == "paper":
-            return culr_images(x)
-        return ((window_images(x).movedim(1, -1) - self.mean) @ self.whitening).movedim(-1, 1)
+        """Each window's images (batch, series, side, side), whatever else is in the batch."""
+        if self.contrasts is None:
+            return culr_images(_shorten(x))
+        # The root puts each contrast itself on its image's diagonal, and keeps the image centred.
+        return gaf(((1 + self.contrasts(_shorten(x))) / 2).sqrt())
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(self.encode(x))
+
+
+class Contrasts(nn.Module):
+    """Windows to series in (−1, 1): how each value compares with those of its step and the last.
+
+    Scaled levels hide small differences, and a network needs many examples to find them again.
+    """
+
+    pairs: Tensor
+    scale: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        # Positions in [the last step's channels, this step's channels].
+        if channels <= MOST_COMPARED:
+            pairs = [(other, c) for c in range(channels, 2 * channels) for other in range(c)]
+        else:
+            pairs = [(c, c + channels) for c in range(channels)]
+        self.register_buffer("pairs", torch.tensor(pairs).T, persistent=False)
+        self.register_buffer("scale", torch.ones(len(pairs), 1))
+
+    def adapt(self, x: Tensor) -> None:
+        typical = self._differences(x).abs().nanmean((0, 2))[:, None]
+        self.scale.copy_(torch.where(typical > 0, typical, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = x.shape[1]
+        # The prediction is made at the window's end, so older steps start with less weight.
+        age = torch.arange(steps, 0, -1, device=x.device)
+        squashed = functional.softsign(4 * self._differences(x) / self.scale) / age
+        return functional.pad(squashed, (steps % 2, 0))  # whole 2 × 2 patches
+
+    def _differences(self, x: Tensor) -> Tensor:
+        """(batch, pairs, steps), in units of the window's mean difference."""
+        now = x.mT
+        values = torch.cat([torch.cat([now[..., :1], now[..., :-1]], -1), now], 1)
+        differences = values[:, self.pairs[1]] - values[:, self.pairs[0]]
+        typical = differences.abs().mean((1, 2), keepdim=True)
+        return differences / typical.masked_fill(typical == 0, 1)
+
+
+def _shorten(x: Tensor) -> Tensor:
+    if x.shape[1] <= LARGEST_SIDE:
+        return x
+    return functional.adaptive_avg_pool1d(x.mT, LARGEST_SIDE).mT
