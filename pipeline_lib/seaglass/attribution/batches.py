@@ -1,0 +1,21 @@
+"""Cutting work into batches of one shape and of bounded size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+NUMBERS = 2**19  # in one batch: large enough to hide Python, small enough for the cache
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    """Slices over `count` items of `size` numbers each."""
+    step = max(NUMBERS // max(size, 1), 1)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def alike(labels: NDArray) -> Iterator[tuple[int, NDArray]]:
+    """Each distinct label, with the positions that hold it."""
+    order = np.argsort(labels, kind="stable")
+    distinct, starts = np.unique(labels[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
