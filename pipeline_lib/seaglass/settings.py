@@ -71,3 +71,14 @@ class Training(Design):
     """The optimiser's step size. By default the architecture's own."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """The share of a recurrent network's inputs and outputs dropped while training."""
+
+
+class Split(Settings):
+    """How rows are held out."""
+
+    split: Literal["subject", "time"] | None = None
+    """Hold out whole subjects, or the latest times. By default subjects, if there are three."""
+    test_share: float = Field(0.2, ge=0, lt=1)
+    """The share held out for the test scores."""
+    validation_share: float = Field(0.15, ge=0, lt=1)
+    """The share of the rest that decides when training stops."""

@@ -1,0 +1,95 @@
+"""A long table, checked and put in order."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from seaglass import limits
+from seaglass.data.cells import find_column, to_times
+from seaglass.data.sequences import row_numbers
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Rows sorted by subject, then by time; rows of one time keep the file's order."""
+
+    rows: pd.DataFrame
+    subject: str
+    time: str
+    lengths: NDArray[np.int64]
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, subject: str, time: str, options: ReadOptions | None = None
+    ) -> "Cohort":
+        subject, time = find_column(table.columns, subject), find_column(table.columns, time)
+        if subject == time:
+            raise InputError(f"{subject!r} cannot be both the subject and the time; name two.")
+        if table.empty:
+            raise InputError(
+                "The table has no rows. Give one with a row for each subject and time."
+            )
+        table = table.assign(**{time: to_times(table[time], options or ReadOptions())})
+        for name in (subject, time):
+            if empty := int(table[name].isna().sum()):
+                raise InputError(
+                    f"Column {name!r} is empty in {empty:,} of {len(table):,} rows. "
+                    "Every row needs a subject and a time: fill them in or remove those rows."
+                )
+        cohort = cls.sorted(table, subject, time)
+        if cohort.lengths.max() > limits.STEPS:
+            raise InputError(
+                f"A subject has {cohort.lengths.max():,} rows, and the limit is {limits.STEPS:,}. "
+                f"Check that {subject!r} names the subject, or split long series into parts."
+            )
+        return cohort
+
+    @classmethod
+    def sorted(cls, table: pd.DataFrame, subject: str, time: str) -> "Cohort":
+        """Put in order, without checks, a table whose subjects and times are all present."""
+        codes = pd.factorize(table[subject], sort=True)[0]
+        order = np.lexsort((pd.factorize(table[time], sort=True)[0], codes))
+        if (np.diff(order) < 0).any():
+            table = table.take(order)
+        return cls(table.reset_index(drop=True), subject, time, np.bincount(codes))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def last_rows(self) -> NDArray[np.int64]:
+        return np.cumsum(self.lengths) - 1
+
+    @property
+    def ids(self) -> pd.Series:
+        return self.rows[self.subject].take(self.starts).reset_index(drop=True)
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """Each row's subject, by position."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def steps(self) -> NDArray[np.int64]:
+        return row_numbers(np.zeros_like(self.lengths), self.lengths)
+
+    def rows_of(self, subjects: ArrayLike) -> NDArray[np.int64]:
+        chosen = np.asarray(subjects)
+        return row_numbers(self.starts[chosen], self.lengths[chosen])
+
+    def take(self, subjects: ArrayLike) -> "Cohort":
+        rows = self.rows.take(self.rows_of(subjects)).reset_index(drop=True)
+        return replace(self, rows=rows, lengths=self.lengths[np.asarray(subjects)])
+
+    def latest(self, present: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """For each row, its subject's latest row so far that is present; -1 before the first."""
+        latest = np.maximum.accumulate(np.where(present, np.arange(len(present)), -1))
+        return np.where(latest >= np.repeat(self.starts, self.lengths), latest, -1)

@@ -1,0 +1,110 @@
+"""How one column, a feature or the label, becomes numbers for a network."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+
+from seaglass.settings import Settings, Task
+
+SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement
+
+
+def to_levels(cells: pd.Series) -> pd.Series:
+    """Cells as the names of categories, so that 1, 1.0 and " 1" are one."""
+    codes, distinct = pd.factorize(cells)
+    names = pd.Series(distinct).astype("str").str.strip()
+    names = names.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    return pd.Series(names.array.take(codes, allow_fill=True), index=cells.index, name=cells.name)
+
+
+def level_codes(names: pd.Series, levels: list[str]) -> NDArray[np.int64]:
+    """Each name's place among the levels, whatever its letter case; -1 if it has none."""
+    codes, distinct = pd.factorize(names)
+    places = {level.casefold(): place for place, level in enumerate(levels)}
+    return np.array([*(places.get(name.casefold(), -1) for name in distinct), -1])[codes]
+
+
+class Feature(Settings):
+    name: str
+    flagged: bool = True
+    """Whether a last input tells the network if the value was measured at this step."""
+    usually_measured: bool = False
+    """The flag's state in a reference row."""
+
+    def _with_flag(self, inputs: NDArray, measured: NDArray) -> NDArray:
+        return np.column_stack([inputs, measured]) if self.flagged else inputs
+
+
+class Number(Feature):
+    kind: Literal["number"] = "number"
+    mean: float
+    """The default reference, and the value before the first measurement."""
+    median: float
+    scale: float | None = Field(gt=0)
+    """The usual spread around the median. Without one the network gets the raw value."""
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flagged
+
+    def typical(self, statistic: str) -> float:
+        return self.median if statistic == "median" else self.mean
+
+    def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
+        values = cells.to_numpy(float, na_value=np.nan)
+        values = np.where(np.isfinite(values), values, self.mean)
+        if self.scale is not None:
+            # Linear near the median and logarithmic in the tails: outliers keep their order.
+            values = np.arcsinh((values - self.median) / self.scale)
+            values = values.clip(-SQUASH_LIMIT, SQUASH_LIMIT)
+        return self._with_flag(values[:, None], measured)
+
+
+class Category(Feature):
+    kind: Literal["category"] = "category"
+    levels: list[str] = Field(min_length=1)
+    """The most common comes first: it is the reference, and the value before the first one."""
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + self.flagged
+
+    def typical(self, statistic: str) -> str:
+        return self.levels[0]
+
+    def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
+        """One input a level. A level that training never saw sets none of them."""
+        codes = np.where(cells.isna(), 0, level_codes(cells, self.levels))
+        return self._with_flag(codes[:, None] == np.arange(len(self.levels)), measured)
+
+
+AnyFeature = Annotated[Number | Category, Field(discriminator="kind")]
+
+
+class Label(Settings):
+    name: str
+    task: Task
+    by_subject: bool
+    """Whether a subject has one label, which then holds for all its steps."""
+    classes: list[str] = Field(default_factory=list)
+    """For two classes, the positive one is last."""
+    mean: float = 0
+    scale: float = Field(1, gt=0)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the network's outputs."""
+        if self.task == "regression":
+            return [self.name]
+        return self.classes[-1:] if self.task == "binary" else self.classes
+
+    def encode(self, cells: pd.Series) -> NDArray[np.float32]:
+        if self.task == "regression":
+            y = (cells.to_numpy(float, na_value=np.nan) - self.mean) / self.scale
+        else:
+            codes = level_codes(cells, self.classes)
+            y = np.where(codes < 0, np.nan, codes)
+        return y.astype(np.float32)

@@ -1,0 +1,173 @@
+"""Working out a schema from a table: kinds from all its rows, statistics from training rows."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from seaglass import limits
+from seaglass.data.cells import find_column, to_numbers
+from seaglass.data.cohort import Cohort
+from seaglass.data.columns import Category, Label, Number, level_codes, to_levels
+from seaglass.data.schema import Schema, numbers_of
+from seaglass.errors import InputError
+from seaglass.settings import Columns, ReadOptions, Task
+
+MOST_INFERRED_CLASSES = 20  # more distinct whole numbers than this are a quantity
+OHLC = ["open", "high", "low", "close"]
+NEGATIVE_WORDS = ("no", "n", "false", "f", "negative", "neg", "absent", "control", "normal")
+NEGATIVE_WORDS += ("healthy", "alive", "survived", "survivor", "benign", "good", "down")
+
+
+def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label:
+    """The label's task and classes. A regression label's scale waits for `infer_schema`."""
+    name = find_column(cohort.rows.columns, columns.label)
+    if name in (cohort.subject, cohort.time):
+        raise InputError(f"{name!r} cannot be the label and also the subject or the time.")
+    cells = cohort.rows[name]
+    if cells.nunique() < 2:
+        raise _one_class(name)
+    task = columns.task or _infer_task(cells, options)
+    if task == "regression":
+        values, classes = numbers_of(cells, options, ", or set --task multiclass"), []
+    else:
+        classes = _classes(cells, options)
+        values = pd.Series(level_codes(to_levels(cells), classes)).where(cells.notna())
+        if task == "binary" and len(classes) > 2:
+            raise InputError(
+                f"The label {name!r} has {len(classes)} classes, so it is not binary. "
+                "Correct it, or set --task multiclass."
+            )
+    by_subject = values.groupby(cohort.owners).nunique().max() == 1
+    return Label(name=name, task=task, by_subject=bool(by_subject), classes=classes)
+
+
+def infer_schema(
+    cohort: Cohort,
+    columns: Columns,
+    options: ReadOptions,
+    *,
+    label: Label | None = None,
+    training: NDArray[np.bool_] | None = None,
+    windows: bool = False,
+) -> Schema:
+    """`training` marks the rows that statistics may come from. `windows` is for the GAF-CNN."""
+    label = label or infer_label(cohort, columns, options)
+    rows = cohort.rows
+    training = np.ones(len(rows), bool) if training is None else training
+    if label.task == "regression" and label.name in rows:
+        y = numbers_of(rows[label.name], options, "")[training]
+        label = label.model_copy(update={"mean": y.mean(), "scale": y.std(ddof=0) or 1.0})
+    coded = {find_column(rows.columns, name) for name in columns.categorical}
+    features = [
+        _feature(cohort, name, training, options, name in coded, windows)
+        for name in _feature_names(cohort, columns, label)
+    ]
+    steps = int(np.bincount(cohort.lengths).argmax()) if windows else None
+    return Schema(
+        subject=cohort.subject, time=cohort.time, label=label, features=features, steps=steps
+    )
+
+
+def _feature_names(cohort: Cohort, columns: Columns, label: Label) -> list[str]:
+    others = {cohort.subject, cohort.time, label.name}
+    others |= {find_column(cohort.rows.columns, name) for name in columns.ignore}
+    names = [name for name in cohort.rows.columns if name not in others]
+    if not names:
+        raise InputError("No column is left as a feature. Add some, or ignore fewer.")
+    # By name, so that the order of a file's columns does not change the model.
+    keys = {name: name.strip().casefold() for name in names}
+    is_bars = sorted(keys.values()) == sorted(OHLC)
+    return sorted(names, key=lambda name: OHLC.index(keys[name]) if is_bars else keys[name])
+
+
+def _feature(
+    cohort: Cohort, name: str, training: NDArray, options: ReadOptions, coded: bool, windows: bool
+) -> Number | Category:
+    cells = cohort.rows[name]
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        raise InputError(f"Column {name!r} holds dates, not a feature. Add --ignore {name!r}.")
+    if windows or (not coded and _mostly_numbers(cells, options)):
+        remedy = ", or name the column in --categorical or --ignore"
+        return _number(numbers_of(cells, options, remedy)[training], scaled=not windows)
+    return _category(to_levels(cells), training, cohort)
+
+
+def _mostly_numbers(cells: pd.Series, options: ReadOptions) -> bool:
+    if pd.api.types.is_numeric_dtype(cells):
+        return True
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    return bool(2 * to_numbers(cells, options).count() >= cells.count())
+
+
+def _flag(cells: pd.Series) -> dict[str, bool]:
+    return {"flagged": bool(cells.isna().any()), "usually_measured": cells.notna().mean() > 0.5}
+
+
+def _number(cells: pd.Series, scaled: bool) -> Number:
+    values = cells.dropna().to_numpy(float) if cells.count() else np.zeros(1)
+    low, lower, median, upper, high = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
+    if high > low:  # so that one mistyped value cannot move the mean
+        values = values.clip(low - 3 * (high - low), high + 3 * (high - low))
+    scale = (upper - lower) / 1.349 or values.std() or 1.0
+    return Number(
+        name=str(cells.name),
+        mean=values.mean(),
+        median=median,
+        scale=scale if scaled else None,
+        **_flag(cells),
+    )
+
+
+def _category(names: pd.Series, training: NDArray, cohort: Cohort) -> Category:
+    distinct = names.nunique()
+    is_id = distinct > MOST_INFERRED_CLASSES and distinct in (len(cohort), len(names))
+    if distinct > limits.CATEGORIES or is_id:
+        raise InputError(
+            f"Column {names.name!r} has {distinct:,} different texts, so it looks like an id, a "
+            f"date or a note (a category may have {limits.CATEGORIES} levels). "
+            f"Add --ignore {names.name!r}, or merge its rare levels."
+        )
+    levels = _spellings(names[training]) or _spellings(names)[:1] or ["(empty)"]
+    return Category(name=str(names.name), levels=levels, **_flag(names[training]))
+
+
+def _spellings(names: pd.Series) -> list[str]:
+    """The distinct names, most common first, each in its most common letter case."""
+    counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    merged = counts.groupby(counts.index.str.casefold())
+    return merged.idxmax()[merged.sum().sort_values(ascending=False, kind="stable").index].tolist()
+
+
+def _infer_task(cells: pd.Series, options: ReadOptions) -> Task:
+    if _mostly_numbers(cells, options):
+        values = numbers_of(cells, options, ", or set --task multiclass").dropna()
+        distinct = values.nunique()
+        repeated = distinct <= min(MOST_INFERRED_CLASSES, len(values) / 2)
+        if distinct > 2 and not (repeated and (values % 1 == 0).all()):
+            return "regression"
+    return "binary" if len(_classes(cells, options)) == 2 else "multiclass"
+
+
+def _classes(cells: pd.Series, options: ReadOptions) -> list[str]:
+    if cells.nunique() > limits.CATEGORIES:
+        raise InputError(
+            f"The label {cells.name!r} has {cells.nunique():,} classes, and the limit is "
+            f"{limits.CATEGORIES}. Check --label, or set --task regression."
+        )
+    classes = _spellings(to_levels(cells))
+    if len(classes) < 2:
+        raise _one_class(str(cells.name))
+    numbers = to_numbers(pd.Series(classes), options)
+    if numbers.notna().all():
+        return [classes[place] for place in numbers.argsort()]
+    return sorted(
+        classes, key=lambda name: (name.casefold() not in NEGATIVE_WORDS, name.casefold())
+    )
+
+
+def _one_class(name: str) -> InputError:
+    return InputError(
+        f"The label {name!r} has only one class, or none, so there is nothing to learn. "
+        "Check --label, or add subjects with another outcome."
+    )

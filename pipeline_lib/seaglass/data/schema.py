@@ -1,0 +1,133 @@
+"""What a model knows of its table, and the way from such a table to sequences."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from seaglass import limits
+from seaglass.data.cells import find_column, to_numbers
+from seaglass.data.cohort import Cohort
+from seaglass.data.columns import AnyFeature, Category, Label, level_codes, to_levels
+from seaglass.data.sequences import Sequences
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions, Settings
+
+logger = logging.getLogger(__name__)
+
+
+def numbers_of(cells: pd.Series, options: ReadOptions, remedy: str) -> pd.Series:
+    """A column that must hold numbers. An infinity counts as missing."""
+    numbers = to_numbers(cells, options)
+    if not pd.api.types.is_numeric_dtype(cells) and len(text := cells[numbers.isna()].dropna()):
+        raise InputError(
+            f"Column {cells.name!r} has text where numbers belong, in {len(text):,} of its "
+            f"cells, such as {str(text.iloc[0])[:40]!r}. Correct or empty those cells{remedy}."
+        )
+    return numbers.where(np.isfinite(numbers))
+
+
+class Schema(Settings):
+    subject: str
+    time: str
+    label: Label
+    features: list[AnyFeature]
+    steps: int | None = None
+    """The length of every sequence, for a network that takes only one."""
+
+    @property
+    def sources(self) -> list[str]:
+        """The column behind each of the network's inputs."""
+        return [feature.name for feature in self.features for _ in range(feature.width)]
+
+    def read(self, table: pd.DataFrame, options: ReadOptions, labelled: bool = False) -> Cohort:
+        """The table's columns under our names and of our kinds; an error if it does not fit."""
+        names = [self.subject, self.time, *(feature.name for feature in self.features)]
+        names += [self.label.name] * labelled
+        table = table[[find_column(table.columns, name) for name in names]].set_axis(names, axis=1)
+        for feature in self.features:
+            if isinstance(feature, Category):
+                table[feature.name] = _known_levels(table[feature.name], feature.levels)
+            else:
+                table[feature.name] = numbers_of(table[feature.name], options, "")
+        if labelled:
+            table[self.label.name] = self._labels(table[self.label.name], options)
+        cohort = Cohort.of(table, self.subject, self.time, options)
+        self._check_size(cohort)
+        return cohort
+
+    def encode(self, cohort: Cohort) -> Sequences:
+        """Scale and fill a cohort as `read` gives it. No row uses a later one or another subject."""
+        x = np.empty((len(cohort.rows), len(self.sources)), np.float32)
+        start = 0
+        for feature in self.features:
+            cells = cohort.rows[feature.name]
+            measured = cells.notna().to_numpy()
+            if not measured.all():
+                cells = pd.Series(cells.array.take(cohort.latest(measured), allow_fill=True))
+            x[:, start : start + feature.width] = feature.encode(cells, measured)
+            start += feature.width
+        return Sequences(x, self._targets(cohort), cohort.lengths)
+
+    def encode_reference(self, row: dict[str, float | str]) -> NDArray[np.float32]:
+        """The inputs for one raw value of each feature, with flags in their usual state."""
+        inputs = [
+            feature.encode(pd.Series([row[feature.name]]), np.array([feature.usually_measured]))
+            for feature in self.features
+        ]
+        return np.hstack(inputs)[0].astype(np.float32)
+
+    def _targets(self, cohort: Cohort) -> NDArray[np.float32]:
+        if self.label.name not in cohort.rows:
+            return np.full(len(cohort.rows), np.nan, np.float32)
+        y = self.label.encode(cohort.rows[self.label.name])
+        if self.label.by_subject:
+            return pd.Series(y).groupby(cohort.owners).transform("last").to_numpy(copy=True)
+        return y
+
+    def _labels(self, cells: pd.Series, options: ReadOptions) -> pd.Series:
+        if self.label.task == "regression":
+            return numbers_of(cells, options, "")
+        names = to_levels(cells)
+        if len(unknown := names[level_codes(names, self.label.classes) < 0].dropna()):
+            raise InputError(
+                f"The label {self.label.name!r} has the class {unknown.iloc[0]!r}, but the "
+                f"model's classes are {self.label.classes}. Correct or empty those cells."
+            )
+        return names
+
+    def _check_size(self, cohort: Cohort) -> None:
+        if (cells := len(cohort.rows) * len(self.sources)) > limits.CELLS:
+            raise InputError(
+                f"The rows and inputs make {cells:,} cells, and the limit is {limits.CELLS:,}. "
+                "Use fewer subjects, or leave columns out with --ignore."
+            )
+        if self.steps is None:
+            return
+        if others := int((cohort.lengths != self.steps).sum()):
+            raise InputError(
+                f"gaf-cnn takes windows of {self.steps} rows, but {others:,} have another length. "
+                "Cut them to one length, or use a recurrent architecture."
+            )
+        for feature in self.features:
+            if cohort.rows[feature.name].isna().any():
+                raise InputError(
+                    f"gaf-cnn takes whole windows, but column {feature.name!r} has empty cells. "
+                    "Fill them, remove those windows, or use a recurrent architecture."
+                )
+
+
+def _known_levels(cells: pd.Series, levels: list[str]) -> pd.Series:
+    names = to_levels(cells)
+    unknown = (level_codes(names, levels) < 0) & names.notna()
+    if unknown.any():
+        if unknown.sum() == names.notna().sum():
+            raise InputError(
+                f"Column {cells.name!r} has none of the levels that the model knows, such as "
+                f"{levels[:5]}. Code it as the training table did."
+            )
+        logger.warning(
+            "Column %r has levels that training never saw; they set no input.", cells.name
+        )
+    return names

@@ -1,0 +1,89 @@
+"""A trained network with its schema, and its saved form."""
+
+import json
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+from numpy.typing import NDArray
+from torch import nn
+from upath import UPath
+
+from seaglass.data.cohort import Cohort
+from seaglass.data.schema import Schema
+from seaglass.errors import InputError
+from seaglass.models.networks import build_network, logits_of
+from seaglass.models.scores import to_predictions
+from seaglass.models.seeding import seeded
+from seaglass.settings import Design, ReadOptions
+
+FORMAT = 1
+
+
+def prediction_table(cohort: Cohort, predictions: NDArray, outputs: list[str]) -> pd.DataFrame:
+    """(rows, outputs) as the long table of a run's folder. Rows without a prediction are left out."""
+    predicted = np.flatnonzero(~np.isnan(predictions).all(1))
+    rows = predicted.repeat(len(outputs))
+    return pd.DataFrame(
+        {
+            "subject": cohort.rows[cohort.subject].array.take(rows),
+            "step": cohort.steps[rows],
+            "time": cohort.rows[cohort.time].array.take(rows),
+            "output": pd.array(outputs, "str").take(np.arange(len(rows)) % len(outputs)),
+            "prediction": predictions[predicted].ravel(),
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    schema: Schema
+    design: Design
+    network: nn.Module
+    private: bool = False
+    """Whether it was trained with DP-SGD or PATE."""
+
+    def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
+        """`subject, step, time, output, prediction` for a raw long table."""
+        return self.predict_cohort(self.schema.read(table, options or ReadOptions()))
+
+    def predict_cohort(self, cohort: Cohort) -> pd.DataFrame:
+        logits = logits_of(self.network, self.schema.encode(cohort)).numpy()
+        label = self.schema.label
+        return prediction_table(cohort, to_predictions(logits, label), label.outputs)
+
+    def save(self, folder: str | os.PathLike | UPath) -> None:
+        folder = UPath(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
+        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(weights))
+        description = {
+            "format": FORMAT,
+            "kind": "sequence",
+            "private": self.private,
+            "design": self.design.model_dump(include=set(Design.model_fields)),
+            "schema": self.schema.model_dump(),
+        }
+        (folder / "model.json").write_text(json.dumps(description, indent=1))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike | UPath) -> "Model":
+        """Open the `model` folder of a training run."""
+        folder = UPath(folder)
+        description = json.loads((folder / "model.json").read_text())
+        if description["format"] > FORMAT:
+            raise InputError(f"The model in {folder} is from a newer Seaglass. Upgrade to open it.")
+        schema, design = Schema(**description["schema"]), Design(**description["design"])
+        with seeded(0):
+            network = network_for(schema, design)
+        network.load_state_dict(
+            safetensors.torch.load((folder / "weights.safetensors").read_bytes())
+        )
+        return cls(schema, design, network.eval(), description["private"])
+
+
+def network_for(schema: Schema, design: Design, dropout: float = 0) -> nn.Module:
+    inputs, outputs = len(schema.sources), len(schema.label.outputs)
+    return build_network(design, inputs, outputs, schema.steps, dropout)

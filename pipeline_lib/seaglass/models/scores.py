@@ -1,0 +1,48 @@
+"""How well a network does on labelled sequences."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+from scipy.stats import rankdata
+from torch import nn
+
+from seaglass.data.columns import Label
+from seaglass.data.sequences import Sequences
+from seaglass.models.networks import logits_of
+
+
+def to_predictions(logits: NDArray, label: Label) -> NDArray[np.float64]:
+    """Probabilities, or values in the label's units."""
+    logits = logits.astype(float)
+    if label.task == "regression":
+        return logits * label.scale + label.mean
+    return expit(logits) if label.task == "binary" else softmax(logits, axis=-1)
+
+
+def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, float]:
+    """Scores at each subject's last step if it has one label, otherwise at every labelled step.
+
+    A score that these labels leave undefined, such as the AUC of one class, is left out.
+    """
+    logits = logits_of(network, sequences).numpy()
+    rows = sequences.ends - 1 if label.by_subject else np.arange(len(logits))
+    rows = rows[~np.isnan(sequences.y[rows]) & ~np.isnan(logits[rows, 0])]
+    if not len(rows):
+        return {}
+    y, predicted = sequences.y[rows].astype(float), to_predictions(logits[rows], label)
+    if label.task == "regression":
+        y = y * label.scale + label.mean
+        error = np.mean((y - predicted[:, 0]) ** 2)
+        return {"rmse": float(error**0.5)} | (
+            {"r2": float(1 - error / y.var())} if np.ptp(y) else {}
+        )
+    if label.task == "binary":
+        predicted = np.column_stack([1 - predicted, predicted])
+    found = {"accuracy": float(np.mean(predicted.argmax(1) == y))}
+    if len(classes := np.unique(y).astype(int)) > 1:
+        found["auc"] = float(np.mean([_auc(y == c, predicted[:, c]) for c in classes]))
+    return found
+
+
+def _auc(positive: NDArray[np.bool_], score: NDArray) -> float:
+    return (rankdata(score)[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()

@@ -1,0 +1,118 @@
+"""From a raw table to a trained model, without privacy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from seaglass.data.cohort import Cohort
+from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.schema import Schema
+from seaglass.data.sequences import Sequences, row_numbers
+from seaglass.data.split import PARTS, TEST, TRAIN, VALIDATION, part_of, split_rows
+from seaglass.errors import InputError
+from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.model import Model, network_for
+from seaglass.models.scores import scores
+from seaglass.models.seeding import seeded
+from seaglass.models.training import EpochCallback, fit
+from seaglass.settings import Columns, ReadOptions, Split, Training
+
+WINDOW, WARM_UP = 128, 32  # steps of a long series that one gradient passes through
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A table that has been checked, split and encoded."""
+
+    schema: Schema
+    cohort: Cohort
+    parts: NDArray[np.int64]
+    train: Sequences
+    validation: Sequences
+    test: Sequences
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        columns: Columns,
+        *,
+        test: pd.DataFrame | None = None,
+        split: Split | None = None,
+        options: ReadOptions | None = None,
+        windows: bool = False,
+        seed: int = 0,
+    ) -> "Problem":
+        """With a `test` table, no row of `table` is held out for the test scores."""
+        split, options = split or Split(), options or ReadOptions()
+        if test is not None:
+            split = split.model_copy(update={"test_share": 0.0})
+        cohort = Cohort.of(table, columns.subject, columns.time, options)
+        label = infer_label(cohort, columns, options)
+        if windows and not label.by_subject:
+            raise InputError(
+                f"gaf-cnn gives one output a window, but {label.name!r} changes within windows. "
+                "Give each window one label, or use a recurrent architecture."
+            )
+        parts = split_rows(cohort, label, split, seed)
+        schema = infer_schema(
+            cohort, columns, options, label=label, training=parts == TRAIN, windows=windows
+        )
+        cohort = schema.read(cohort.rows, options, labelled=True)
+        encoded = schema.encode(cohort)
+        train, validation, held_out = (
+            part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
+        )
+        if test is not None:
+            held_out = schema.encode(schema.read(test, options, labelled=True))
+        return cls(schema, cohort, parts, train, validation, held_out)
+
+    def scores(self, model: Model) -> dict[str, float]:
+        return {
+            f"{part}_{name}": score
+            for part, sequences in [("validation", self.validation), ("test", self.test)]
+            if sequences
+            for name, score in scores(model.network, sequences, self.schema.label).items()
+        }
+
+    def predictions(self, model: Model) -> pd.DataFrame:
+        """The table's predictions, each with the part that its row was in."""
+        table = model.predict_cohort(self.cohort)
+        parts = self.parts[self.cohort.last_rows] if self.schema.steps else self.parts
+        codes = parts.repeat(len(self.schema.label.outputs))
+        return table.assign(split=pd.array(PARTS, "str").take(codes))
+
+
+def train_model(
+    schema: Schema,
+    train: Sequences,
+    validation: Sequences,
+    training: Training,
+    seed: int = 0,
+    on_epoch: EpochCallback | None = None,
+) -> Model:
+    with seeded(seed):
+        network = network_for(schema, training, training.dropout)
+        if isinstance(network, GafCnn):
+            network.adapt(torch.from_numpy(train.padded()[0]))
+        if not schema.label.by_subject:
+            train = _in_windows(train)
+        network = fit(network, train, validation, schema.label.task, training, on_epoch)
+    return Model(schema, training, network)
+
+
+def _in_windows(sequences: Sequences) -> Sequences:
+    """Long series cut into overlapping pieces, so that they fill batches and give many updates."""
+    if sequences.lengths.max() <= 2 * WINDOW:
+        return sequences
+    pieces = -(-sequences.lengths // WINDOW)
+    first = WINDOW * row_numbers(np.zeros_like(pieces), pieces)
+    warm_up = np.minimum(first, WARM_UP)
+    lengths = np.minimum(sequences.lengths.repeat(pieces) - first, WINDOW) + warm_up
+    starts = (sequences.ends - sequences.lengths).repeat(pieces) + first - warm_up
+    rows = row_numbers(starts, lengths)
+    warming = row_numbers(np.zeros_like(lengths), lengths) < warm_up.repeat(lengths)
+    return Sequences(sequences.x[rows], np.where(warming, np.nan, sequences.y[rows]), lengths)

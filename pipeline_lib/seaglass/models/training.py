@@ -1,0 +1,107 @@
+"""The training loop without privacy: AdamW, averaged weights and early stopping."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from seaglass.data.sequences import Sequences
+from seaglass.errors import InputError
+from seaglass.models.loss import subject_losses
+from seaglass.models.networks import best_device, similar_lengths
+from seaglass.settings import Task, Training
+
+EpochCallback = Callable[[int, dict[str, float]], None]
+
+PATIENCE_EPOCHS = 5
+PATIENCE_UPDATES = 200  # so that small cohorts, whose epochs are short, get as long to improve
+LEAST_GAIN = 1e-3  # of the validation loss, relative
+
+
+def fit(
+    network: nn.Module,
+    train: Sequences,
+    validation: Sequences | None,
+    task: Task,
+    training: Training,
+    on_epoch: EpochCallback | None = None,
+) -> nn.Module:
+    """The weights with the least validation loss, or the last ones; on the CPU, in eval mode.
+
+    Randomness comes from torch's generator: call it within `seeded`.
+    """
+    network = network.to(best_device()).train()
+    average = copy.deepcopy(network).eval()
+    weights, averaged = list(network.parameters()), list(average.parameters())
+    optimiser = _optimiser(network, training)
+    batch_size = training.batch_size or _batch_size(len(train), training)
+    updates_an_epoch = math.ceil(len(train) / batch_size)
+    patience = max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_an_epoch))
+    best, least, gained_at = average, math.inf, 0
+
+    for epoch in range(training.epochs):
+        total = 0.0
+        for subjects in _batches(train.lengths, batch_size):
+            loss = _total_loss(network, train.take(subjects), task)
+            optimiser.zero_grad()
+            (loss / batch_size).backward()
+            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            optimiser.step()
+            with torch.no_grad():
+                for mean, weight in zip(averaged, weights, strict=True):
+                    mean.lerp_(weight, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
+            total += loss.item()
+        if not math.isfinite(total):
+            raise InputError("Training diverged. Lower --learning-rate.")
+        losses = {"train_loss": total / len(train)}
+        if validation:
+            losses["validation_loss"] = held_out = mean_loss(average, validation, task)
+            if held_out < least * (1 - LEAST_GAIN):
+                gained_at = epoch
+            if held_out < least:
+                best, least = copy.deepcopy(average), held_out
+        if on_epoch:
+            on_epoch(epoch, losses)
+        if validation and epoch - gained_at >= patience:
+            break
+    return best.cpu()
+
+
+@torch.no_grad()
+def mean_loss(network: nn.Module, sequences: Sequences, task: Task) -> float:
+    groups = similar_lengths(sequences.lengths)
+    total = sum(_total_loss(network, sequences.take(group), task).item() for group in groups)
+    return total / len(sequences)
+
+
+def _total_loss(network: nn.Module, batch: Sequences, task: Task) -> torch.Tensor:
+    device = next(network.parameters()).device
+    x, y = (torch.from_numpy(array).to(device) for array in batch.padded())
+    return subject_losses(network(x), y, task).sum()
+
+
+def _is_papers(training: Training) -> bool:
+    return training.architecture == "gaf-cnn" and training.recipe == "paper"
+
+
+def _batch_size(subjects: int, training: Training) -> int:
+    return 100 if _is_papers(training) else min(subjects, int(np.clip(subjects // 40, 16, 256)))
+
+
+def _optimiser(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+    if _is_papers(training):
+        return torch.optim.SGD(network.parameters(), training.learning_rate or 0.01, momentum=0.9)
+    rate = training.learning_rate or 3e-3
+    return torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+
+
+def _batches(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:
+    """Random batches whose lengths are within a factor of two, so that little is padding."""
+    shuffled = torch.randperm(len(lengths)).numpy()
+    order = shuffled[np.argsort(np.log2(lengths[shuffled]).astype(int), kind="stable")]
+    for start in torch.randperm(math.ceil(len(order) / size)).numpy() * size:
+        yield order[start : start + size]
