@@ -1,0 +1,48 @@
+"""Randomness that protects privacy. All of it comes from the operating system; none has a seed."""
+
+import os
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+
+from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
+
+# Counts get exact discrete noise on a grid of 2⁻⁴⁰. It differs from the continuous noise that
+# is priced by the square of that, far below the accountant's own rounding up.
+GRID_EXPONENT = -40
+
+
+def add_noise(counts: ArrayLike, mechanism: Gaussian | Laplace | NoisySize) -> NDArray[np.float64]:
+    """Counts of any shape, each with its own draw of the mechanism's noise from OpenDP."""
+    from opendp import domains, measurements, metrics, mod
+
+    mod.enable_features("contrib")
+    values = np.array(counts, dtype=np.float64)
+    domain = domains.vector_domain(domains.atom_domain(T=float, nan=False), size=values.size)
+    scale = 1 / mechanism.epsilon if isinstance(mechanism, NoisySize) else mechanism.noise
+    if isinstance(mechanism, Gaussian):
+        make, metric = measurements.make_gaussian, metrics.l2_distance(T=float)
+    else:
+        make, metric = measurements.make_laplace, metrics.l1_distance(T=float)
+    release = make(domain, metric, scale, k=GRID_EXPONENT)
+    return np.reshape(release(values.ravel().tolist()), values.shape)
+
+
+def poisson_sample(size: int, rate: float) -> NDArray[np.intp]:
+    """The indices below `size`, each taken independently with chance `rate`."""
+    return np.flatnonzero(_uniform(size) < rate)
+
+
+def standard_normal(size: int) -> NDArray[np.float64]:
+    """Noise for gradients. Add it in double precision, then round the sum to the weights' type.
+
+    That rounding hides the gaps between floating-point draws, which could betray the sum.
+    """
+    return ndtri(_uniform(size))
+
+
+def _uniform(size: int) -> NDArray[np.float64]:
+    """Draws strictly inside (0, 1), symmetric about ½."""
+    bits = np.frombuffer(os.urandom(8 * size), dtype=np.uint64) >> np.uint64(12)
+    return (bits + 0.5) * 2.0**-52
