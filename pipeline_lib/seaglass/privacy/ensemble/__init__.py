@@ -1,0 +1,1 @@
+"""The stages of PATE: a plan, teachers, their noisy answers and a student."""

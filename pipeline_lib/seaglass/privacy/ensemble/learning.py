@@ -1,0 +1,114 @@
+"""What PATE's teachers and student share: their inputs, their scores and their descent."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seaglass.data.sequences import Sequences
+from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.seeding import seeded
+from seaglass.settings import Settings
+
+MakeModule = Callable[[], nn.Module]
+
+
+class Schedule(Settings):
+    """A fixed course of training. It never follows from private data."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+
+
+def as_sequences(x: NDArray, y: NDArray) -> Sequences:
+    """Inputs of any shape, their second axis taken as steps. `y` is (subjects, steps, ...)."""
+    lengths = np.full(len(x), x.shape[1])
+    return Sequences(x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]), lengths)
+
+
+def any_row(sequences: Sequences, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For each subject, whether any value in its rows is chosen."""
+    in_row = chosen.any(tuple(range(1, chosen.ndim)))
+    owners = np.arange(len(sequences)).repeat(sequences.lengths)
+    return np.bincount(owners[in_row], minlength=len(sequences)) > 0
+
+
+def labelled(sequences: Sequences) -> Sequences:
+    return sequences.take(np.flatnonzero(any_row(sequences, ~np.isnan(sequences.y))))
+
+
+def adapted(make_module: MakeModule, public: Sequences) -> MakeModule:
+    """Gives modules that share no tensor. A GAF-CNN's encoding is fitted on the public inputs."""
+    with seeded(0):
+        first = copy.deepcopy(make_module())
+    if isinstance(first, GafCnn):
+        first.adapt(torch.from_numpy(public.padded()[0]))
+
+    def make() -> nn.Module:
+        module = copy.deepcopy(make_module())
+        if isinstance(module, GafCnn):
+            module.contrasts = copy.deepcopy(first.contrasts)
+        return module
+
+    return make
+
+
+def learned_part(network: nn.Module) -> nn.Module:
+    return network.layers if isinstance(network, GafCnn) else network
+
+
+@torch.no_grad()
+def encoded(network: nn.Module, sequences: Sequences) -> Sequences:
+    """The inputs of `learned_part`, so that a fixed encoding is computed once."""
+    if not isinstance(network, GafCnn) or not sequences:
+        return sequences
+    images = network.encode(torch.from_numpy(sequences.padded()[0])).numpy()
+    y = np.full(images.shape[:2] + sequences.y.shape[1:], np.nan, np.float32)
+    y[:, -1] = sequences.y[sequences.ends - 1]
+    return as_sequences(images, y)
+
+
+def batch_of(sequences: Sequences, subjects: NDArray) -> tuple[Tensor, Tensor]:
+    """The padded inputs and targets of these subjects."""
+    count, steps = len(sequences), sequences.lengths[0]
+    if (sequences.lengths == steps).all():  # nothing to pad, so one copy is enough
+        x, y = (a.reshape(count, steps, *a.shape[1:])[subjects] for a in (sequences.x, sequences.y))
+    else:
+        x, y = sequences.take(subjects).padded()
+    return torch.from_numpy(x), torch.from_numpy(y)
+
+
+def class_scores(logits: Tensor) -> Tensor:
+    """Logits as (batch, steps, classes). A lone logit is the second class's, against zero."""
+    logits = logits[:, None] if logits.ndim == 2 else logits
+    return functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+def descend(
+    weights: Iterable[Tensor], loss: Callable[[], Tensor], schedule: Schedule
+) -> Iterator[int]:
+    """Take the schedule's steps, yielding the number done after each.
+
+    Both optimisers treat each weight alone, so stacked networks cannot affect one another.
+    """
+    trained, rate = [w for w in weights if w.requires_grad], schedule.learning_rate
+    optimiser: torch.optim.Optimizer
+    if schedule.optimiser == "sgd":
+        optimiser = torch.optim.SGD(trained, rate, momentum=0.9)
+    else:
+        optimiser = torch.optim.AdamW(trained, rate, weight_decay=0.1, fused=True)
+    for step in range(schedule.steps):
+        if schedule.optimiser == "adamw":
+            optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / schedule.steps))
+        optimiser.zero_grad()
+        with torch.enable_grad():
+            loss().backward()
+        optimiser.step()
+        yield step + 1

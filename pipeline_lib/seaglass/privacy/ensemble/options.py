@@ -1,0 +1,22 @@
+"""The settings of PATE."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from seaglass.settings import Settings
+
+Aggregator = Literal["gnmax", "confident", "lnmax"]
+MOST_TEACHERS = 5_000
+MOST_ANSWERS = 20_000
+
+
+class Ensemble(Settings):
+    """How the teachers answer. What is left open follows from ε and the number of units."""
+
+    teachers: int | None = Field(default=None, ge=2, le=MOST_TEACHERS)
+    """The number of teachers. More outvote the noise better, but each sees less data."""
+    answers: int | None = Field(default=None, ge=1, le=MOST_ANSWERS)
+    """The most public examples that get an answer. More answers need more noise in each."""
+    aggregator: Aggregator = "gnmax"
+    """Gaussian noise on the votes; the same where teachers agree; or the paper's Laplace noise."""

@@ -1,0 +1,78 @@
+"""The student. It sees only public inputs and noisy answers, so it costs no privacy."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from seaglass.data.sequences import Sequences
+from seaglass.models.networks import logits_of
+from seaglass.models.seeding import seeded
+from seaglass.privacy.ensemble.learning import (
+    MakeModule,
+    Schedule,
+    batch_of,
+    class_scores,
+    descend,
+    encoded,
+    labelled,
+    learned_part,
+)
+
+ANSWERS = Schedule(steps=300, batch_size=32, learning_rate=0.005)
+OWN_LABELS = Schedule(steps=150, batch_size=32, learning_rate=0.003)
+SHARPNESS = 2  # the teachers' shares understate how sure their majority is
+
+
+def train_student(
+    make_module: MakeModule,
+    public: Sequences,
+    questions: NDArray,
+    answers: NDArray,
+    by_subject: bool,
+    seed: int,
+) -> nn.Module:
+    """Train a module on the `answers` to these public rows, then on its own view of all rows."""
+    y = np.full((len(public.x), answers.shape[1]), np.nan, np.float32)
+    y[questions] = answers
+    if by_subject:
+        y = y[public.ends - 1].repeat(public.lengths, axis=0)
+    with seeded(seed):
+        student = make_module()
+        network = learned_part(student)
+        # Squared error is the likelihood of Gaussian noise, and lets it average out unbiased.
+        _fit(network, encoded(student, labelled(replace(public, y=y))), _squared_error, ANSWERS)
+        most = OWN_LABELS.steps * OWN_LABELS.batch_size
+        rest = encoded(student, public.take(torch.randperm(len(public))[:most]))
+        own = (SHARPNESS * class_scores(logits_of(network.eval(), rest))[:, 0]).softmax(-1)
+        _fit(network, replace(rest, y=own.numpy()), _cross_entropy, OWN_LABELS)
+    return student.eval()
+
+
+def _squared_error(scores: Tensor, shares: Tensor) -> Tensor:
+    return (scores.softmax(-1) - shares).square().sum(-1).mean()
+
+
+def _cross_entropy(scores: Tensor, shares: Tensor) -> Tensor:
+    return -(scores.log_softmax(-1) * shares).sum(-1).mean()
+
+
+def _fit(
+    network: nn.Module,
+    examples: Sequences,
+    error: Callable[[Tensor, Tensor], Tensor],
+    schedule: Schedule,
+) -> None:
+    def loss() -> Tensor:
+        x, y = batch_of(examples, torch.randint(len(examples), (schedule.batch_size,)).numpy())
+        scores = class_scores(network(x))
+        y = y[:, -scores.shape[1] :]
+        known = ~y[..., 0].isnan()
+        return error(scores[known], y[known])
+
+    if examples:
+        for _ in descend(network.train().parameters(), loss, schedule):
+            pass
