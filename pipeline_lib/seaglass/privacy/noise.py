@@ -31,7 +31,7 @@ def add_noise(counts: ArrayLike, mechanism: Gaussian | Laplace | NoisySize) -> N
 
 def poisson_sample(size: int, rate: float) -> NDArray[np.intp]:
     """The indices below `size`, each taken independently with chance `rate`."""
-    return np.flatnonzero(_uniform(size) < rate)
+    return np.flatnonzero(uniform(size) < rate)
 
 
 def standard_normal(size: int) -> NDArray[np.float64]:
@@ -39,10 +39,10 @@ def standard_normal(size: int) -> NDArray[np.float64]:
 
     That rounding hides the gaps between floating-point draws, which could betray the sum.
     """
-    return ndtri(_uniform(size))
+    return ndtri(uniform(size))
 
 
-def _uniform(size: int) -> NDArray[np.float64]:
+def uniform(size: int) -> NDArray[np.float64]:
     """Draws strictly inside (0, 1), symmetric about ½."""
     bits = np.frombuffer(os.urandom(8 * size), dtype=np.uint64) >> np.uint64(12)
     return (bits + 0.5) * 2.0**-52

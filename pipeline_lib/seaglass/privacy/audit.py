@@ -1,0 +1,69 @@
+"""A lower bound on ε from one training run (Steinke, Nasr and Jagielski 2023).
+
+Each canary joins the data with chance ½, and we then guess which did from the weights alone.
+A bound above the claimed ε shows a fault. One below it does not prove privacy.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.stats import binom
+from torch import Tensor, nn
+
+from seaglass.privacy.accounting import epsilon_of
+from seaglass.privacy.descent import descend
+from seaglass.privacy.examples import Arrays
+from seaglass.privacy.noise import poisson_sample
+from seaglass.privacy.plan import Plan
+
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Audit:
+    canaries: int
+    guesses: int
+    correct: int
+    claimed_epsilon: float
+    lower_bound: float  # with 95% confidence
+
+
+def audit(plan: Plan, delta: float, canaries: int = 1000, guesses: int = 200) -> Audit:
+    """Attack the real sampling, clipping, noise and optimiser of `plan`. It needs no data.
+
+    The canaries are the worst case: each pushes one weight of its own, far harder than the clip.
+    """
+    members = poisson_sample(canaries, 0.5)
+    with torch.random.fork_rng(devices=[]):
+        module = nn.Linear(canaries, 1, bias=False)
+    nn.init.zeros_(module.weight)
+    x = 100 * plan.clip * torch.eye(canaries)[members]
+    model = descend(module, Arrays(x, torch.zeros(len(x))), _push_up, plan)
+
+    weights = next(model.parameters()).detach()[0].numpy()
+    ranked = np.isin(np.argsort(weights, kind="stable"), members)
+    half = guesses // 2
+    correct = int((~ranked[:half]).sum() + ranked[half - guesses :].sum())
+    bound = epsilon_lower_bound(canaries, guesses, correct, delta)
+    return Audit(canaries, guesses, correct, epsilon_of([plan.mechanism], delta), bound)
+
+
+def epsilon_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
+    """The largest ε under which so many correct guesses would be too unlikely."""
+
+    def p_value(epsilon: float) -> float:
+        right = binom(guesses, 1 / (1 + math.exp(-epsilon)))
+        short_by = np.arange(1, correct + 1)
+        near_misses = right.pmf(correct - short_by).cumsum() / short_by
+        return right.sf(correct - 1) + 2 * canaries * delta * near_misses.max(initial=0)
+
+    if p_value(0) > SIGNIFICANCE:
+        return 0.0
+    return brentq(lambda epsilon: p_value(epsilon) - SIGNIFICANCE, 0, 30)
+
+
+def _push_up(outputs: Tensor, y: Tensor) -> Tensor:
+    return -outputs[:, 0]

@@ -1,0 +1,54 @@
+"""The units that DP-SGD samples from, and their tensors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from seaglass.data.sequences import Sequences
+from seaglass.models.networks import similar_lengths
+from seaglass.privacy.noise import poisson_sample, uniform
+
+Batches = Iterator[tuple[Tensor, Tensor]]
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Examples of one shape, each a unit."""
+
+    x: Tensor
+    y: Tensor
+
+    @property
+    def like(self) -> Tensor:
+        return self.x[:0]
+
+    def sample(self, rate: float) -> Batches:
+        chosen = torch.from_numpy(poisson_sample(len(self.x), rate))
+        yield self.x.index_select(0, chosen), self.y.index_select(0, chosen)
+
+
+class Subjects:
+    """Ragged sequences. `units` gives each one's unit, where a unit may hold several.
+
+    A sampled unit is stood for by one of its subjects, at random, so it gives one clipped gradient.
+    """
+
+    def __init__(self, sequences: Sequences, units: NDArray, steps: int | None = None) -> None:
+        self.sequences = sequences
+        self.like = torch.zeros(0, steps or 4, sequences.x.shape[1])
+        self._by_unit = np.argsort(units, kind="stable")
+        _, self._firsts, self._sizes = np.unique(
+            units[self._by_unit], return_index=True, return_counts=True
+        )
+
+    def sample(self, rate: float) -> Batches:
+        units = poisson_sample(len(self._firsts), rate)
+        places = (uniform(len(units)) * self._sizes[units]).astype(int)
+        subjects = self._by_unit[self._firsts[units] + places]
+        for group in similar_lengths(self.sequences.lengths[subjects]):
+            x, y = self.sequences.take(subjects[group]).padded()
+            yield torch.from_numpy(x), torch.from_numpy(y)

@@ -1,0 +1,22 @@
+"""The settings of DP-SGD."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from seaglass.settings import Settings
+
+
+class Descent(Settings):
+    """How DP-SGD trains. What is left open follows from ε and the number of units."""
+
+    epochs: int | None = Field(default=None, ge=1)
+    """Expected passes over the data. More passes need more noise in each step."""
+    batch_size: int | None = Field(default=None, ge=1)
+    """The expected number of units in a step's Poisson sample."""
+    clip: float = Field(default=1.0, gt=0)
+    """The most that one unit's gradient may measure."""
+    optimiser: Literal["adam", "momentum", "sgd"] = "adam"
+    """Adam with averaged weights, SGD with momentum 0.9 as in the paper, or plain SGD."""
+    learning_rate: float | None = Field(default=None, gt=0)
+    """The optimiser's step size."""

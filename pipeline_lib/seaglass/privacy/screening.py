@@ -1,0 +1,74 @@
+"""Refuse modules for which clipping each example's gradient would not bound its influence."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from seaglass.errors import InputError
+
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+EXAMPLES = 5
+
+
+def probe_like(x: Tensor) -> Tensor:
+    """Made-up examples of x's shape and type, some ending in zeros as padded sequences do."""
+    values = torch.rand((EXAMPLES, *x.shape[1:]), generator=torch.Generator().manual_seed(0))
+    probe = (values + 0.1 if x.is_floating_point() else values < 0.7).to(x.dtype)
+    if probe.ndim > 1 and probe.shape[1] > 2:
+        probe[0, -2:] = probe[2, -1:] = 0
+    return probe
+
+
+def screen(module: nn.Module, probe: Tensor) -> None:
+    """Raise an InputError that lists every fault found. Only made-up examples are run."""
+    if any(nn.parameter.is_lazy(p) for p in module.parameters()):
+        raise InputError("The module has lazy layers. Call it once, on zeros, before training.")
+    faults = [
+        f"{name or 'the module'} ({type(layer).__name__}) {fault}"
+        for name, layer in module.named_modules()
+        if (fault := _known_fault(layer))
+    ]
+    if not any(p.requires_grad for p in module.parameters()):
+        faults.append("it has no parameters to train")
+    if faults := faults or _observed_faults(module, probe):
+        raise InputError(f"This module cannot be trained privately: {'; '.join(faults)}.")
+
+
+def _known_fault(layer: nn.Module) -> str | None:
+    if isinstance(layer, BATCH_NORMS):
+        return "mixes the examples of a batch, even when frozen: use GroupNorm or LayerNorm"
+    if getattr(layer, "track_running_stats", False):
+        return "keeps statistics of the data: set track_running_stats=False"
+    if getattr(layer, "max_norm", None) or getattr(layer, "scale_grad_by_freq", False):
+        return "treats rows by how the data uses them: drop max_norm and scale_grad_by_freq"
+    return None
+
+
+def _observed_faults(module: nn.Module, probe: Tensor) -> list[str]:
+    working = copy.deepcopy(module).train()
+
+    def outputs(x: Tensor) -> Tensor:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():  # the same dropout each time
+            try:
+                found = working(x.clone())
+            except (RuntimeError, IndexError, TypeError) as error:
+                raise InputError(
+                    f"The module fails on {x.dtype} examples of shape {tuple(x.shape[1:])}: {error}"
+                ) from error
+        if not isinstance(found, Tensor) or found.shape[:1] != x.shape[:1]:
+            raise InputError("The module must return one tensor, with the examples on axis 0.")
+        return found
+
+    faults = []
+    first = outputs(probe)
+    for kept in (0, -1):  # the same example in other company
+        alone = outputs(probe[kept].expand_as(probe))
+        if not torch.allclose(first[kept], alone[kept], rtol=1e-4, atol=1e-6, equal_nan=True):
+            faults = ["an example's output depends on other examples, in its batch or before it"]
+    after = dict(working.named_buffers()) | dict(working.named_parameters())
+    return faults + [
+        f"running it changes {name}, which would carry the data out without noise"
+        for name, before in (*module.named_buffers(), *module.named_parameters())
+        if not torch.equal(before.nan_to_num(), after[name].nan_to_num())
+    ]
