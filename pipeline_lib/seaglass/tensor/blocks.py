@@ -1,0 +1,112 @@
+"""One mode's penalised least-squares problem, with the other modes fixed."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+DIRECT_UNKNOWNS = 200  # up to here a factorisation is cheaper than iterating
+FACTORISED_UNKNOWNS = 5_000  # past here the normal matrix is never formed
+MOST_ITERATIONS = 2_000
+
+Preconditioner = Callable[[NDArray], NDArray]
+
+
+class Block:
+    """Minimises mean((design · u − y)²) + Σ_r u_rᵀ P u_r over a factor u of shape (rank, size).
+
+    A large block runs conjugate gradients from the factor's last value. When they are slow, a
+    Cholesky factor becomes their preconditioner, and serves later sweeps until it is stale.
+    """
+
+    def __init__(self, penalty: sparse.csr_array) -> None:
+        self.penalty = penalty.toarray() if penalty.shape[0] <= DIRECT_UNKNOWNS else penalty
+        self._cholesky: Preconditioner | None = None
+
+    def costs(self, factor: NDArray) -> NDArray:
+        """Each component's penalty."""
+        return np.vecdot(factor, (self.penalty @ factor.T).T)
+
+    def solve(self, design: NDArray, y: NDArray, start: NDArray) -> NDArray:
+        if start.size <= DIRECT_UNKNOWNS:
+            design = design.astype(float, copy=False)
+            solution = _solve_directly(self._normal_matrix(design), y @ design / len(y))
+        else:
+            solution = self._iterate(design, y, start.ravel())
+        return solution.reshape(start.shape)
+
+    def _iterate(self, design: NDArray, y: NDArray, start: NDArray) -> NDArray:
+        samples, unknowns = design.shape
+        size = self.penalty.shape[0]
+        right = (y.astype(design.dtype) @ design / samples).astype(float)
+
+        def product(u: NDArray) -> NDArray:
+            fit = design @ u.astype(design.dtype) @ design / samples
+            return fit + (self.penalty @ u.reshape(-1, size).T).T.ravel()
+
+        def run(u: NDArray, preconditioner: Preconditioner, iterations: int) -> tuple[NDArray, int]:
+            matrix, inverse = (
+                LinearOperator((unknowns, unknowns), f, dtype=float)
+                for f in (product, preconditioner)
+            )
+            tolerance = 1e-5 if design.dtype == np.float32 else 1e-11
+            return cg(matrix, right, u, rtol=tolerance, maxiter=iterations, M=inverse)
+
+        if unknowns > FACTORISED_UNKNOWNS:
+            return run(start, self._jacobi(design), MOST_ITERATIONS)[0]
+        # About half of what a factorisation costs, counted in iterations.
+        patience = int(unknowns * (1 + unknowns / (3 * samples)) / 25)
+        if self._cholesky:
+            solution, unfinished = run(start, self._cholesky, patience // 2)
+        else:
+            solution, unfinished = run(start, self._jacobi(design), patience)
+        if unfinished:
+            self._cholesky = _factorise(self._normal_matrix(design))
+            solution, _ = run(solution, self._cholesky, patience)
+        return solution
+
+    def _jacobi(self, design: NDArray) -> Preconditioner:
+        diagonal = np.einsum("ni,ni->i", design, design) / len(design)
+        diagonal = diagonal + np.resize(self.penalty.diagonal(), len(diagonal))
+        diagonal[diagonal == 0] = 1
+        return lambda residual: residual / diagonal
+
+    @cached_property
+    def _dense_penalty(self) -> NDArray:
+        return self.penalty.toarray() if sparse.issparse(self.penalty) else self.penalty
+
+    def _normal_matrix(self, design: NDArray) -> NDArray:
+        normal = design.T @ design
+        normal /= len(design)
+        size = self.penalty.shape[0]
+        for first in range(0, len(normal), size):
+            normal[first : first + size, first : first + size] += self._dense_penalty
+        return normal
+
+
+def _solve_directly(normal: NDArray, right: NDArray) -> NDArray:
+    """By Cholesky, or the shortest solution where the matrix is singular."""
+    diagonal = normal.diagonal()
+    root, solution, failed = linalg.lapack.dposv(normal, right)
+    if not failed and (root.diagonal() ** 2 > 1e-11 * diagonal).all():
+        return solution
+    unit = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    return np.linalg.lstsq(normal / np.outer(unit, unit), right / unit, rcond=1e-13)[0] / unit
+
+
+def _factorise(normal: NDArray) -> Preconditioner:
+    """The inverse of the matrix, its diagonal raised just enough to survive rounding."""
+    diagonal = np.where(normal.diagonal() > 0, normal.diagonal(), 1)
+    factorise = linalg.get_lapack_funcs("potrf", [normal])
+    substitute = linalg.get_blas_funcs("trsv", [normal])
+    lift, failed = np.finfo(normal.dtype).eps ** 0.75, True
+    while failed:
+        np.fill_diagonal(normal, diagonal * (1 + lift))
+        root, failed = factorise(normal.T, lower=True, clean=False)
+        lift *= 100
+    return lambda residual: substitute(
+        root, substitute(root, residual, lower=True), lower=True, trans=1
+    ).astype(float)

@@ -1,0 +1,234 @@
+"""Tensor regression as scikit-learn estimators."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import TimeSeriesSplit, check_cv
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from seaglass.errors import InputError
+from seaglass.tensor import search
+from seaglass.tensor.graphs import laplacians
+from seaglass.tensor.samples import are_windows
+from seaglass.tensor.settings import RANKS, RIDGES, SMOOTHNESSES
+from seaglass.tensor.solver import Effort, Fit, Problem, Smoothness
+
+DEFAULT_RIDGE = 0.02
+_INPUT = {"allow_nd": True, "dtype": [np.float64, np.float32]}
+
+
+class _TensorModel(RegressorMixin, BaseEstimator):
+    graphs: Mapping[int, Any] | None
+    shape: Sequence[int] | None
+    restarts: int
+    max_iter: int
+    tol: float
+    random_state: Any
+
+    def predict(self, X: ArrayLike, from_factors: bool = False) -> NDArray:
+        """Predict from the dense weights, or from the factors alone: the result is the same."""
+        check_is_fitted(self)
+        x = self._shaped(validate_data(self, X, reset=False, **_INPUT))
+        fitted = tuple(len(factor) for factor in self.factors_)
+        if x.shape[1:] != fitted:
+            raise InputError(f"X's samples have shape {x.shape[1:]}, but {fitted} were fitted.")
+        return self._weights.predict_from_factors(x) if from_factors else self._weights.predict(x)
+
+    @property
+    def coef_(self) -> NDArray:
+        """The weight tensor, in the shape of one sample."""
+        check_is_fitted(self)
+        return self._weights.dense
+
+    def coefficient(self, *index: int) -> float:
+        """One entry of `coef_`, straight from the factors."""
+        check_is_fitted(self)
+        return self._weights.coefficient(index)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _shaped(self, x: NDArray) -> NDArray:
+        if self.shape is None:
+            return x
+        if math.prod(self.shape) != x[0].size:
+            raise InputError(f"X has {x[0].size} values a sample, which is not shape={self.shape}.")
+        return x.reshape(len(x), *self.shape)
+
+    def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray, dict, Effort]:
+        _check("restarts", [self.restarts], Integral, 1)
+        _check("max_iter", [self.max_iter], Integral, 1)
+        _check("tol", [self.tol], Real, 0)
+        x, y = validate_data(self, X, y, y_numeric=True, **_INPUT)
+        x = self._shaped(x)
+        if not x.size:
+            raise InputError(f"X has shape {x.shape}. Every mode needs at least one entry.")
+        seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        effort = Effort(self.restarts, self.max_iter, self.tol, seed)
+        return x, y, laplacians(self.graphs, x.shape[1:]), effort
+
+    def _check_smoothness(self, smoothness: Smoothness) -> None:
+        if not isinstance(smoothness, Mapping):
+            smoothness = {0: smoothness}
+        elif set(smoothness) != set(self.graphs or {}):
+            raise InputError(
+                f"smoothness names modes {list(smoothness)}, but the graphs are for modes "
+                f"{list(self.graphs or {})}. Give one λ for each graph."
+            )
+        _check("smoothness", list(smoothness.values()), Real, 0)
+
+    def _keep(self, problem: Problem, fit: Fit) -> Self:
+        self._weights = weights = problem.weights(fit)
+        self.factors_, self.scales_ = weights.factors, weights.scales
+        self.intercept_ = weights.intercept
+        self.n_iter_, self.converged_ = fit.sweeps, fit.converged
+        self.objective_ = np.array(fit.objective)
+        if not fit.converged:
+            warnings.warn(
+                f"The fit has not converged in {self.max_iter} sweeps. Raise max_iter or the "
+                "ridge, or lower the rank.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+
+class TensorRegressor(_TensorModel):
+    """Linear regression whose weight tensor has CP rank `rank` and is smooth over graphs.
+
+    `graphs` maps a mode (from 0, samples aside) to an adjacency matrix, dense or sparse, a list of
+    edges (i, j[, weight]) or a group label for each entry. `smoothness` is λ: one for all graphs,
+    or {mode: λ}. `ridge` is by default 0 where there is no graph and the samples determine the
+    weights, otherwise 0.02. `shape` folds flat rows, as a pipeline hands them on, into tensors.
+
+    Fitted: `coef_`, `intercept_`, `factors_`, `scales_`, `ridge_`, `converged_`, `objective_`
+    (after each block update of the best restart) and `n_iter_` (the sweeps of all restarts).
+    """
+
+    def __init__(
+        self,
+        rank: int = 1,
+        *,
+        graphs: Mapping[int, Any] | None = None,
+        smoothness: Smoothness = 1.0,
+        ridge: float | None = None,
+        shape: Sequence[int] | None = None,
+        restarts: int = 3,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        random_state: Any = None,
+    ) -> None:
+        self.rank = rank
+        self.graphs = graphs
+        self.smoothness = smoothness
+        self.ridge = ridge
+        self.shape = shape
+        self.restarts = restarts
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        _check("rank", [self.rank], Integral, 1)
+        _check("ridge", [self.ridge or 0], Real, 0)
+        x, y, graphs, effort = self._prepare(X, y)
+        self._check_smoothness(self.smoothness)
+        sizes = x.shape[1:]
+        unknowns = min(self.rank * (sum(sizes) - len(sizes) + 1), math.prod(sizes))
+        determined = not graphs and len(x) >= 1.5 * unknowns
+        default = 0.0 if determined else DEFAULT_RIDGE
+        self.ridge_ = default if self.ridge is None else self.ridge
+        problem = Problem(x, y, graphs)
+        (fit,) = problem.path(self.rank, self.ridge_, [self.smoothness], effort)
+        return self._keep(problem, fit)
+
+
+class TensorRegressorCV(_TensorModel):
+    """A `TensorRegressor` whose rank, ridge and λ are chosen by cross-validation.
+
+    Each λ starts from the fit of the one before it. `cv` is a number of folds or any scikit-learn
+    splitter. With `time_order`, folds are scored only on rows later than those they fit; by default
+    that holds when X is rolling windows, or X or y has dates for an index.
+
+    Fitted, besides a `TensorRegressor`'s: `best_params_` and `cv_results_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        graphs: Mapping[int, Any] | None = None,
+        ranks: Sequence[int] = RANKS,
+        ridges: Sequence[float] = RIDGES,
+        smoothnesses: Sequence[Smoothness] = SMOOTHNESSES,
+        cv: Any = 5,
+        time_order: bool | None = None,
+        shape: Sequence[int] | None = None,
+        restarts: int = 1,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.graphs = graphs
+        self.ranks = ranks
+        self.ridges = ridges
+        self.smoothnesses = smoothnesses
+        self.cv = cv
+        self.time_order = time_order
+        self.shape = shape
+        self.restarts = restarts
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        for name in ("ranks", "ridges", "smoothnesses"):
+            if np.ndim(values := getattr(self, name)) != 1 or not len(values):
+                raise InputError(f"{name} must list the values to try, not {values!r}.")
+        _check("ranks", self.ranks, Integral, 1)
+        _check("ridges", self.ridges, Real, 0)
+        dates = _dates(y, X)
+        x, y, graphs, effort = self._prepare(X, y)
+        for smoothness in self.smoothnesses:
+            self._check_smoothness(smoothness)
+        grid = search.Grid(self.ranks, self.ridges, self.smoothnesses if graphs else [0.0])
+        points = search.surface(x, y, graphs, self._folds(x, y, groups, dates), grid, effort)
+        best = search.best_point(points)
+        self.cv_results_ = {name: points[name].to_numpy() for name in points}
+        self.best_params_ = {name: best[name] for name in ("rank", "ridge", "smoothness")}
+        self.ridge_ = best["ridge"]
+        problem = Problem(x, y, graphs)
+        return self._keep(problem, search.refit(problem, best, grid, effort))
+
+    def _folds(
+        self, x: NDArray, y: NDArray, groups: ArrayLike | None, dates: pd.Index | None
+    ) -> list[search.Fold]:
+        timed = dates is not None or are_windows(x) if self.time_order is None else self.time_order
+        if not (timed and isinstance(self.cv, Integral)):
+            return [
+                (np.asarray(a), np.asarray(b)) for a, b in check_cv(self.cv).split(x, y, groups)
+            ]
+        order = np.arange(len(x)) if dates is None else dates.argsort(kind="stable")
+        return [(order[a], order[b]) for a, b in TimeSeriesSplit(self.cv).split(order)]
+
+
+def _dates(*tables: Any) -> pd.Index | None:
+    indexes = (getattr(table, "index", None) for table in tables)
+    return next((i for i in indexes if isinstance(i, pd.DatetimeIndex | pd.PeriodIndex)), None)
+
+
+def _check(name: str, values: Sequence[Any], kind: type, least: int) -> None:
+    for value in values:
+        if not (isinstance(value, kind) and least <= value < math.inf):
+            number = "a whole number" if kind is Integral else "a number"
+            raise InputError(f"{name} must be {number} of {least} or more, not {value!r}.")
