@@ -14,6 +14,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from seaglass.report import style, wording
+
 Target = str | os.PathLike[str] | IO[bytes]
 Block = str | Figure | pd.DataFrame
 
@@ -42,7 +44,10 @@ def render(target: Target, template: str, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(image=_image_address, cell=_cell)
+    templates.globals.update(colours=style)
+    templates.filters.update(
+        image=_image_address, cell=_cell, number=wording.number, counted=wording.count
+    )
     templates.tests.update(
         figure=lambda block: isinstance(block, Figure), numeric=pd.api.types.is_numeric_dtype
     )
@@ -71,5 +76,5 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "–"
     if pd.api.types.is_float(value):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+        return wording.number(value, 4)
     return str(value)

@@ -4,9 +4,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -54,3 +57,32 @@ def _dress(axes: Axes) -> None:
     axes.tick_params(color=GREY, labelcolor=INK, labelsize=9, length=3, grid_color=RULE)
     for label in (axes.xaxis.label, axes.yaxis.label):
         label.set(color=MUTED, fontsize=9)
+
+
+def named_rows(names: list[str], width: float) -> tuple[Figure, Axes]:
+    """A figure with a row for each name, from the top down, at heights 0, 1, 2 and so on."""
+    made, axes = figure(width, 0.9 + 0.25 * max(len(names), 3))
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return made, axes
+
+
+def legend(axes: Axes, **options: Any) -> None:
+    """A legend in one line above the axes, where it hides nothing."""
+    placing = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 5, "borderaxespad": 0}
+    axes.legend(**{"frameon": False, "fontsize": 8, **placing, **options})
+
+
+def step_axis(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    axes.set_xlabel("step")
+
+
+def colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> Colorbar:
+    bar = axes.figure.colorbar(colours, ax=axes, aspect=35, pad=0.02)
+    bar.ax.spines[:].set_visible(False)
+    bar.ax.tick_params(labelsize=8, length=0, labelcolor=MUTED)
+    bar.set_label(label, fontsize=9, color=MUTED)
+    return bar

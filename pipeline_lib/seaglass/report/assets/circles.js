@@ -1,0 +1,100 @@
+// The circle plot. Only the rows and steps in view exist in the page.
+
+const ROW_HEIGHT = 26;
+const ROWS_DRAWN = 18;
+const [NARROWEST_STEP, WIDEST_STEP] = [9, 22];
+
+const SORT_KEYS = {
+  subject: (view, subject) => subject,
+  length: (view, subject) => view.importance[subject].length,
+  peak: (view, subject) => extent(view.importance[subject].map(Math.abs))[1],
+  final: (view, subject) => view.final[subject],
+};
+
+class CirclePlot {
+  sortBy = "final";
+  descending = true;
+
+  constructor(names, onChoose) {
+    this.names = names;
+    this.onChoose = onChoose;
+    this.slider = byId("window").querySelector("input");
+    this.slider.oninput = byId("viewport").onscroll = () => this.draw();
+    byId("search").oninput = byId("only-sheets").onchange = () => this.arrange();
+    this.headings = document.querySelectorAll("[data-sorts]");
+    for (const heading of this.headings) heading.onclick = () => this.sort(heading.dataset.sorts);
+  }
+
+  show(view) {
+    this.view = view;
+    this.longest = extent(view.importance.map((steps) => steps.length))[1];
+    this.arrange();
+  }
+
+  sort(key) {
+    this.descending = key === this.sortBy ? !this.descending : key !== "subject";
+    this.sortBy = key;
+    this.arrange();
+  }
+
+  arrange() {
+    const wanted = byId("search").value.trim().toLowerCase();
+    const onlySheets = byId("only-sheets").checked;
+    const sign = this.descending ? -1 : 1;
+    const keys = this.names.map((_, subject) => sign * SORT_KEYS[this.sortBy](this.view, subject));
+    this.order = [...this.names.keys()]
+      .filter((subject) => this.names[subject].toLowerCase().includes(wanted))
+      .filter((subject) => !onlySheets || subject in this.view.sheets)
+      .sort((a, b) => keys[a] - keys[b]);
+    for (const heading of this.headings) {
+      if (heading.dataset.sorts !== this.sortBy) delete heading.dataset.order;
+      else heading.dataset.order = this.descending ? "descending" : "ascending";
+    }
+    byId("rows").style.height = `${Math.max(this.order.length, 1) * ROW_HEIGHT}px`;
+    byId("viewport").scrollTop = 0;
+    this.draw();
+  }
+
+  draw() {
+    const width = byId("ruler").clientWidth;
+    const pitch = clamp(width / this.longest, NARROWEST_STEP, WIDEST_STEP);
+    const fitting = clamp(Math.floor(width / pitch + 0.01), 1, this.longest);
+    this.slider.max = this.longest - fitting;
+    byId("window").hidden = fitting === this.longest;
+    const first = this.slider.valueAsNumber;
+    const frame = { width, pitch, first, fitting, x: (step) => (step - first + 0.5) * pitch };
+
+    const marks = ticks([first, first + fitting - 1], (fitting * pitch) / 50, 1);
+    const ruler = marks.map((step) => text(frame.x(step), 10, `${step}`, "middle", "tick"));
+    byId("ruler").replaceChildren(canvas(width, 20, "Step numbers", ruler));
+
+    const top = Math.floor(byId("viewport").scrollTop / ROW_HEIGHT);
+    const rows = this.order
+      .slice(top, top + ROWS_DRAWN)
+      .map((subject, place) => this.row(subject, top + place, frame));
+    const nothing = html("span", { class: "row" }, "No match");
+    byId("rows").replaceChildren(...(rows.length ? rows : [nothing]));
+  }
+
+  row(subject, place, { width, pitch, first, fitting, x }) {
+    const { importance, final, meter, decimals, sheets } = this.view;
+    const circles = importance[subject].slice(first, first + fitting).map((percent, i) => {
+      const value = percent === null ? null : percent / 100;
+      return circle(x(first + i), ROW_HEIGHT / 2, pitch * 0.41, first + i, value);
+    });
+    const filled = html("i", { style: `--filled: ${scale(meter, [0, 100])(final[subject])}%` });
+    const row = html(
+      "button",
+      {
+        class: subject in sheets ? "row has-sheet" : "row",
+        style: `top: ${place * ROW_HEIGHT}px; height: ${ROW_HEIGHT}px`,
+        "aria-current": subject === this.chosen,
+      },
+      html("span", { class: "name", title: this.names[subject] }, this.names[subject]),
+      canvas(width, ROW_HEIGHT, `${importance[subject].length} steps`, circles),
+      html("span", { class: "meter" }, filled, html("span", {}, fixed(final[subject], decimals))),
+    );
+    row.onclick = () => this.onChoose(subject);
+    return row;
+  }
+}

@@ -1,0 +1,125 @@
+// The plots of a sheet. sheet.py lays them out, and says what each array holds.
+
+const Z_95 = 1.96;
+const LETTER_WIDTH = 6.2;
+
+const asPush = ([label, role, origin, shap, error, value, status]) =>
+  ({ label, role, origin, shap, error, value, status });
+
+// Keeps a label near either side from running off the plot.
+const anchorAt = (x, width) => (x < 0.1 * width ? "start" : x > 0.9 * width ? "end" : "middle");
+
+function pushTable(pushes, [player, valueName], leastDecimals) {
+  const [, largest] = extent(pushes.map(({ shap, error }) => Math.abs(shap) + Z_95 * error));
+  const decimals = clamp(2 - Math.floor(Math.log10(largest)), leastDecimals, leastDecimals + 3);
+  const percent = (value) => `${scale([-largest, largest], [0, 100])(value)}%`;
+  const rows = pushes.map(({ label, role, shap, error, value, status }) => {
+    const length = `${largest && (50 * Math.abs(shap)) / largest}%`;
+    const bar = svg(
+      "svg",
+      { class: role, "aria-hidden": true },
+      line("50%", -4, "50%", 16, "grid"),
+      svg("rect", { x: percent(Math.min(shap, 0)), width: length, height: 12, rx: 1.5 }),
+      error > 0 && line(percent(shap - Z_95 * error), 6, percent(shap + Z_95 * error), 6, "whisker"),
+    );
+    const mark = status && html("small", { class: status === "measured" ? "" : "stale" }, status);
+    return html(
+      "tr",
+      {},
+      html("td", { title: label }, label),
+      html("td", { title: value }, value && html("span", {}, value), mark),
+      html("td", { class: "number" }, signed(shap, decimals)),
+      html("td", { class: "error" }, error !== null && `± ${Number(error.toPrecision(2))}`),
+      html("td", {}, bar),
+    );
+  });
+  const valued = pushes.some(({ value, status }) => value || status);
+  const headings = [player, valued ? valueName : "", "Effect", "", ""].map((name) =>
+    html("th", { class: name === "Effect" ? "number" : "" }, name),
+  );
+  const head = html("thead", {}, html("tr", {}, headings));
+  return html("table", { class: "pushes" }, head, html("tbody", {}, rows));
+}
+
+function forcePlot(start, end, pushes, [startName, endName], decimals, width) {
+  const x = scale(extent([start, end, ...pushes.map(({ origin }) => origin)]), [8, width - 8]);
+  const arrows = pushes.map(({ label, role, origin, shap, value }) => {
+    const [tail, head] = [x(origin), x(origin + shap)];
+    const notch = (at) => (Math.abs(at - x(end)) < 0.5 ? 0 : 5 * Math.sign(shap));
+    const points = [
+      [tail - notch(tail), 22], [head - notch(head), 22], [head, 33],
+      [head - notch(head), 44], [tail - notch(tail), 44], [tail, 33],
+    ];
+    const room = Math.floor(Math.abs(head - tail) / LETTER_WIDTH) - 1;
+    const named = value ? `${label} = ${value}` : label;
+    const caption = [named, label, room > 7 && shorten(label, room)].find((c) => c.length <= room);
+    return [
+      svg("polygon", { points, class: `arrow ${role}` }, svg("title", {}, named)),
+      caption && text((tail + head) / 2, 54, caption),
+    ];
+  });
+  const marker = (at, y, name, kind) =>
+    text(x(at), y, `${name} ${fixed(at, decimals)}`, anchorAt(x(at), width), kind);
+  return canvas(
+    width, 84, "Force plot of the chosen step",
+    arrows,
+    line(x(end), 16, x(end), 46, "line"),
+    marker(end, 8, endName, "strong"),
+    line(x(start), 60, x(start), 68, "whisker"),
+    marker(start, 75, startName, "tick"),
+  );
+}
+
+// Returns the plot, and a function that moves its cursor to a position.
+function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
+  const [middle, base, bands] = timeline;
+  const range = extent([base ?? 0, ...middle, ...bands.flatMap(([, , edge]) => edge)]);
+  const levels = ticks(range, 6).map((level) => [level, minus(`${level}`)]);
+  const left = 12 + LETTER_WIDTH * Math.max(...levels.map(([, label]) => label.length));
+  const [top, bottom] = [8, 200];
+  const x = scale([-0.5, steps.length - 0.5], [left, width]);
+  const y = scale(range, [bottom, top]);
+  const outline = (heights) =>
+    heights.flatMap((height, i) => [[x(i - 0.25), y(height)], [x(i + 0.25), y(height)]]);
+
+  const grid = levels.map(([level, label]) => [
+    line(left, y(level), width, y(level), "grid"),
+    text(left - 6, y(level), label, "end", "tick"),
+  ]);
+  const back = outline(middle).reverse();
+  const areas = bands.map(([label, role, edge]) =>
+    svg("polygon", { points: [...outline(edge), ...back], class: `band ${role}` }, svg("title", {}, label)),
+  );
+  const captions = bands.map(([label, , , at]) =>
+    at && text(x(at[0]), y(at[1]), shorten(label, Math.floor(width / 40)), anchorAt(x(at[0]), width)),
+  );
+  const radius = Math.min(0.41 * (x(1) - x(0)), 7);
+  const circles = radius > 2 &&
+    importance.map((value, i) => value !== null && circle(x(i), bottom + 14, radius, steps[i], value));
+  const tickWidth = 40 + LETTER_WIDTH * times.at(-1).length;
+  const axis = ticks([steps[0], steps.at(-1)], (width - left) / tickWidth, 1).map((step) => {
+    const i = step - steps[0];
+    const anchor = times[i].length > 6 ? anchorAt(x(i), width) : "middle";
+    return [text(x(i), bottom + 32, `${step}`), text(x(i), bottom + 45, times[i], anchor, "tick")];
+  });
+  const cursor = line(0, top, 0, bottom + 5, "cursor");
+  const plot = canvas(
+    width, bottom + (times[0] ? 52 : 40), "Force plot along time",
+    grid,
+    areas,
+    line(left, y(base ?? 0), width, y(base ?? 0), "guide"),
+    base !== null && svg("polyline", { points: back, class: "line" }),
+    cursor,
+    captions,
+    circles,
+    axis,
+    text(0, bottom + 32, "step", "start"),
+    times[0] && times[0].length <= 6 && text(0, bottom + 45, "time", "start", "tick"),
+  );
+  plot.classList.add("timeline");
+  plot.onclick = ({ clientX }) => {
+    const position = (clientX - plot.getBoundingClientRect().left - x(0)) / (x(1) - x(0));
+    onPick(clamp(Math.round(position), 0, steps.length - 1));
+  };
+  return [plot, (position) => fill(cursor, { transform: `translate(${x(position)})` }, [])];
+}

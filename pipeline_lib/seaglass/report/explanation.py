@@ -1,0 +1,145 @@
+"""The explanation report: the cohort, the circle plot, and a sheet for chosen subjects."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from seaglass.errors import InputError
+from seaglass.report import figures, selection, wording
+from seaglass.report.page import Target, render
+from seaglass.report.sheet import Sheet, sheets
+from seaglass.report.summary import Summary, summarise
+from seaglass.report.tables import MERGED, Parts, each_part, final_rows, lengths, meter_range
+
+TABLE_ROWS = 200
+
+
+def write_report(
+    target: Target,
+    attributions: Parts,
+    steps: pd.DataFrame,
+    *,
+    drivers: pd.DataFrame | None = None,
+    reference: str = "",
+    unit: str = "",
+    notes: Sequence[str] = (),
+    title: str = "Explanation report",
+    seed: int = 0,
+) -> Summary:
+    """Write the report to a path or a binary file, and return the summary behind its figures.
+
+    `attributions` is one frame, or parts that each hold whole subjects; they are read once.
+    `drivers` holds the attributions of the features game for `choose_subjects(steps)`.
+    `reference` ends the sentence "An absent feature takes …", and `unit` is the predictions'.
+    """
+    final = final_rows(steps)
+    chosen = selection.choose_subjects(steps)
+    held: dict[tuple[Any, str], Sheet] = {}
+    longest_sheet = max(selection.ROWS_OF_ONE_SHEET // final["output"].nunique(), 1)
+    sheet_steps = steps[steps["subject"].isin(chosen)]
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for part in each_part(attributions):
+            wanted = part[part["subject"].isin(chosen)]
+            for key, sheet in sheets(wanted, sheet_steps, drivers, longest_sheet):
+                if held.setdefault(key, sheet) is not sheet:
+                    raise InputError("A subject is split between parts. Join those parts first.")
+            yield part
+
+    summary = summarise(parts(), seed)
+    listed = steps[steps["subject"].isin([*selection.choose_circles(steps), *chosen])]
+    subjects = pd.Index(listed["subject"].unique()).sort_values()
+    game = _game(summary, steps)
+    findings = [summary.headline(), wording.final_predictions(final), wording.history(final)]
+    render(
+        target,
+        "explanation.html",
+        title=title,
+        game=game,
+        reference=reference,
+        unit=unit,
+        notes=notes,
+        findings=filter(None, findings),
+        merged=MERGED in summary.totals["player"].array,
+        counts={
+            "subjects": final["subject"].nunique(),
+            "steps": lengths(steps).sum(),
+            "players": len(summary.ranking()),
+            "listed": len(subjects),
+            "sheets": len(chosen),
+        },
+        cohorts=(_cohort(summary, steps, output) for output in summary.outputs),
+        data={
+            "game": game,
+            "subjects": subjects.astype(str).tolist(),
+            "outputs": [_view(output, subjects, listed, held) for output in summary.outputs],
+        },
+    )
+    return summary
+
+
+def _game(summary: Summary, steps: pd.DataFrame) -> str:
+    if not summary.has_features:
+        return "steps"
+    if not summary.has_steps:
+        return "features"
+    return "step-features" if steps["history"].notna().any() else "cells"
+
+
+def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any]:
+    """The figures of one output."""
+    ranking = summary.ranking(output)
+    leading = ranking["player"].head(6 if len(summary.outputs) == 1 else 3)
+    over_time = None
+    if summary.has_steps:
+        over_time = figures.importance_over_time(summary, output)
+    elif steps["importance"].notna().any():
+        over_time = figures.instance_importance_over_time(steps, output)
+    return {
+        "ranking": ranking.head(TABLE_ROWS),
+        "bars": figures.importance_bars(summary, output),
+        "beeswarm": figures.beeswarm(summary, output),
+        "points": len(summary.points(leading[0], output)),
+        "over_time": over_time,
+        "dependence": {
+            feature: figures.dependence(summary, output, feature)
+            for feature in leading
+            if figures.has_values(summary.points(feature, output))
+        },
+    }
+
+
+def _view(
+    output: str, subjects: pd.Index, steps: pd.DataFrame, held: dict[tuple[Any, str], Sheet]
+) -> dict[str, Any]:
+    """What the page's scripts draw for one output. Subjects go by their place in `subjects`."""
+    steps = steps[steps["output"] == output]
+    final = final_rows(steps).set_index("subject")["prediction"].reindex(subjects)
+    low, high = meter_range(final)
+    decimals = max(3 - math.ceil(math.log10(high - low)), 0)
+    return {
+        "name": output,
+        "meter": [low, high],
+        "decimals": decimals,
+        "final": final.astype("float64").round(decimals + 3).tolist(),
+        "importance": _importance_in_percent(steps, subjects),
+        "sheets": {
+            subjects.get_loc(subject): sheet._asdict()
+            for (subject, name), sheet in held.items()
+            if name == output
+        },
+    }
+
+
+def _importance_in_percent(steps: pd.DataFrame, subjects: pd.Index) -> list[list[int | None]]:
+    """A list for each subject, with an entry for each of its steps."""
+    starts = np.append(0, lengths(steps).reindex(subjects).cumsum())
+    percent = np.full(starts[-1], None)
+    places = starts[subjects.get_indexer(steps["subject"])] + steps["step"].to_numpy("int64")
+    percent[places] = (
+        (steps["importance"] * 100).round().astype("Int64").to_numpy(object, na_value=None)
+    )
+    return [row.tolist() for row in np.split(percent, starts[1:-1])]

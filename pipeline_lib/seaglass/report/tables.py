@@ -1,0 +1,52 @@
+"""What the report reads off the `attributions` and `steps` tables of a run."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from seaglass.errors import InputError
+
+Parts = pd.DataFrame | Iterable[pd.DataFrame]
+MERGED = "earlier steps, merged"
+
+
+def each_part(attributions: Parts) -> Iterable[pd.DataFrame]:
+    return [attributions] if isinstance(attributions, pd.DataFrame) else attributions
+
+
+def player_names(attributions: pd.DataFrame) -> pd.Series:
+    """The feature of each row; where a player spans the features, its step."""
+    features = attributions["feature"].astype("str")
+    if not features.hasnans:
+        return features
+    steps = attributions["step"].astype("Int64").astype("str")
+    return features.fillna("step " + steps).fillna(MERGED)
+
+
+def final_rows(steps: pd.DataFrame) -> pd.DataFrame:
+    """The last explained row for each subject and output, sorted by subject."""
+    explained = steps[steps["base"].notna()].sort_values(["subject", "step"], kind="stable")
+    if explained.empty:
+        raise InputError("The steps table has no explained row. Explain at least one subject.")
+    return explained.drop_duplicates(["subject", "output"], keep="last")
+
+
+def lengths(steps: pd.DataFrame) -> pd.Series:
+    """Each subject's number of steps, of which the table may hold only the last."""
+    return steps.groupby("subject")["step"].max().astype("int64") + 1
+
+
+def one_of(name: object, names: Sequence[str], kind: str) -> str:
+    """`name` as text, if it is among `names`."""
+    if str(name) not in names:
+        some = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
+        raise InputError(f"These tables have no {kind} {str(name)!r}. Choose one of {some}.")
+    return str(name)
+
+
+def meter_range(predictions: pd.Series) -> tuple[float, float]:
+    """The ends of a meter: 0 and 1 for what may be probabilities, otherwise the extremes."""
+    low, high = float(predictions.min()), float(predictions.max())
+    if low >= 0 and high <= 1:
+        return 0.0, 1.0
+    return (low, high) if high > low else (min(low, 0.0), max(high, 0.0))
