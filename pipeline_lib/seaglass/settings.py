@@ -1,8 +1,11 @@
 """Settings that several flows share. Forms, flags and logged parameters all come from these."""
 
+import re
+from datetime import timedelta, timezone, tzinfo
 from typing import Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Architecture = Literal["gru", "lstm", "rnn", "gaf-cnn"]
 Task = Literal["binary", "multiclass", "regression"]
@@ -28,6 +31,36 @@ class ReadOptions(Settings):
     """The sheet to read, where a workbook has several."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252 or utf-16."""
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return None if self.timezone is None else _zone(self.timezone)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            _zone(name)
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is no encoding; try utf-8, cp1252 or utf-16") from None
+        return name
+
+
+def _zone(name: str) -> tzinfo:
+    if offset := re.fullmatch(r"(?i)(?:UTC|GMT)?([+-])([01]?\d):?([0-5]\d)?", name):
+        sign, hours, minutes = offset.groups("0")
+        return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone; try UTC, America/New_York or -05:00") from None
 
 
 class Columns(Settings):

@@ -1,0 +1,97 @@
+"""Price bars from any vendor's export, checked and in time order."""
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from seaglass import limits
+from seaglass.candles.patterns import PRICES
+from seaglass.candles.prices import find_prices
+from seaglass.candles.timestamps import find_timestamps
+from seaglass.data.cells import DEFAULTS, column_key
+from seaglass.data.files import Source, read_table
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
+
+logger = logging.getLogger(__name__)
+
+BadBars = Literal["refuse", "drop"]
+INSTRUMENT = ("symbol", "ticker", "instrument", "pair")
+
+
+def read_bars(
+    source: Source | Sequence[Source],
+    options: ReadOptions = DEFAULTS,
+    *,
+    timezone: str | None = None,
+    bad_bars: BadBars = "refuse",
+) -> pd.DataFrame:
+    """One or several files as one series: timestamp (UTC), open, high, low, close.
+
+    `timezone` is short for the option of that name: the zone of times that state none, by default
+    UTC. A bar that appears twice counts once. Bad bars lack a price, have a high and low that do
+    not enclose the open and close, or disagree with another bar of the same time.
+    """
+    sources = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not sources:
+        raise InputError("No file of bars was given. Name at least one.")
+    if timezone is not None:
+        options = ReadOptions(**options.model_dump() | {"timezone": timezone})
+    files: list[pd.DataFrame] = []
+    for each in sources:
+        files.append(_read_file(each, options, bad_bars))
+        if sum(map(len, files)) > limits.ROWS:
+            raise InputError(f"The files hold over {limits.ROWS:,} bars. Use a shorter period.")
+    bars = pd.concat(files, ignore_index=True)
+    if not bars.timestamp.is_monotonic_increasing:
+        bars = bars.sort_values("timestamp", kind="stable")
+    if (np.diff(bars.timestamp.array.asi8) == 0).any():
+        bars = bars.drop_duplicates()
+        fault = "share their time with a bar of other prices (is it one instrument and interval?)"
+        bars = _without(bars, bars.timestamp.duplicated(keep=False), fault, bad_bars)
+    if bars.empty:
+        raise InputError("No bar with four sound prices is left. Export the bars again.")
+    return bars.reset_index(drop=True)
+
+
+def _read_file(source: Source, options: ReadOptions, bad_bars: BadBars) -> pd.DataFrame:
+    table = read_table(source, options)
+    try:
+        _check_one_instrument(table)
+        timestamps, used = find_timestamps(table, options)
+        bars = find_prices(table.drop(columns=used), timestamps, options)
+        priced = bars.notna()
+        bars.insert(0, "timestamp", timestamps)
+        if not priced.all(axis=None) or timestamps.hasnans:
+            bars = bars[priced.any(axis=1)]  # some vendors list the days when the market was shut
+            bars = _without(bars, bars.isna().any(axis=1), "lack a time or a price", bad_bars)
+        opens, highs, lows, closes = (bars[name] for name in PRICES)
+        outside = (highs < np.maximum(opens, closes)) | (lows > np.minimum(opens, closes))
+        fault = "have a high and low that do not enclose their open and close"
+        return _without(bars, outside, fault, bad_bars)
+    except InputError as error:
+        raise InputError(f"Cannot read {source} as bars. {error}") from None
+
+
+def _check_one_instrument(table: pd.DataFrame) -> None:
+    for name in table.columns:
+        if column_key(name).strip("<>") in INSTRUMENT and table[name].nunique() > 1:
+            raise InputError(
+                f"Column {name!r} names {table[name].nunique():,} instruments. Keep just one."
+            )
+
+
+def _without(bars: pd.DataFrame, bad: pd.Series, fault: str, bad_bars: BadBars) -> pd.DataFrame:
+    if not bad.any():
+        return bars
+    first = bars.timestamp[bad].min()
+    found = f"{bad.sum():,} of {len(bars):,} bars {fault}"
+    found += "" if pd.isna(first) else f", the first at {first:%Y-%m-%d %H:%M:%S} UTC"
+    if bad_bars != "drop":
+        raise InputError(f"{found}. Correct them, or leave them out with --bad-bars drop.")
+    logger.warning("%s. They are left out.", found)
+    return bars[~bad]

@@ -1,0 +1,162 @@
+"""Dates and times as people write them."""
+
+import contextlib
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
+
+_COMPACT = r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?(Z|[+-]\d{4})?$"
+_MOMENT = (
+    r"(?i)^(?P<day>.*?)(?:(?:^|[T ,_]+)"
+    r"(?P<hour>\d{1,4}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?)?)? ?(?P<half>[ap]m)?"
+    r" ?(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?))?$"
+)
+_WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b"
+_CLEAR_FORMS = ["%Y %m %d", "%Y %m", "%Y %b %d", "%d%b%Y", "%b %Y", "%B %Y"]
+_CLEAR_FORMS += ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y"]
+ORDERS = {"day-first": ["%d %m %Y", "%d %m %y"], "month-first": ["%m %d %Y", "%m %d %y"]}
+_DAY = 86_400
+
+
+def read_dates(text: pa.Array, options: ReadOptions, name: object) -> pd.Series:
+    """A column of tidy cells as datetimes, in UTC if it or the options give a time zone.
+
+    Times of day with no date become seconds.
+    """
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowInvalid):  # ISO 8601 throughout needs none of the below
+            text[:100].cast(pa.timestamp("us", zone))
+            return in_zone(text.cast(pa.timestamp("us", zone)).to_pandas(), options, name)
+
+    distinct = text.dictionary_encode()
+    parts = _parts(distinct.dictionary)
+    if parts.day.eq("").all() and parts.clock.notna().all():
+        moments = parts.clock
+    else:
+        days = _settled_days(parts.day, options, name)
+        moments = days + _duration(parts.clock.where(parts.clock < _DAY) - parts.offset.fillna(0))
+    if moments.isna().any():
+        raise InputError(
+            f"Column {name!r} has {distinct.dictionary[moments.isna().argmax()].as_py()!r}, which "
+            "is not a date or time like the others. Correct it (2020-01-31 13:45 is always read)."
+        )
+    places = distinct.indices.fill_null(-1).to_numpy()
+    moments = moments.reindex(places).reset_index(drop=True)
+    zoned = parts.offset.notna().reindex(places, fill_value=False).to_numpy()
+    if not zoned.any():
+        return in_zone(moments, options, name)
+    if options.timezone is None and moments[~zoned].notna().any():
+        raise InputError(
+            f"In column {name!r} some times state their time zone and others do not. "
+            "Give the zone of the others with --timezone."
+        )
+    local = in_zone(moments.mask(zoned), options, name)
+    return moments.dt.tz_localize("UTC").where(zoned, pd.to_datetime(local, utc=True))
+
+
+def read_seconds(text: pa.Array, options: ReadOptions) -> pd.Series:
+    """Each tidy cell alone, as seconds since 1970; NaN where it is unfit or reads two ways."""
+    parts = _parts(text)
+    if options.date_order:
+        days = _days(parts.day, options.date_order)
+    else:
+        one, other = (_days(parts.day, order) for order in ORDERS)
+        days = one.fillna(other).mask((one.notna() & other.notna()) & (one != other))
+        days = days.mask(_may_start_with_year(parts.day))
+    epoch = pd.Timestamp(0)
+    moments = days.mask(parts.day == "", epoch) + _duration(parts.clock)
+    # pandas knows a zone's offsets only within these years.
+    known = moments.where(moments.dt.year.between(1700, 2200))
+    local = known.dt.tz_localize(options.zone or "UTC", ambiguous=True, nonexistent="shift_forward")
+    offset = parts.offset.fillna((known - local.dt.tz_convert(None)).dt.total_seconds())
+    return (moments - epoch).dt.total_seconds() - offset.fillna(0)
+
+
+def in_zone(times: pd.Series, options: ReadOptions, name: object) -> pd.Series:
+    """Clock times that state no zone, moved from the options' zone to UTC. Days stay days."""
+    if options.zone is None or not pd.api.types.is_datetime64_dtype(times):
+        return times
+    present = times.dropna()
+    if (present == present.dt.normalize()).all():
+        return times
+    forward = 1 if present.iloc[0] <= present.iloc[-1] else -1  # order tells a repeated hour apart
+    try:
+        local = times.iloc[::forward].dt.tz_localize(options.zone, ambiguous="infer")
+    except ValueError as error:
+        raise InputError(
+            f"Column {name!r} has a time that {options.timezone} skips or repeats when its clocks "
+            "change. Give --timezone as a fixed offset such as -05:00, or write each time's offset."
+        ) from error
+    return local.iloc[::forward].dt.tz_convert("UTC")
+
+
+def _parts(text: pa.Array) -> pd.DataFrame:
+    """Each cell's day as text, its seconds into that day, and its offset from UTC in seconds."""
+    found = pc.extract_regex(pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5"), _MOMENT)
+    part = dict(zip(found.type.names, found.flatten(), strict=True))
+
+    def number(name: str) -> pd.Series:
+        digits = pc.utf8_lpad(pc.replace_substring(part[name], ",", "."), 1, "0")
+        return digits.cast(pa.float64()).to_pandas()
+
+    hour, half = number("hour"), part["half"].to_pandas().str.lower()
+    hour = hour.where(half == "", hour.where(hour <= 12) % 12 + 12 * (half == "pm"))
+    offset = 3600 * number("hours") + 60 * number("minutes")
+    offset = offset.mask(part["sign"].to_pandas() == "-", -offset)
+    return pd.DataFrame(
+        {
+            "day": part["day"].to_pandas(),
+            "clock": 3600 * hour + 60 * number("minute") + number("second"),
+            "offset": offset.mask(part["zone"].to_pandas() == ""),
+        }
+    )
+
+
+def _settled_days(days: pd.Series, options: ReadOptions, name: object) -> pd.Series:
+    """The days in the order that the options give, or in the only one that fits the column."""
+    if options.date_order:
+        return _days(days, options.date_order)
+    one, other = sorted((_days(days, order) for order in ORDERS), key=pd.Series.count)
+    unsettled = _may_start_with_year(days)
+    if one.count() == other.count():
+        unsettled |= one.notna() & (one != other)
+    elif (one.notna() & other.isna()).any():
+        raise InputError(
+            f"Column {name!r} has dates with the day first and dates with the month first, such "
+            f"as {days[one.notna() & other.isna()].iloc[0]!r}. Write them all one way."
+        )
+    if unsettled.any():
+        raise InputError(
+            f"Column {name!r} has dates such as {days[unsettled].iloc[0]!r}, and does not show "
+            "which part is the day. Set --date-order to day-first or month-first."
+        )
+    return other
+
+
+def _may_start_with_year(days: pd.Series) -> pd.Series:
+    return days.str.fullmatch(r"\d\d-\d\d-\d\d")
+
+
+def _days(days: pd.Series, order: str) -> pd.Series:
+    codes, distinct = days.factorize(use_na_sentinel=False)
+    words = pd.Series(distinct).str.replace(_WEEKDAY_OR_ORDINAL, "", regex=True)
+    words = words.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
+    for quarter in range(4):
+        words = words.str.replace(
+            rf"^(\d{{4}})[ -]?Q{quarter + 1}$", rf"\1 {3 * quarter + 1}", regex=True
+        )
+    words = words.str.replace(r"[-/., 年月日]+", " ", regex=True).str.strip()
+    read = pd.Series(pd.NaT, words.index, "datetime64[us]")
+    left = words[words.str.contains(r"\d")]  # pandas would take "now" and "today" for dates
+    for form in ORDERS[order] + _CLEAR_FORMS:
+        read[left.index] = pd.to_datetime(left, format=form, errors="coerce").dt.as_unit("us")
+        left = left[read[left.index].isna()]
+    return read.take(codes).set_axis(days.index)
+
+
+def _duration(seconds: pd.Series) -> pd.Series:
+    return pd.Series((seconds * 1e6).round().to_numpy().astype("timedelta64[us]"), seconds.index)

@@ -1,0 +1,137 @@
+"""Where a table starts among the first rows of a text file or a sheet, and its columns' names."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_low
+
+from seaglass import limits
+from seaglass.data.cells import column_key
+from seaglass.data.text import MISSING, PLACEHOLDERS, tidy_one
+from seaglass.errors import InputError
+
+HEAD = 100  # rows that are searched for the header
+UNNAMED = "unnamed"  # the columns of a table with no header are "unnamed 1", "unnamed 2", ...
+
+_VALUE = re.compile(r"[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*")  # a number, a date or a time
+_NOTHING = {"", *MISSING, *PLACEHOLDERS}
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    """One for each column; empty where the file gives none."""
+    start: int
+    """The place of the first row of data."""
+
+
+def find_header(head: Sequence[Row]) -> Header:
+    """The fullest row of names above the data, past any title, notes, groups or units."""
+    cells = ([tidy_one(cell) for cell in row] for row in head)
+    places, rows = [], []
+    for place, row in enumerate(cells):
+        if any(row):
+            places.append(place)
+            rows.append(row)
+    if not rows:
+        raise InputError("It is empty. Export the table again.")
+
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = median_low([count for count in filled if count > 1] or filled)
+    first = next(at for at, count in enumerate(filled) if count >= usual)
+    rows.append([])  # so that each row has one below
+    end = first if _is_record(rows[first], rows[first + 1]) else min(first + 2, len(filled))
+    labelled = [at for at in range(end) if 2 * filled[at] > usual]
+    if labelled:
+        top = max(labelled, key=lambda at: _count_names(rows[at]))
+        names, start = list(rows[top]), top + 1
+    else:
+        names, start = [f"{UNNAMED} {n + 1}" for n in range(len(rows[first]))], first
+
+    while start < len(filled) and _continues_header(rows[start], rows[start + 1 : start + 6]):
+        if filled[start] == 1 and rows[start][0] and filled[start - 1] > 1 and start > first + 1:
+            names[0] = rows[start][0]  # pandas names the index below a header of several rows
+        start += 1
+    if start == len(filled):
+        raise InputError("It has a header but no rows. Export the table again.")
+
+    while not names[-1]:
+        names.pop()
+    width = Counter(map(len, rows[start:-1])).most_common(1)[0][0]
+    return Header(names + [""] * (width - len(names)), places[start])
+
+
+def find_named_header(head: Sequence[Row], wanted: Sequence[str]) -> Header | None:
+    """The first row that has most of the wanted names. No row below it has a say."""
+    keys = set(map(column_key, wanted))
+    for place, row in enumerate(head):
+        names = [tidy_one(cell) for cell in row]
+        if 2 * len(keys.intersection(map(column_key, names))) > len(keys):
+            return Header(names, place + 1)
+    return None
+
+
+def places_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Where the wanted columns are. The message quotes nothing from the file."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(column_key(name), []).append(place)
+    found = {}
+    for name in wanted:
+        alike = places.get(column_key(name), [])
+        found[name] = [place for place in alike if names[place] == name] or alike
+    if unclear := [name for name in wanted if len(found[name]) != 1]:
+        raise InputError(
+            f"Its header must name each of {unclear[:12]} once. "
+            "Check the names, and --encoding if they have accents."
+        )
+    return [found[name][0] for name in wanted]
+
+
+def check_size(rows: int, columns: int) -> None:
+    if columns > limits.FEATURES:
+        raise InputError(
+            f"It has {columns:,} columns, and the limit is {limits.FEATURES:,}. Keep those that "
+            "you need; a series goes down the rows, with one row for each subject and time."
+        )
+    if rows > most_rows(columns):
+        raise InputError(
+            f"It has more than {most_rows(columns):,} rows, the limit for {columns:,} columns. "
+            "Use a sample of the subjects, or a shorter period."
+        )
+
+
+def most_rows(columns: int) -> int:
+    return min(limits.ROWS, limits.CELLS // max(columns, 1))
+
+
+def _is_record(row: Row, below: Row) -> bool:
+    """Whether a row is data: it has values above values, and no name or blank corner."""
+    pairs = zip(row, below or row, strict=False)
+    alike = any(_VALUE.fullmatch(cell) and _VALUE.fullmatch(under) for cell, under in pairs)
+    return alike and bool(row[0]) and not any(_words_over_values(row, [below]))
+
+
+def _count_names(row: Row) -> int:
+    """The different names in a row; a blank corner stands for the name of a saved index."""
+    return len({cell for cell in row if cell and not _VALUE.fullmatch(cell)}) + (not row[0])
+
+
+def _continues_header(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row holds units or another level of names."""
+    if any(map(_VALUE.fullmatch, row)):
+        return False
+    words = sum(cell.lower() not in _NOTHING for cell in row)
+    return sum(_words_over_values(row, below)) >= min(words, 2)
+
+
+def _words_over_values(row: Row, below: Sequence[Row]) -> list[bool]:
+    return [
+        cell.lower() not in _NOTHING
+        and not _VALUE.fullmatch(cell)
+        and any(_VALUE.fullmatch(other[place]) for other in below if place < len(other))
+        for place, cell in enumerate(row)
+    ]

@@ -1,0 +1,61 @@
+"""Columns of text, in Arrow: tidying them, and the ways of writing that a value is missing."""
+
+import unicodedata
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Text = pa.Array | pa.ChunkedArray
+
+# In lower case. Among numbers and dates both kinds mean missing; among words, only the first.
+MISSING = ["na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n"]
+MISSING += ["#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"]
+PLACEHOLDERS = ["none", "nil", "missing", "unknown", "nd", "n/d", "-", "--", "–", "—", ".", "?"]
+
+_PADDING = "".join(map(chr, range(ord(" ") + 1)))
+_INVISIBLE = str.maketrans("\xa0\u2009\u202f\u3000", "    ", "\u200b\u200e\u200f\ufeff")
+
+
+def tidy_one(text: str) -> str:
+    """One spelling for texts that look the same: no padding, plain spaces, composed accents."""
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip(_PADDING)
+
+
+def tidy(text: Text) -> Text:
+    """`tidy_one` for each cell, with null for the empty ones."""
+    text = pc.ascii_trim(beyond_ascii(text, tidy_one), _PADDING)
+    return without(text, pc.equal(text, ""))
+
+
+def beyond_ascii(text: Text, change: Callable[[str], str]) -> Text:
+    """Apply a change that leaves ASCII alone, and so is rarely needed."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    cells = text.cast(pa.large_binary()).to_pylist()  # Parquet may hold bytes that are not UTF-8
+    return pa.array([cell and change(cell.decode(errors="replace")) for cell in cells], text.type)
+
+
+def by_distinct(text: Text, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Read each distinct text once."""
+    coded = pa.chunked_array(text.cast(pa.large_string())).combine_chunks().dictionary_encode()
+    return read(coded.dictionary).take(coded.indices)
+
+
+def without(cells: Text, unwanted: Text) -> Text:
+    return pc.if_else(unwanted, pa.scalar(None, cells.type), cells)
+
+
+def is_among(text: Text, spellings: list[str]) -> Text:
+    return pc.is_in(pc.ascii_lower(text), pa.array(spellings, text.type))
+
+
+def values_in(text: Text) -> Text:
+    """The tidied cells of a column of numbers or dates, with null for the missing ones."""
+    text = tidy(text)
+    return without(text, is_among(text, MISSING + PLACEHOLDERS))
+
+
+def first_where(text: Text, holds: Text) -> str | None:
+    found = text.filter(holds).drop_null()
+    return found[0].as_py() if len(found) else None
