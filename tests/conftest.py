@@ -1,9 +1,24 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+import seaglass_tasks  # noqa: F401  # turns telemetry off
+
+# Prefect reads its settings when it is imported, so no fixture would be early enough.
+HOME = tempfile.TemporaryDirectory(prefix="seaglass-tests-", ignore_cleanup_errors=True)
+for name in list(os.environ):
+    if name.startswith(("PREFECT_API", "MLFLOW_TRACKING", "DASK_SCHEDULER", "SEAGLASS_")):
+        if name != "SEAGLASS_SHARED":
+            del os.environ[name]
+os.environ |= {
+    "SEAGLASS_HOME": HOME.name,
+    "PREFECT_HOME": f"{HOME.name}/prefect",
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+}
 
 torch.set_num_threads(1)
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)

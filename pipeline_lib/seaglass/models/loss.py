@@ -6,10 +6,11 @@ from torch.nn import functional
 from seaglass.settings import Task
 
 
-def subject_losses(logits: Tensor, y: Tensor, task: Task) -> Tensor:
+def subject_losses(logits: Tensor, y: Tensor, task: Task, by_subject: bool = False) -> Tensor:
     """Each subject's mean loss over its labelled steps; 0 for one that has none.
 
     `y` is (subjects, steps), NaN where unlabelled. Logits without a steps axis belong to the last.
+    A label `by_subject` repeats on every step, and weighs more on later ones, which know more.
     """
     if logits.ndim == 2:
         logits, y = logits[:, None], y[:, -1:]
@@ -21,4 +22,5 @@ def subject_losses(logits: Tensor, y: Tensor, task: Task) -> Tensor:
         losses = functional.binary_cross_entropy_with_logits(logits[..., 0], y, reduction="none")
     else:
         losses = (logits[..., 0] - y).square()
-    return (losses * labelled).sum(1) / labelled.sum(1).clamp(min=1)
+    weights = labelled.cumsum(1) * labelled if by_subject else labelled
+    return (losses * weights).sum(1) / weights.sum(1).clamp(min=1)

@@ -78,6 +78,19 @@ class Problem:
             for name, score in scores(model.network, sequences, self.schema.label).items()
         }
 
+    def describe(self) -> str:
+        label = self.schema.label
+        target = {
+            "binary": f"the probability that {label.name} is {label.outputs[0]}",
+            "multiclass": f"which of {len(label.classes)} classes {label.name} is",
+            "regression": f"the value of {label.name}",
+        }[label.task]
+        return (
+            f"The model predicts {target} from {len(self.schema.features):,} features. It trained "
+            f"on {len(self.train):,} subjects, stopped by {len(self.validation):,} and was tested "
+            f"on {len(self.test):,}, at {'the last' if label.by_subject else 'every labelled'} step."
+        )
+
     def predictions(self, model: Model) -> pd.DataFrame:
         """The table's predictions, each with the part that its row was in."""
         table = model.predict_cohort(self.cohort)
@@ -100,7 +113,7 @@ def train_model(
             network.adapt(torch.from_numpy(train.padded()[0]))
         if not schema.label.by_subject:
             train = _in_windows(train)
-        network = fit(network, train, validation, schema.label.task, training, on_epoch)
+        network = fit(network, train, validation, schema.label, training, on_epoch)
     return Model(schema, training, network)
 
 

@@ -9,11 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
 from seaglass.models.loss import subject_losses
 from seaglass.models.networks import best_device, similar_lengths
-from seaglass.settings import Task, Training
+from seaglass.settings import Training
 
 EpochCallback = Callable[[int, dict[str, float]], None]
 
@@ -26,7 +27,7 @@ def fit(
     network: nn.Module,
     train: Sequences,
     validation: Sequences | None,
-    task: Task,
+    label: Label,
     training: Training,
     on_epoch: EpochCallback | None = None,
 ) -> nn.Module:
@@ -46,7 +47,7 @@ def fit(
     for epoch in range(training.epochs):
         total = 0.0
         for subjects in _batches(train.lengths, batch_size):
-            loss = _total_loss(network, train.take(subjects), task)
+            loss = _total_loss(network, train.take(subjects), label)
             optimiser.zero_grad()
             (loss / batch_size).backward()
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
@@ -59,7 +60,7 @@ def fit(
             raise InputError("Training diverged. Lower --learning-rate.")
         losses = {"train_loss": total / len(train)}
         if validation:
-            losses["validation_loss"] = held_out = mean_loss(average, validation, task)
+            losses["validation_loss"] = held_out = mean_loss(average, validation, label)
             if held_out < least * (1 - LEAST_GAIN):
                 gained_at = epoch
             if held_out < least:
@@ -72,16 +73,16 @@ def fit(
 
 
 @torch.no_grad()
-def mean_loss(network: nn.Module, sequences: Sequences, task: Task) -> float:
+def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
     groups = similar_lengths(sequences.lengths)
-    total = sum(_total_loss(network, sequences.take(group), task).item() for group in groups)
+    total = sum(_total_loss(network, sequences.take(group), label).item() for group in groups)
     return total / len(sequences)
 
 
-def _total_loss(network: nn.Module, batch: Sequences, task: Task) -> torch.Tensor:
+def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> torch.Tensor:
     device = next(network.parameters()).device
     x, y = (torch.from_numpy(array).to(device) for array in batch.padded())
-    return subject_losses(network(x), y, task).sum()
+    return subject_losses(network(x), y, label.task, label.by_subject).sum()
 
 
 def _is_papers(training: Training) -> bool:

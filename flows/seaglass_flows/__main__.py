@@ -1,0 +1,3 @@
+from seaglass_flows.cli import main
+
+main()

@@ -1,0 +1,114 @@
+"""The command line. It imports nothing heavy until a command runs."""
+
+import inspect
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from seaglass import __version__
+from seaglass.errors import InputError
+from seaglass_flows.catalog import FLOWS
+from seaglass_tasks.settings.run import RunSettings
+
+app = App(
+    name="seaglass",
+    help="Train models on multivariate time series, privately if need be, and explain them.",
+    version=__version__,
+    default_parameter=Parameter(negative_iterable="", negative_none=""),
+)
+
+
+def command_for(model: type[RunSettings], action: Callable[[Any], None]) -> Callable[..., None]:
+    """A function whose parameters are the model's fields, for Cyclopts to turn into flags."""
+
+    def command(*arguments: Any, **options: Any) -> None:
+        given = signature.bind(*arguments, **options).arguments
+        action(model(**given))
+
+    parameters = []
+    for name, field in model.model_fields.items():
+        positional = model.reads[:1] == (name,) and field.is_required()
+        default = field.get_default(call_default_factory=True)
+        shown = Parameter(
+            help=field.description,
+            show_default=bool(default) or default is not False and default == 0,
+            negative_bool="no-" if default is True else "",
+        )
+        parameters.append(
+            inspect.Parameter(
+                name,
+                inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty if field.is_required() else default,
+                annotation=Annotated[field.annotation, shown],
+            )
+        )
+    parameters.sort(
+        key=lambda parameter: (parameter.kind, parameter.default is not parameter.empty)
+    )
+    signature = command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = model.__doc__
+    return command
+
+
+def run(settings: RunSettings) -> None:
+    from seaglass_flows.services import run_flow
+
+    # Prefect's console repeats every state and traceback; its UI still gets them.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if folder := run_flow(settings):
+        print(f"Results: {folder}")
+
+
+for flow in FLOWS:
+    app.command(command_for(flow, run), name=flow.flow)
+
+
+@app.command
+def track(folder: str, /) -> None:
+    """Send a finished run to MLflow, after an outage or to another server."""
+    from upath import UPath
+
+    from seaglass_tasks import run
+
+    print(f"Logged: {run.track(UPath(folder))}")
+
+
+def run_command(arguments: list[str]) -> int:
+    """Run a command line and return its exit status."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+    except ValidationError as error:
+        return _fail(2, " ".join(map(_describe, error.errors())))
+    except (InputError, CycloptsError) as error:
+        return _fail(2, error)
+    except OSError as error:
+        return _fail(1, error)
+    except KeyboardInterrupt:
+        return _fail(130, "Interrupted. Run the same command again to finish.")
+    return 0
+
+
+def main() -> None:
+    logger = logging.getLogger("seaglass")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def _describe(fault: Any) -> str:
+    flag = f"--{str(fault['loc'][0]).replace('_', '-')}: " if fault["loc"] else ""
+    return f"{flag}{fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def _fail(status: int, message: object) -> int:
+    print(f"seaglass: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,50 @@
+"""A local Dask cluster, as a child process: `python -m seaglass_flows.dask_server FD N [PORT]`.
+
+It writes the scheduler's address to FD. In a process of its own it works from any caller: a
+script without a main guard, a notebook, or a daemonic process, which may not have children.
+"""
+
+import multiprocessing
+import os
+import sys
+import threading
+
+import dask
+from distributed import LocalCluster
+from distributed.utils import get_mp_context
+
+from seaglass_flows.processes import LOOPBACK, end_with_parent
+from seaglass_tasks.home import home
+
+# Imported once, before the workers are forked, and not once by each.
+PRELOADED = ["distributed", "prefect.task_engine", "prefect_dask", "torch", "pandas"]
+
+
+def main() -> None:
+    end_with_parent(gently=False)
+    pipe, workers, *dashboard = map(int, sys.argv[1:])
+    dask.config.set(
+        {
+            "distributed.worker.multiprocessing-method": "forkserver",
+            "distributed.worker.profile.enabled": False,
+            "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+        }
+    )
+    get_mp_context()
+    multiprocessing.set_forkserver_preload(PRELOADED)
+    with LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:{dashboard[0] if dashboard else 0}",
+        scheduler_kwargs={"dashboard": bool(dashboard)},
+        memory_limit=0,
+        local_directory=str(home() / "dask"),
+    ) as cluster:
+        with os.fdopen(pipe, "w") as parent:
+            print(cluster.scheduler_address, file=parent)
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

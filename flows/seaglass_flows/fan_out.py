@@ -1,0 +1,149 @@
+"""Running tasks on Dask workers, and failing clearly when the cluster does."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import distributed
+from prefect import Task
+from prefect.settings import get_current_settings
+from prefect_dask import DaskTaskRunner
+from upath import UPath
+
+from seaglass.errors import InputError
+from seaglass_flows.cluster import find_profile, task_runner
+from seaglass_tasks.progress import progress
+from seaglass_tasks.settings.run import ClusterSettings
+
+logger = logging.getLogger("seaglass.cluster")
+R = TypeVar("R")
+
+
+class ClusterFailure(ConnectionError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Finished parts are kept: run the same command again, or Retry."
+
+
+class Workers:
+    def __init__(self, settings: ClusterSettings, jobs: int, stack: ExitStack) -> None:
+        self._profile = find_profile(settings.cluster)
+        self._connect = lambda: stack.enter_context(
+            task_runner(self._profile, settings.workers, jobs)
+        )
+        if self._profile.kind == "existing":  # an unreachable one is refused before the run opens
+            _ = self._runner
+
+    @cached_property
+    def _runner(self) -> DaskTaskRunner:
+        return self._connect()
+
+    def map(
+        self,
+        task: Task[..., R],
+        jobs: Sequence[dict[str, Any]],
+        what: str,
+        shared: UPath | None = None,
+        on_result: Callable[[R], None] | None = None,
+    ) -> list[R]:
+        """The task's result for each job's arguments, in order. Put the longest jobs first.
+
+        `shared` is a folder, with something in it, that the workers must be able to read.
+        """
+        if not jobs:
+            return []
+        runner = self._runner
+        with _explaining_failures(), progress(what, len(jobs)) as advance:
+            self._await_workers()
+            self._check_workers(shared)
+            futures = [runner.submit(task, job) for job in jobs]
+            waiting = {future.wrapped_future: future for future in futures}
+            try:
+                while waiting:
+                    with suppress(TimeoutError):
+                        distributed.wait(list(waiting), timeout=2, return_when="FIRST_COMPLETED")
+                    for done in [future for future in waiting if future.done()]:
+                        result = self._result(waiting.pop(done))
+                        if on_result:
+                            on_result(result)
+                        advance()
+                    self._await_workers()
+                return [self._result(future) for future in futures]
+            finally:
+                for future in futures:
+                    future.wrapped_future.release()
+
+    def _result(self, future: Any) -> Any:
+        while True:  # a finished task runs again if its worker dies before we have its result
+            try:
+                return future.result(timeout=5)
+            except TimeoutError:
+                self._await_workers()
+                if future.wrapped_future.done() and future.state.is_final():
+                    raise
+
+    def _await_workers(self) -> None:
+        deadline = time.monotonic() + self._profile.wait
+        client = self._runner.client
+        while client.status != "running" or not client.nthreads():
+            if client.status != "running":
+                raise ClusterFailure("The connection to the Dask scheduler was lost.")
+            if time.monotonic() > deadline:
+                raise ClusterFailure(f"Dask has had no worker for {self._profile.wait:g} seconds.")
+            time.sleep(0.5)
+
+    def _check_workers(self, shared: UPath | None) -> None:
+        if self._profile.kind == "local":
+            return
+        api, ours = get_current_settings().api.url, version("seaglass")
+        folder = str(shared) if shared else None
+
+        def fault() -> str | None:  # nested, so that it travels whole to a worker without Seaglass
+            try:
+                import httpx
+                from upath import UPath
+
+                from seaglass import __version__
+            except ImportError as error:
+                return f"lacks the package {error.name}. Install Seaglass {ours} there"
+            if __version__ != ours:
+                return f"has Seaglass {__version__}. Install {ours} there"
+            try:
+                httpx.get(f"{api}/health", timeout=10)
+            except httpx.TransportError:
+                return "cannot reach Prefect. Set PREFECT_API_URL to an address that it can reach"
+            with suppress(Exception):
+                if not folder or UPath(folder).exists():
+                    return None
+            return (
+                f"cannot read {folder}. Put --out (and SEAGLASS_WORK, for a private run) on "
+                "storage that workers share, and give them its credentials"
+            )
+
+        for worker, found in self._runner.client.run(fault, on_error="ignore").items():
+            if found:
+                raise InputError(f"The Dask worker at {worker} {found}.")
+
+
+@contextmanager
+def dask_workers(settings: ClusterSettings, jobs: int) -> Iterator[Workers]:
+    """The chosen cluster, for about this many jobs. One of our own starts when it is first used."""
+    with ExitStack() as stack:
+        yield Workers(settings, jobs, stack)
+
+
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except distributed.KilledWorker:
+        raise ClusterFailure("A task killed its workers, probably for lack of memory.") from None
+    except (CancelledError, distributed.comm.CommClosedError):
+        raise ClusterFailure("The connection to the Dask scheduler was lost.") from None

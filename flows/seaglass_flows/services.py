@@ -1,0 +1,122 @@
+"""Running a flow from the command line or a script, on existing services or on our own."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pkgutil import resolve_name
+
+from filelock import FileLock, Timeout
+
+from seaglass.errors import InputError
+from seaglass_flows.catalog import entrypoint
+from seaglass_flows.processes import LOOPBACK, child, listen
+from seaglass_tasks.home import home
+from seaglass_tasks.links import PREFECT_PORT, without_credentials
+from seaglass_tasks.settings.run import RunSettings
+
+START_SECONDS = 180  # the first start migrates a database
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def run_flow(settings: RunSettings) -> str:
+    """Run the flow that these settings are for, and return its folder."""
+    with ExitStack() as stack:
+        stack.enter_context(environment(_addresses_of_up()))
+        own_server = not os.environ.get("PREFECT_API_URL")
+        if own_server:
+            url = stack.enter_context(prefect_server(listen()))
+            later_ui = f"http://{LOOPBACK}:{PREFECT_PORT}"  # where `seaglass up` will show the run
+            variables = {"PREFECT_API_URL": url, "PREFECT_UI_URL": later_ui}
+            stack.enter_context(environment(variables | _prefect_home()))
+        flow = resolve_name(entrypoint(type(settings)))  # slow imports, while the server starts
+        stack.enter_context(_prefect_client(START_SECONDS if own_server else 10))
+        return flow(settings)
+
+
+@contextmanager
+def prefect_server(listening: socket.socket, ui: bool = False) -> Iterator[str]:
+    """The API's address, at once. Requests wait in the socket until the server is ready."""
+    variables = _prefect_home() | {
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home() / "prefect" / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(ui),
+    }
+    host, port = listening.getsockname()[:2]
+    arguments = [listening.fileno(), *["--ui"] * ui]
+    with child("prefect_server", *arguments, env=variables, keep=(listening.fileno(),)):
+        listening.close()
+        yield f"http://{LOOPBACK if host == '0.0.0.0' else host}:{port}/api"
+
+
+@contextmanager
+def dask_server(workers: int, *dashboard_port: int) -> Iterator[str]:
+    """The address of a new local cluster, once its workers are up."""
+    reading, writing = os.pipe()
+    with child("dask_server", writing, workers, *dashboard_port, env=ONE_THREAD, keep=(writing,)):
+        os.close(writing)
+        with os.fdopen(reading) as pipe:
+            address = pipe.readline().strip()
+        if not address:
+            raise InputError(f"Dask did not start. See {home() / 'logs' / 'dask_server.log'}.")
+        yield address
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set, for a while, those of the variables that the user has not."""
+    added = {name: value for name, value in variables.items() if not os.environ.get(name)}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def wait_for_prefect(seconds: float) -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True, httpx_settings={"timeout": seconds}) as client:
+        try:
+            client.hello()
+        except Exception as error:
+            raise InputError(
+                f"Prefect at {without_credentials(str(client.api_url))} does not answer "
+                f"({type(error).__name__}). Start it, or correct PREFECT_API_URL and "
+                "PREFECT_API_AUTH_STRING; unset them to let Seaglass start its own."
+            ) from None
+
+
+def _prefect_home() -> dict[str, str]:
+    return {"PREFECT_HOME": str(home() / "prefect")}
+
+
+def _addresses_of_up() -> dict[str, str]:
+    """The services of a `seaglass up` that is running on this home, which saves starting others."""
+    if os.environ.get("PREFECT_API_URL"):
+        return {}
+    try:
+        with FileLock(home() / "up.lock", timeout=0.2):
+            return {}
+    except Timeout:
+        addresses = home() / "up.json"
+        return json.loads(addresses.read_text()) if addresses.exists() else {}
+
+
+@contextmanager
+def _prefect_client(wait_seconds: float) -> Iterator[None]:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
+        with temporary_settings({"client.max_retries": 0}):
+            wait_for_prefect(wait_seconds)
+        try:
+            yield
+        finally:  # or the server would stop before the last states and log lines reach it
+            APILogWorker.drain_all(timeout=10)
+            EventsWorker.drain_all(timeout=10)

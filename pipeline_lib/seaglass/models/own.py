@@ -1,0 +1,80 @@
+"""A module with the preprocessing that feeds it: a user's own, or one of ours."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from seaglass.data.cells import find_column
+from seaglass.data.cohort import Cohort
+from seaglass.errors import InputError
+
+
+@dataclass(frozen=True)
+class Inputs:
+    values: Any
+    """(rows, inputs): one row for each row of the table, in its order."""
+    sources: Sequence[str]
+    """The table's column behind each input. Inputs of one column are one player."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnModel:
+    module: nn.Module
+    """From (batch, steps, inputs) to (batch[, steps][, outputs]), or a tuple that starts so."""
+    prepare: Callable[[pd.DataFrame], Inputs]
+    """Called once, with the whole raw table sorted by subject and time."""
+    subject: str
+    time: str
+    gives: Literal["values", "probabilities", "logits"] = "values"
+    """Logits become probabilities: by the sigmoid for one output, by softmax for several."""
+    outputs: Sequence[str] | None = None
+    reference: Any = None
+    """A row of inputs that stands for absent features. By default the mean of the table's."""
+    scale: float = 1
+    """The spread of a regression's target, for instance importance."""
+    per_step: bool | None = None
+    """Whether the output's second axis is the steps, where trying another length cannot tell."""
+
+    def inputs(self, cohort: Cohort) -> Inputs:
+        """`prepare`'s result, checked, as an array and the table's own column names."""
+        try:
+            inputs = self.prepare(cohort.rows.copy())
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"Your `prepare` failed on this table with {type(error).__name__}: {error}. "
+                "Check that the table has the columns that it expects."
+            ) from None
+        if not isinstance(inputs, Inputs):
+            raise InputError("Your `prepare` must return seaglass.Inputs(values, sources).")
+        values = inputs.values
+        if isinstance(values, pd.DataFrame) and not values.index.is_monotonic_increasing:
+            raise InputError("Your `prepare` reordered the rows. Keep the table's order.")
+        values = np.asarray(values, np.float64 if self._is_double() else np.float32)
+        if values.shape != (expected := (len(cohort.rows), len(inputs.sources))):
+            raise InputError(
+                f"Your `prepare` gave values of shape {values.shape}, but the table's rows and "
+                f"your sources make {expected}. Keep every row, and name a source for each input."
+            )
+        sources = [find_column(cohort.rows.columns, source) for source in inputs.sources]
+        if not (finite := np.isfinite(values).all(0)).all():
+            raise InputError(
+                f"Your `prepare` left NaN or infinity in the input from {sources[finite.argmin()]!r}. "
+                "Fill it as you did for training."
+            )
+        return Inputs(values, sources)
+
+    def weights_hash(self) -> str:
+        found = hashlib.sha256(repr((self.module, self.gives, self.outputs, self.scale)).encode())
+        for weight in self.module.state_dict().values():
+            found.update(weight.detach().cpu().double().numpy().tobytes())
+        return found.hexdigest()
+
+    def _is_double(self) -> bool:
+        return any(weight.element_size() == 8 for weight in self.module.parameters())

@@ -1,0 +1,43 @@
+"""Where Seaglass keeps its state, and the variables that move it."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+from seaglass.errors import InputError
+
+
+def home() -> Path:
+    folder = Path(os.environ.get("SEAGLASS_HOME") or "~/.seaglass").expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def runs_root() -> UPath:
+    """Where runs go that name no folder."""
+    return UPath(os.environ.get("SEAGLASS_RUNS") or home() / "runs").absolute()
+
+
+def work_root() -> UPath:
+    """Where private runs keep what they may not release. Protect it as the data itself."""
+    return UPath(os.environ.get("SEAGLASS_WORK") or home() / "work").absolute()
+
+
+def local_tracking_uri() -> str:
+    return f"sqlite:///{home() / 'mlflow.db'}"
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or local_tracking_uri()
+
+
+def cluster_profiles() -> dict[str, dict[str, Any]]:
+    folder = Path(os.environ.get("SEAGLASS_HOME") or "~/.seaglass").expanduser()
+    path = Path(os.environ.get("SEAGLASS_CLUSTERS") or folder / "clusters.toml")
+    try:
+        return tomllib.loads(path.read_text()) if path.exists() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None

@@ -1,0 +1,203 @@
+"""One run of a flow: its folder, and what it tells MLflow and Prefect."""
+
+import base64
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from prefect import get_client
+from prefect.artifacts import create_image_artifact, create_link_artifact, create_markdown_artifact
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import get_current_settings
+from prefect.states import Crashed
+from upath import UPath
+
+from seaglass.errors import InputError
+from seaglass_tasks.folder import FORMAT, Claim, claimed, read_run
+from seaglass_tasks.links import as_markdown, markdown_table, without_credentials
+from seaglass_tasks.settings.run import RunSettings
+from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, writing
+from seaglass_tasks.tracking import Record, Tracker
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+logger = logging.getLogger("seaglass.run")
+VERSIONS = ["seaglass", "torch", "numpy", "pandas", "prefect", "distributed", "mlflow"]
+
+
+class Run:
+    """It stays in the flow's process: workers get locations, and never talk to MLflow.
+
+    Whatever the `log_` methods get leaves for shared servers. Files written to `folder` do not.
+    """
+
+    def __init__(self, claim: Claim, tracker: Tracker, record: Record) -> None:
+        self.folder = claim.folder
+        self.work = claim.work
+        """For unfinished parts. It survives an interruption, and is deleted on success."""
+        self.finished = claim.is_finished()
+        """Whether the folder already holds this very run, so that there is nothing to do."""
+        self.metrics: dict[str, float] = {}
+        self.summary: list[str] = []
+        self._tracker, self._record = tracker, record
+
+    def log_metrics(self, metrics: dict[str, float]) -> None:
+        """Results, which run.json and the summary hold too."""
+        defined = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
+        self.metrics |= defined
+        steps = [step for name, _, _, step in self._record.metrics if name in defined]
+        self.log_curve(max(steps, default=0), defined)
+
+    def log_curve(self, step: int, metrics: dict[str, float]) -> None:
+        """A point on each of these curves, which MLflow gets at once."""
+        self._record.add_metrics({k: v for k, v in metrics.items() if math.isfinite(v)}, step)
+        self._tracker.update(self._record)
+
+    def log_tags(self, tags: dict[str, str]) -> None:
+        self._record.tags |= tags
+
+    def log_child(self, name: str, parameters: dict[str, Any], metrics: dict[str, float]) -> None:
+        """A nested MLflow run, such as one trial of a search."""
+        child = Record(name=name, parameters=parameters)
+        child.add_metrics({k: v for k, v in metrics.items() if math.isfinite(v)})
+        self._record.children.append(child)
+
+    def log_file(self, name: str) -> None:
+        """A file of the run's folder, for MLflow."""
+        self._record.files.append(name)
+
+    def log_figure(self, name: str, figure: "Figure") -> None:
+        """A cohort-level figure, for the folder, MLflow and Prefect."""
+        path = self.folder / "figures" / f"{name}.png"
+        with writing(path) as file:
+            figure.savefig(file, format="png", dpi=110)
+        self.log_file(f"figures/{name}.png")
+        create_image_artifact(
+            f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+        )
+
+    def log_model(self, name: str) -> None:
+        """The folder's `model`, as a new version of this registered model."""
+        self._record.model_name = "".join(c if c.isalnum() or c in "._- " else "_" for c in name)
+
+    def log_summary(self, text: str) -> None:
+        """A paragraph of plain text for the terminal and both UIs."""
+        self.summary.append(text)
+        logger.info("%s", text)
+
+
+@contextmanager
+def open_run(
+    settings: RunSettings, title: str, also_reads: Sequence[UPath] = (), state: str = ""
+) -> Iterator[Run]:
+    """Open the run once its input has been checked, so that bad input leaves nothing behind.
+
+    `title` tells the run from its neighbours in the UIs. `also_reads` and `state` are whatever
+    decides the result besides the settings and their files.
+    """
+    context = FlowRunContext.get()
+    assert context and context.flow_run
+    flow_run = context.flow_run
+    reading = [*(UPath(location).resolve() for location in settings.inputs), *also_reads]
+    tracker = Tracker()
+    with claimed(settings, digest([fingerprint(reading), state]), flow_run) as claim:
+        record = _new_record(settings, title, claim, flow_run)
+        run = Run(claim, tracker, record)
+        if run.finished:
+            claim.remove_work()
+            logger.info("%s already holds this run.", run.folder)
+            yield run
+            return
+        if resumed := claim.is_started():
+            logger.info("Finishing the interrupted run in %s.", run.folder)
+            record.run_id = _take_over(read_json(run.work / "attempt.json") or {}, flow_run)
+        else:
+            claim.start(reading)
+        try:
+            tracker.start(record)
+            ids = {"prefect_flow_run_id": str(flow_run.id), "mlflow_run_id": record.run_id}
+            write_json(run.work / "attempt.json", ids)
+            with get_client(sync_client=True) as client:
+                client.set_flow_run_name(flow_run.id, record.name)
+            create_link_artifact(tracker.url(record.run_id), "Open this run in MLflow")
+            yield run
+            _finish(run, claim, tracker, record, flow_run)
+        except BaseException as error:
+            tracker.abandon(record, "FAILED" if isinstance(error, Exception) else "KILLED")
+            # A private run may have paid for answers that a retry can reuse.
+            if isinstance(error, InputError) and not resumed and not settings.private:
+                claim.clear()
+            raise
+
+
+def track(folder: UPath) -> str:
+    """Send a whole run to MLflow afterwards, and return its address there."""
+    if not (manifest := read_run(folder)):
+        raise InputError(f"{folder} holds no finished run. Give the folder that has run.json.")
+    record, tracker = Record(**read_json(folder / "tracking.json")), Tracker()
+    if not _publish(folder, manifest, tracker, record):
+        raise InputError("MLflow failed again. Check MLFLOW_TRACKING_URI and the server's log.")
+    return tracker.url(record.run_id)
+
+
+def _new_record(settings: RunSettings, title: str, claim: Claim, flow_run: FlowRun) -> Record:
+    ui = without_credentials(get_current_settings().ui_url or "")
+    tags = {
+        "seaglass.flow": settings.flow,
+        "seaglass.folder": str(claim.folder),
+        "seaglass.version": version("seaglass"),
+        "prefect.flow_run_id": str(flow_run.id),
+        "prefect.flow_run_url": f"{ui}/runs/flow-run/{flow_run.id}",
+    }
+    parameters = settings.model_dump(mode="json")
+    return Record(name=f"{settings.flow} {title}", parameters=parameters, tags=tags)
+
+
+def _take_over(attempt: dict[str, str], flow_run: FlowRun) -> str | None:
+    """End the Prefect run that a killed attempt left Running, and return its MLflow run."""
+    earlier = attempt.get("prefect_flow_run_id")
+    if earlier and earlier != str(flow_run.id):
+        with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+            state = client.read_flow_run(earlier).state
+            if state and state.is_running():
+                client.set_flow_run_state(earlier, Crashed(message="Another run took over."), True)
+    return attempt.get("mlflow_run_id")
+
+
+def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: FlowRun) -> None:
+    paragraphs = [*map(as_markdown, run.summary), f"Results: {as_markdown(run.folder)}"]
+    back = f"[Open this run in Prefect]({record.tags['prefect.flow_run_url']})"
+    links = [f"[Open the model's run]({url})" for url in [record.tags.get("model.url")] if url]
+    record.tags["mlflow.note.content"] = "\n\n".join([back, *links, *paragraphs])
+    manifest = {
+        "format": FORMAT,
+        "flow": claim.settings.flow,
+        "parameters": record.parameters,
+        "metrics": run.metrics,
+        "versions": {package: version(package) for package in VERSIONS},
+        "prefect_flow_run_id": str(flow_run.id),
+        "key": claim.key,
+        "fingerprint": None if claim.settings.private else claim.fingerprint,
+    }
+    if not _publish(run.folder, manifest, tracker, record):
+        logger.warning("The results are whole. To log them later: seaglass track %s", run.folder)
+    claim.remove_work()
+    scores = [markdown_table(("Metric", "Value"), run.metrics)] if run.metrics else []
+    there = f"[Open this run in MLflow]({tracker.url(record.run_id)})"
+    create_markdown_artifact(
+        "\n\n".join([*paragraphs, *scores, there, *links]), description="Summary"
+    )
+
+
+def _publish(folder: UPath, manifest: dict[str, Any], tracker: Tracker, record: Record) -> bool:
+    arrived = tracker.finish(record, folder)
+    write_json(folder / "tracking.json", record.model_dump())
+    ids = {"mlflow_run_id": record.run_id, "mlflow_model_uri": record.model_uri}
+    write_json(folder / "run.json", manifest | ids | {"tracked": arrived})
+    return arrived

@@ -1,0 +1,25 @@
+from pydantic import Field
+
+from seaglass.settings import Columns, ReadOptions, Split, Training
+from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
+
+
+class TableSettings(Columns):
+    """A labelled long table to learn from."""
+
+    data: Location
+    """A long table, with a row for each subject and time: CSV, Parquet or Excel."""
+    test: Location | None = None
+    """A table of other subjects for the test scores. By default some of DATA is held out."""
+    model_name: str | None = Field(None, pattern=r"^[\w][\w .-]*$", max_length=200)
+    """The model's name in MLflow's registry. By default the label, flow and architecture."""
+
+
+class TrainSettings(ReadOptions, ClusterSettings, RunSettings, Split, Training, TableSettings):
+    """Train a model on a long table."""
+
+    flow = "train"
+    reads = ("data", "test")
+
+    trials: int = Field(0, ge=0, le=10_000)
+    """Tune the training settings that are left at their defaults, in this many Optuna trials."""

@@ -1,0 +1,91 @@
+"""Writing files whole or not at all, and recognising them again, on disks and object stores."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import uuid4
+
+import pandas as pd
+from upath import UPath
+
+from seaglass.errors import InputError
+
+
+def is_local(path: UPath) -> bool:
+    return path.protocol in ("", "file", "local")
+
+
+@contextmanager
+def writing(path: UPath) -> Iterator[BinaryIO]:
+    """A binary file that appears at `path` only when the block ends without an error."""
+    if not is_local(path):
+        buffer = io.BytesIO()
+        yield buffer
+        path.write_bytes(buffer.getvalue())  # an object appears whole
+        return
+    target = Path(path.path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid4().hex}")  # Parquet readers skip dot files
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_table(path: UPath, table: pd.DataFrame) -> None:
+    with writing(path) as file:
+        table.to_parquet(file, index=False)
+
+
+def read_parquet(path: UPath, **options: Any) -> pd.DataFrame:
+    """A table of our own. Users' files go through `seaglass.read_table`."""
+    return pd.read_parquet(path.path, filesystem=None if is_local(path) else path.fs, **options)
+
+
+def write_json(path: UPath, content: object) -> None:
+    with writing(path) as file:
+        file.write(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode())
+
+
+def read_json(path: UPath) -> Any:
+    """The file's content, or None if there is no such file."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def remove(path: UPath) -> None:
+    if path.exists():
+        path.fs.rm(path.path, recursive=True)
+
+
+def copy_files(source: UPath, target: UPath) -> None:
+    for path in source.iterdir():
+        with writing(target / path.name) as file:
+            file.write(path.read_bytes())
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def fingerprint(locations: Iterable[str | UPath]) -> str:
+    """A hash of every byte of these files and folders."""
+    hashes = []
+    for path in map(UPath, locations):
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}. Check its name.")
+        for name in sorted(path.fs.find(path.path)):
+            with path.fs.open(name, "rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(hashes)

@@ -1,0 +1,99 @@
+"""One real Prefect server, Dask cluster and MLflow store for all the flow tests."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from seaglass.data.example import example_cohort
+from seaglass_flows.cli import run_command
+from seaglass_flows.processes import listen
+from seaglass_flows.services import dask_server, environment, prefect_server
+
+SERVICE_VARIABLES = ("PREFECT_", "DASK_SCHEDULER_ADDRESS", "MLFLOW_TRACKING_URI")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def folder(self):
+        assert self.status == 0, self.err
+        return Path(self.out.rpartition("Results: ")[2].strip())
+
+    @property
+    def run(self):
+        return json.loads((self.folder / "run.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def services():
+    with (
+        prefect_server(listen()) as api,
+        dask_server(2) as scheduler,
+        environment({"PREFECT_API_URL": api, "DASK_SCHEDULER_ADDRESS": scheduler}),
+    ):
+        import httpx
+
+        httpx.get(f"{api}/health", timeout=180)
+        yield api
+
+
+@pytest.fixture
+def seaglass(services, capsys):
+    """Run a command line in this process, which saves its imports."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(run_command([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def prefect_client(services):
+    from prefect.client.orchestration import SyncPrefectClient
+
+    with SyncPrefectClient(services) as client:
+        yield client
+
+
+@pytest.fixture
+def mlflow_client(services):
+    from mlflow import MlflowClient
+
+    from seaglass_tasks.home import tracking_uri
+
+    return MlflowClient(tracking_uri())
+
+
+@pytest.fixture
+def bare_environment(tmp_path):
+    """For a subprocess with nothing configured but an empty home."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(SERVICE_VARIABLES)}
+    return kept | {"SEAGLASS_HOME": str(tmp_path / "home")}
+
+
+@pytest.fixture(scope="session")
+def cohort_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "cohort.csv"
+    example_cohort(120).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def train_flags():
+    return ["--subject", "patient", "--time", "hour", "--label", "deteriorated", "--epochs", "5"]
+
+
+@pytest.fixture(scope="session")
+def trained(services, cohort_file, train_flags, tmp_path_factory):
+    """The folder of a finished training run."""
+    folder = tmp_path_factory.mktemp("runs") / "trained"
+    assert run_command(["train", str(cohort_file), *train_flags, "--out", str(folder)]) == 0
+    return folder

@@ -1,0 +1,67 @@
+import json
+
+import mlflow
+import pandas as pd
+import pytest
+
+from seaglass_tasks.home import tracking_uri
+
+
+def test_a_run_holds_the_model_predictions_and_scores(trained, cohort_file):
+    run = json.loads((trained / "run.json").read_text())
+    assert (run["format"], run["flow"], run["parameters"]["epochs"]) == (1, "train", 5)
+    predictions = pd.read_parquet(trained / "predictions.parquet")
+    table = pd.read_csv(cohort_file)
+    assert (
+        predictions[["subject", "time"]].values.tolist()
+        == table[["patient", "hour"]].values.tolist()
+    )
+    last = predictions.assign(truth=table.deteriorated).groupby("subject").last()
+    test = last[last.split == "test"]
+    accuracy = ((test.prediction > 0.5) == (test.truth == "yes")).mean()
+    assert run["metrics"]["test_accuracy"] == pytest.approx(accuracy)
+    assert {path.name for path in trained.iterdir()} == {
+        "model",
+        "predictions.parquet",
+        "run.json",
+        "tracking.json",
+    }
+
+
+def test_mlflow_and_prefect_point_at_each_other(trained, mlflow_client, prefect_client):
+    run = json.loads((trained / "run.json").read_text())
+    logged = mlflow_client.get_run(run["mlflow_run_id"])
+    assert logged.info.status == "FINISHED"
+    assert logged.data.params["label"] == "deteriorated"
+    assert logged.data.metrics["test_auc"] == pytest.approx(run["metrics"]["test_auc"])
+    assert len(mlflow_client.get_metric_history(run["mlflow_run_id"], "validation_loss")) == 5
+    assert run["prefect_flow_run_id"] in logged.data.tags["mlflow.note.content"]
+    assert prefect_client.read_flow_run(run["prefect_flow_run_id"]).state.is_completed()
+    assert any(run["mlflow_run_id"] in str(a.data) for a in prefect_client.read_artifacts())
+
+
+def test_the_mlflow_model_predicts_from_a_raw_table(trained, cohort_file):
+    run = json.loads((trained / "run.json").read_text())
+    mlflow.set_tracking_uri(tracking_uri())
+    model = mlflow.pyfunc.load_model(f"runs:/{run['mlflow_run_id']}/model")
+    raw = pd.read_csv(cohort_file).drop(columns="deteriorated").sample(frac=1, random_state=0)
+    saved = pd.read_parquet(trained / "predictions.parquet").drop(columns="split")
+    pd.testing.assert_frame_equal(model.predict(raw), saved)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "named"),
+    [
+        (lambda t: t.rename(columns={"hour": "huor"}), "huor"),
+        (lambda t: t.assign(deteriorated="no"), "only one class"),
+        (lambda t: t.assign(lactate=t.lactate.astype(object).mask(t.index == 3, "high")), "'high'"),
+        (lambda t: t.assign(note=[f"visit {row}" for row in t.index]), "--ignore 'note'"),
+    ],
+)
+def test_bad_input_gets_one_message(seaglass, cohort_file, train_flags, tmp_path, spoil, named):
+    spoil(pd.read_csv(cohort_file)).to_csv(tmp_path / "bad.csv", index=False)
+    outcome = seaglass("train", tmp_path / "bad.csv", *train_flags, "--out", tmp_path / "out")
+    assert outcome.status == 2
+    assert named in outcome.err
+    assert len(outcome.err.splitlines()) == 1
+    assert not (tmp_path / "out").exists()
