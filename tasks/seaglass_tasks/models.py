@@ -9,16 +9,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.models.own import OwnModel
 from seaglass_tasks.storage import fingerprint, read_json
+from seaglass_tasks.settings.predict import ModelSettings
+from seaglass_tasks.withholding import NOT_COVERED
+
+if TYPE_CHECKING:
+    from seaglass_tasks.run import Run
 
 # A saved model's `kind`, and the class that opens it.
-KINDS = {"sequence": "seaglass.models.model:Model"}
+KINDS = {"sequence": "seaglass.models.model:Model", "tensor": "seaglass.tensor.model:TensorModel"}
 MLFLOW_SCHEMES = ("models:/", "runs:/")
 
 
@@ -32,6 +37,26 @@ class Found:
     """Changes whenever the weights do."""
     tags: dict[str, str] = field(default_factory=dict)
     """For MLflow: where the model came from."""
+
+    @property
+    def files(self) -> list[UPath]:
+        return [self.source] if isinstance(self.source, UPath) else []
+
+    @property
+    def label(self) -> str:
+        return self.model.schema.label.name if hasattr(self.model, "schema") else ""
+
+    @property
+    def private(self) -> bool:
+        return getattr(self.model, "private", False)
+
+    def withholds(self, settings: ModelSettings) -> bool:
+        return self.private and not settings.data_is_public
+
+    def introduce(self, run: "Run") -> None:
+        run.log_tags(self.tags)
+        if self.private:
+            run.log_summary(NOT_COVERED)
 
 
 @contextmanager

@@ -205,7 +205,7 @@ class TensorRegressorCV(_TensorModel):
         points = search.surface(x, y, graphs, self._folds(x, y, groups, dates), grid, effort)
         best = search.best_point(points)
         self.cv_results_ = {name: points[name].to_numpy() for name in points}
-        self.best_params_ = {name: best[name] for name in ("rank", "ridge", "smoothness")}
+        self.best_params_ = search.settings_of(best)
         self.ridge_ = best["ridge"]
         problem = Problem(x, y, graphs)
         return self._keep(problem, search.refit(problem, best, grid, effort))

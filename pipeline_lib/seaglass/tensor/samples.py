@@ -56,7 +56,9 @@ class Samples:
         self._lags = self.shape[0] if lagged else 1
 
         series = series.transpose(0, *(mode + 1 for mode in self.outer + self.inner))
-        self.dtype = np.dtype(np.float64 if x.size <= DOUBLE_PRECISION_CELLS else np.float32)
+        self.dtype = np.dtype(
+            float if series.size * self._lags <= DOUBLE_PRECISION_CELLS else np.float32
+        )
         # Taking the first sample off before rounding keeps small changes on a large offset.
         cells = np.subtract(series, series[0].copy(), out=np.empty(series.shape, self.dtype))
         cells -= cells.mean(0)

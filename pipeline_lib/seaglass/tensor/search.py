@@ -11,6 +11,7 @@ from scipy import sparse
 
 from seaglass.tensor.solver import Effort, Fit, Problem, Smoothness
 
+SETTINGS = ["rank", "ridge", "smoothness"]
 Fold = tuple[NDArray, NDArray]  # the rows to fit, and the rows to score
 
 
@@ -42,7 +43,7 @@ def surface(
         squares.append([(w.predict(x, held_out) - y[held_out]) ** 2 for w in models])
         converged.append([fit.converged for fit in fits])
     points = product(grid.ranks, grid.ridges, grid.smoothnesses)
-    return pd.DataFrame(points, columns=["rank", "ridge", "smoothness"]).assign(
+    return pd.DataFrame(points, columns=SETTINGS).assign(
         error=np.hstack(squares).mean(1), converged=np.all(converged, axis=0)
     )
 
@@ -50,6 +51,10 @@ def surface(
 def best_point(points: pd.DataFrame) -> dict:
     """The first of the points whose errors tie for least: a higher rank may add nothing."""
     return points[points.error <= points.error.min() * (1 + 1e-4)].to_dict("records")[0]
+
+
+def settings_of(point: Mapping) -> dict:
+    return {name: point[name] for name in SETTINGS if name in point}
 
 
 def refit(problem: Problem, point: Mapping, grid: Grid, effort: Effort) -> Fit:

@@ -10,8 +10,6 @@ RANKS = (1, 2, 3)
 RIDGES = (0.1, 0.02, 0.004)
 SMOOTHNESSES = (10.0, 1.0, 0.3, 0.1, 0.0)
 
-GraphKind = Literal["groups", "edges", "matrix"]
-
 
 class Windowing(Settings):
     """How a long panel becomes windows."""
@@ -30,6 +28,15 @@ class Windowing(Settings):
     """Use each day's log return in place of its value, in the fields and in the target."""
     target_as_is: bool = False
     """With log returns, leave the target alone, because it is a return already."""
+
+
+class GraphOptions(Settings):
+    """What a graph's file may leave open."""
+
+    graph_kind: Literal["groups", "edges", "matrix"] | None = None
+    """Whether it holds group labels, an edge list or an adjacency matrix."""
+    graph_column: str | None = None
+    """Its column of group labels or of edge weights, where several could be."""
 
 
 class Splitting(Settings):

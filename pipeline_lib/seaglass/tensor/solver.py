@@ -59,7 +59,7 @@ class Problem:
     def path(
         self, rank: int, ridge: float, smoothnesses: Sequence[Smoothness], effort: Effort
     ) -> Iterator[Fit]:
-        """A fit for each λ. The first is the best of the restarts; it starts the next, and so on."""
+        """A fit for each λ: first the best of the restarts, then each from the one before."""
         rng = np.random.default_rng(effort.seed)
         first = ridge, smoothnesses[0]
         starts = [

@@ -1,0 +1,105 @@
+"""The report of a tensor regression."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from seaglass.report import tensor_figures, wording
+from seaglass.report.page import Section, Target, write_page
+from seaglass.tensor import scores
+from seaglass.tensor.findings import Findings
+
+LISTED = 1_000  # the most entries of one mode in a table
+MODELS = (
+    "LR is linear regression on every cell and TR is tensor regression; L2 adds a ridge. GRTR "
+    "also makes neighbours in the graph alike. If it does no better than with a shuffled graph, "
+    "the graph's content adds nothing. Brackets and lines are 95% intervals."
+)
+
+
+def write_report(
+    target: Target, title: str, findings: Findings, figures: Mapping[str, Figure]
+) -> None:
+    """`figures` are `tensor_figures.figures(findings)`."""
+    sections = [
+        Section("Result", *findings.summary, figures["comparison"]),
+        Section("Comparison", MODELS, _comparison(findings)),
+        Section("Data", *findings.notes),
+        Section(
+            "Validation surface",
+            f"{findings.main}'s validation error at each setting, as a share above the least.",
+            figures["validation"],
+            _chosen(findings),
+        ),
+        *_factors(findings, figures),
+    ]
+    write_page(target, title, sections)
+
+
+def _comparison(findings: Findings) -> pd.DataFrame:
+    def column(split: str, metric: str, form: str) -> pd.Series:
+        rows = scores.lookup(findings.comparison, split, metric)
+        text = rows.map(lambda value: format(value, form))
+        return text.value + (" [" + text.low + ", " + text.high + "]").where(
+            rows.low < rows.high, ""
+        )
+
+    columns = {
+        "mean squared error": column(findings.split, "mse", ".3g"),
+        "explained variance": column(findings.split, "explained_variance", "z.1%"),
+        "directional accuracy": column(findings.split, "directional_accuracy", ".1%"),
+        "error of the weights": column("train", "weight_mse", ".3f")
+        if findings.split == "fresh"
+        else None,
+        "parameters": scores.lookup(findings.comparison, "train", "parameters").value,
+        "seconds": scores.lookup(findings.comparison, "train", "seconds").value.round(1),
+    }
+    table = pd.DataFrame(columns, [*findings.trials[0], scores.MEAN, scores.UP])
+    return table.dropna(axis="columns", how="all").reset_index(names="model")
+
+
+def _chosen(findings: Findings) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "model": model,
+            **dict.fromkeys(findings.shown.chosen),
+            **outcome.chosen,
+            "validation error": outcome.surface.error.min(),
+            "settings tried": len(outcome.surface),
+            "of those, not converged": int((~outcome.surface.converged).sum()),
+        }
+        for model, outcome in findings.trials[-1].items()
+    )
+
+
+def _factors(findings: Findings, figures: Mapping[str, Figure]) -> Iterator[Section]:
+    weights = findings.shown.weights
+    assert weights
+    scales = weights.scales[weights.scales > 0]
+    if not len(scales):
+        yield Section("Factors", f"Validation chose no weights: {findings.main} is the mean.")
+        return
+    yield Section(
+        "Factors",
+        f"{findings.main} has {wording.count(len(scales), 'component')}, of scale "
+        f"{wording.listing([wording.number(scale) for scale in scales])}. In each, a standardised "
+        "input's weight is the scale times the input's entry in every mode. Factors describe the "
+        "fit; they are evidence about the data only if the model beats the naive ones.",
+        *(figure for name, figure in figures.items() if name.startswith("factors")),
+    )
+    for mode, factor in zip(findings.modes, weights.factors, strict=True):
+        if len(factor) > tensor_figures.ROWS:
+            names = [f"component {number + 1}" for number in range(len(scales))]
+            table = pd.DataFrame(factor[:, : len(scales)], columns=names)
+            table.insert(0, mode.name, mode.labels)
+            table.insert(0, "group", list(mode.groups) or None)
+            table = table.iloc[np.argsort(-np.abs(factor).max(1))[:LISTED]]
+            yield Section(
+                f"Factors by {mode.name}",
+                f"The {len(table):,} largest of {len(factor):,}.",
+                table.sort_values(["group", names[0]], ascending=[True, False]).dropna(
+                    axis="columns", how="all"
+                ),
+            )

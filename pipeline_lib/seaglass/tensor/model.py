@@ -1,0 +1,133 @@
+"""A fitted tensor regression on a panel: its saved form, predictions and exact attributions."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+from numpy.typing import NDArray
+from upath import UPath
+
+from seaglass.data.cells import DEFAULTS
+from seaglass.data.panel import places_among, to_panel
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
+from seaglass.tensor import tables
+from seaglass.tensor.features import Features, Scaling
+from seaglass.tensor.samples import windows_of
+from seaglass.tensor.settings import Windowing
+from seaglass.tensor.weights import Weights
+
+FORMAT = 1
+PART_CELLS = 1_000_000  # of the windows that are explained at a time
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TensorModel:
+    """A window is a subject, named by its last day. Its prediction is for the day after."""
+
+    windowing: Windowing
+    entities: list[str]
+    fields: list[str]
+    scaling: Scaling
+    weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
+
+    @property
+    def coefficients(self) -> NDArray:
+        """The weights of the inputs in their own units: (window, entities, fields)."""
+        return self.weights.dense * self.scaling.gain
+
+    def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
+        """`subject, step, time, output, prediction` for every window of a long panel."""
+        panel = self._features(table, options).panel
+        return self.predict_series(panel.times, panel.values)
+
+    def predict_series(self, times: pd.Index, features: NDArray) -> pd.DataFrame:
+        window = self.windowing.window
+        predictions = self.weights.predict(windows_of(self.scaling.apply(features), window))
+        return tables.predictions(times, window, self.windowing.target_column, predictions)
+
+    def explain(
+        self, table: pd.DataFrame, players: str = "cells", options: ReadOptions | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The attributions and steps tables. A cell's value is its weight × (input − mean)."""
+        attributions, steps = zip(*self.explain_parts(table, players, options), strict=True)
+        return pd.concat(attributions, ignore_index=True), pd.concat(steps, ignore_index=True)
+
+    def explain_parts(
+        self, table: pd.DataFrame, players: str = "cells", options: ReadOptions | None = None
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """The same tables, a few whole windows at a time."""
+        if players not in tables.GAMES:
+            raise InputError(f"players must be one of {list(tables.GAMES)}, not {players!r}.")
+        features, window = self._features(table, options), self.windowing.window
+        count = max(PART_CELLS // self.weights.dense.size, 1)
+        for first in range(0, len(features.measured) - window + 1, count):
+            part = features.days(first, first + count + window - 1)
+            shap = windows_of(self.scaling.apply(part.panel.values), window) * self.weights.dense
+            predictions = self.predict_series(part.panel.times, part.panel.values)
+            yield (
+                tables.attributions(part, shap, players, self.windowing.target_column),
+                tables.steps(predictions, self.weights.intercept),
+            )
+
+    def save(self, folder: str | os.PathLike | UPath) -> None:
+        folder = UPath(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        arrays = dict(zip(("lag", "entity", "field"), self.weights.factors, strict=True))
+        arrays |= {"scales": self.weights.scales, **vars(self.scaling)}
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(arrays))
+        description = {
+            "format": FORMAT,
+            "kind": "tensor",
+            "windowing": self.windowing.model_dump(include=set(Windowing.model_fields)),
+            "entities": self.entities,
+            "fields": self.fields,
+            "intercept": self.weights.intercept,
+        }
+        (folder / "model.json").write_text(json.dumps(description, indent=1))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike | UPath) -> "TensorModel":
+        """Open the `model` folder of a tensor run, by its path or fsspec URL."""
+        folder = UPath(folder)
+        saved = json.loads((folder / "model.json").read_text())
+        if saved["kind"] != "tensor":
+            raise InputError(f"The model in {folder} is not from a tensor run. Use seaglass.Model.")
+        if saved["format"] > FORMAT:
+            raise InputError(f"The model in {folder} is from a newer Seaglass. Upgrade to open it.")
+        arrays = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
+        factors = [arrays[mode] for mode in ("lag", "entity", "field")]
+        return cls(
+            Windowing(**saved["windowing"]),
+            saved["entities"],
+            saved["fields"],
+            Scaling(arrays["mean"], arrays["gain"]),
+            Weights(arrays["scales"], factors, saved["intercept"]),
+        )
+
+    def _features(self, table: pd.DataFrame, options: ReadOptions | None) -> Features:
+        spec = self.windowing
+        panel = to_panel(table, spec.time, spec.entity, self.fields, options or DEFAULTS)
+        if len(panel.times) < spec.window + spec.log_returns:
+            raise InputError(
+                f"There are too few days: the panel has {len(panel.times)}, and one prediction "
+                f"needs {spec.window + spec.log_returns}. Include the days before."
+            )
+        absent = np.array(self.entities)[places_among(panel.entities, self.entities) < 0]
+        lack = (
+            f"The panel lacks {len(absent):,} of the model's {len(self.entities):,} entities, "
+            f"such as {', '.join(absent[:3])}."
+        )
+        if 2 * len(absent) > len(self.entities):
+            raise InputError(f"{lack} Give the entities that it was trained on.")
+        if len(absent):
+            log.warning("%s They count as their training mean.", lack)
+        return Features.of(panel.with_entities(self.entities), spec.log_returns)

@@ -1,0 +1,129 @@
+"""Tasks of the tensor flows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+from scipy import sparse
+from upath import UPath
+
+from seaglass.data.panel import read_panel, read_target
+from seaglass.tensor import scores, search, trials
+from seaglass.tensor.findings import Findings
+from seaglass.tensor.forecast import Forecast, Period, trial_of
+from seaglass.tensor.graph_files import Graph, read_graph
+from seaglass.tensor.model import TensorModel
+from seaglass.tensor.settings import Search
+from seaglass.tensor.trials import Outcome, Trial
+from seaglass_tasks.run import Run
+from seaglass_tasks.settings.tensor import TensorSettings
+from seaglass_tasks.storage import write_table, writing
+from seaglass_tasks.task import task, worker_task
+
+TrialSource = Callable[[], Trial]  # small enough to send, and called on the worker
+
+
+@task
+def load_forecast(settings: TensorSettings) -> tuple[Forecast, Graph | None]:
+    target = read_target(settings.target, settings.time, settings.target_column, settings)
+    panel = read_panel(settings.panel, settings.time, settings.entity, settings.ignore, settings)
+    forecast = Forecast.of(panel, target, settings, settings)
+    if not settings.graph:
+        return forecast, None
+    return forecast, read_graph(settings.graph, forecast.features.entities, settings, settings)
+
+
+def share_periods(folder: UPath, forecast: Forecast, graph: Graph | None) -> list[TrialSource]:
+    """Workers get the panel, which is a fraction of the size of its windows."""
+    arrays = {"series": forecast.features.values, "y": forecast.y}
+    if graph:
+        edges = graph.adjacency.tocoo()
+        arrays |= {"ends": np.array(edges.coords), "weights": edges.data}
+    path = folder / "panel.safetensors"
+    with writing(path) as file:
+        file.write(safetensors.numpy.save({k: np.ascontiguousarray(a) for k, a in arrays.items()}))
+    return [partial(_load_period, str(path), period) for period in forecast.periods]
+
+
+def _load_period(path: str, period: Period) -> Trial:
+    arrays = safetensors.numpy.load(UPath(path).read_bytes())
+    graph, shape = None, arrays["series"].shape[1:2] * 2
+    if "ends" in arrays:
+        graph = sparse.csr_array((arrays["weights"], arrays["ends"]), shape)
+    return trial_of(arrays["series"], arrays["y"], period, graph)
+
+
+@worker_task
+def search_grid(
+    name: str, source: TrialSource, model: str, settings: Search, seed: int
+) -> tuple[str, pd.DataFrame]:
+    return name, trials.tune(source(), model, settings, seed)
+
+
+@worker_task
+def fit_best(
+    source: TrialSource, model: str, points: list[dict], settings: Search, seed: int
+) -> Outcome:
+    return trials.finish(source(), model, pd.DataFrame(points), settings, seed)
+
+
+@task
+def save_model(
+    run: Run, settings: TensorSettings, forecast: Forecast, outcomes: Sequence[Outcome]
+) -> None:
+    """The last period's model, and for every window the prediction that could be made then."""
+    panel = forecast.features
+    models = [
+        TensorModel(settings, panel.entities, panel.fields, forecast.scaling(period), o.weights)
+        for period, o in enumerate(outcomes)
+        if o.weights
+    ]
+    models[-1].save(run.folder / "model")
+    tables = [model.predict_series(panel.times, panel.values) for model in models]
+    predictions = tables[0].assign(actual=forecast.y, split=pd.Series(dtype="str"))
+    for part, windows in forecast.periods[0].items():
+        predictions.loc[windows, "split"] = part
+    for table, period in zip(tables, forecast.periods, strict=True):
+        predictions.loc[period["test"][0] :, "prediction"] = table["prediction"]
+        predictions.loc[period["test"], "split"] = "test"
+    write_table(run.folder / "predictions.parquet", predictions)
+    run.log_model(settings.model_name or f"{settings.target_column}-tensor")
+
+
+@task
+def publish(run: Run, title: str, findings: Findings) -> None:
+    from seaglass.report import tensor, tensor_figures
+
+    write_table(run.folder / "comparison.parquet", findings.comparison)
+    surfaces = [
+        outcome.surface.assign(trial=number, model=model)
+        for number, outcomes in enumerate(findings.trials)
+        for model, outcome in outcomes.items()
+    ]
+    write_table(run.folder / "trials.parquet", pd.concat(surfaces))
+    figures = tensor_figures.figures(findings)
+    with writing(run.folder / "report.html") as file:
+        tensor.write_report(file, title, findings, figures)
+    for name, figure in figures.items():
+        run.log_figure(name, figure)
+    for name in ("report.html", "comparison.parquet"):
+        run.log_file(name)
+    for model, rows in findings.comparison.groupby("model", sort=False):
+        names = rows["split"] + "_" + rows["metric"].str.removeprefix("directional_")
+        metrics = dict(zip(names, rows["value"], strict=True))
+        outcome = findings.trials[-1].get(model)
+        run.log_child(model, {"model": model, **(outcome.chosen if outcome else {})}, metrics)
+        if model == findings.main:
+            run.log_metrics({k: v for k, v in metrics.items() if not k.startswith("train")})
+    up = scores.lookup(findings.comparison, findings.split, "directional_accuracy").value[scores.UP]
+    run.log_metrics({"always_up_accuracy": up})
+    for paragraph in [*findings.notes, *findings.summary]:
+        run.log_summary(paragraph)
+
+
+def log_search(run: Run, name: str, model: str, points: pd.DataFrame) -> None:
+    best = search.best_point(points)
+    metrics = {"validation_mse": best["error"], "seconds": points["seconds"].sum()}
+    run.log_child(f"search {name}", {"model": model, **search.settings_of(best)}, metrics)
