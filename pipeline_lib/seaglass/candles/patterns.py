@@ -1,5 +1,7 @@
 """The eight candlestick rules, applied to every bar at once."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 
@@ -29,11 +31,12 @@ def find_patterns(bars: pd.DataFrame) -> np.ndarray:
     if len(bars) <= HISTORY:
         return found
     opens, highs, lows, closes = (bars[name].to_numpy("float64") for name in PRICES)
-    # Rounding makes sizes that are equal in decimals equal in binary too.
-    mid = ((opens + closes) / 2).round(10)
-    body = np.abs(closes - opens).round(10)
-    upper = (highs - np.maximum(opens, closes)).round(10)
-    lower = (np.minimum(opens, closes) - lows).round(10)
+    # Rounding makes sizes that are equal in decimals equal in binary too. Tiny prices need more.
+    decimals = 10 + max(0, -4 - Decimal(np.median(np.abs(closes))).adjusted())
+    mid = ((opens + closes) / 2).round(decimals)
+    body = np.abs(closes - opens).round(decimals)
+    upper = (highs - np.maximum(opens, closes)).round(decimals)
+    lower = (np.minimum(opens, closes) - lows).round(decimals)
     body_rank, upper_rank, lower_rank = map(_percentile_rank, (body, upper, lower))
 
     direction = np.sign(closes - opens)

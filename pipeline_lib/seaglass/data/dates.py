@@ -67,7 +67,7 @@ def read_seconds(text: pa.Array, options: ReadOptions) -> pd.Series:
         one, other = (_days(parts.day, order) for order in ORDERS)
         days = one.fillna(other).mask((one.notna() & other.notna()) & (one != other))
         days = days.mask(_may_start_with_year(parts.day))
-    epoch = pd.Timestamp(0)
+    epoch = pd.Timestamp("1970-01-01")
     moments = days.mask(parts.day == "", epoch) + _duration(parts.clock)
     # pandas knows a zone's offsets only within these years.
     known = moments.where(moments.dt.year.between(1700, 2200))
@@ -121,14 +121,14 @@ def _settled_days(days: pd.Series, options: ReadOptions, name: object) -> pd.Ser
     if options.date_order:
         return _days(days, options.date_order)
     one, other = sorted((_days(days, order) for order in ORDERS), key=pd.Series.count)
-    unsettled = _may_start_with_year(days)
-    if one.count() == other.count():
-        unsettled |= one.notna() & (one != other)
-    elif (one.notna() & other.isna()).any():
+    if (one.notna() & other.isna()).any():
         raise InputError(
             f"Column {name!r} has dates with the day first and dates with the month first, such "
             f"as {days[one.notna() & other.isna()].iloc[0]!r}. Write them all one way."
         )
+    unsettled = _may_start_with_year(days)
+    if one.count() == other.count():
+        unsettled |= one.notna() & (one != other)
     if unsettled.any():
         raise InputError(
             f"Column {name!r} has dates such as {days[unsettled].iloc[0]!r}, and does not show "
@@ -154,7 +154,8 @@ def _days(days: pd.Series, order: str) -> pd.Series:
     left = words[words.str.contains(r"\d")]  # pandas would take "now" and "today" for dates
     for form in ORDERS[order] + _CLEAR_FORMS:
         read[left.index] = pd.to_datetime(left, format=form, errors="coerce").dt.as_unit("us")
-        left = left[read[left.index].isna()]
+        if (left := left[read[left.index].isna()]).empty:
+            break
     return read.take(codes).set_axis(days.index)
 
 

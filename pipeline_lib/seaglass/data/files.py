@@ -30,6 +30,7 @@ from seaglass.settings import ReadOptions
 
 Source = str | os.PathLike[str]
 
+INDEX = f"{UNNAMED} index"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DAMAGE = (OSError, EOFError, pa.ArrowException, csv.Error, zipfile.BadZipFile)
 _DAMAGE += (zlib.error, lzma.LZMAError)
@@ -52,14 +53,14 @@ def read_table(
                 table = read_sheet(stream, options, None)
         else:
             table, separator = read_text(file.open, file.size, options)
-        table, index = _named(table)
+        table = _named(table)
         ids = [column for name in ids for column in matching_columns(table.column_names, name)]
         if from_text is None:
             table = typed(table, set(ids), options.decimal, semicolons=separator == ";")
         else:
             table = _tidied(table, ids, from_text)
-        if index and pa.types.is_integer(table[index].type):
-            table = table.drop_columns(index)  # row numbers, which would be taken for a feature
+        if INDEX in table.column_names and _is_row_count(table[INDEX]):
+            table = table.drop_columns(INDEX)  # or it would be taken for a feature
         return _frame(table)
 
 
@@ -140,12 +141,11 @@ def _explained(source: Source, private: bool) -> Iterator[None]:
     raise InputError(f"Cannot read {source}. {cause}") from None
 
 
-def _named(table: pa.Table) -> tuple[pa.Table, str | None]:
-    """The table with one name for each column, and the name given to a saved index."""
+def _named(table: pa.Table) -> pa.Table:
+    """The table with a name of its own for each column, and without the empty unnamed ones."""
     names = [re.sub(r"^Unnamed: \d+$", "", tidy_one(name)) for name in table.column_names]
-    index = None
     if names and not names[0]:
-        names[0] = index = f"{UNNAMED} index"
+        names[0] = INDEX
     for place, name in enumerate(names):
         cells = table.column(place)
         if not name and (tidy(cells) if _is_text(cells) else cells).drop_null():
@@ -153,7 +153,11 @@ def _named(table: pa.Table) -> tuple[pa.Table, str | None]:
     if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
         raise InputError(f"Several columns are named {twice[0]!r}. Give each its own name.")
     kept = [place for place, name in enumerate(names) if name]
-    return table.rename_columns(names).select(kept), index
+    return table.rename_columns(names).select(kept)
+
+
+def _is_row_count(index: pa.ChunkedArray) -> bool:
+    return pa.types.is_integer(index.type) or index.null_count == len(index)
 
 
 def _tidied(table: pa.Table, ids: Sequence[str], from_text: Sequence[str]) -> pa.Table:

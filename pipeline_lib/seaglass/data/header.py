@@ -44,7 +44,7 @@ def find_header(head: Sequence[Row]) -> Header:
     first = next(at for at, count in enumerate(filled) if count >= usual)
     rows.append([])  # so that each row has one below
     end = first if _is_record(rows[first], rows[first + 1]) else min(first + 2, len(filled))
-    labelled = [at for at in range(end) if 2 * filled[at] > usual]
+    labelled = [at for at in range(end) if 2 * (filled[at] + (not rows[at][0])) > usual]
     if labelled:
         top = max(labelled, key=lambda at: _count_names(rows[at]))
         names, start = list(rows[top]), top + 1

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from typing import IO
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from seaglass.data.cells import column_key
 from seaglass.data.header import (
@@ -39,24 +45,25 @@ def read_sheet(stream: IO[bytes], options: ReadOptions, wanted: Sequence[str] | 
 def _rows(stream: IO[bytes], options: ReadOptions) -> list[Row]:
     try:
         with CalamineWorkbook.from_filelike(stream) as book:
-            cells = book.get_sheet_by_name(_sheet_name(book, options.sheet)).to_python()
+            cells = _sheet(book, options.sheet).to_python()
     except CalamineError as error:
         raise OSError(error) from error
     mark = "," if options.decimal == "comma" else "."
     return [[_as_text(cell, mark) for cell in row] for row in cells]
 
 
-def _sheet_name(book: CalamineWorkbook, chosen: str | None) -> str:
+def _sheet(book: CalamineWorkbook, chosen: str | None) -> CalamineSheet:
+    """The one chosen, or the only visible one with anything in it."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if chosen is None:
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        if len(names) > 1:
-            names = [name for name in names if book.get_sheet_by_name(name).height] or names[:1]
     else:
         names = [sheet.name for sheet in sheets if column_key(sheet.name) == column_key(chosen)]
-    if len(names) != 1:
+    loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    filled = [sheet for sheet in loaded if sheet.height] or loaded[:1]
+    if len(filled) != 1:
         raise InputError(f"Its sheets are {book.sheet_names}. Name one with --sheet.")
-    return names[0]
+    return filled[0]
 
 
 def _as_text(cell: object, decimal_mark: str) -> str:

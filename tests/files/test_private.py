@@ -1,0 +1,72 @@
+"""No record of private data changes how another is read, stops the reading or is quoted."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from seaglass import InputError
+from seaglass.data.files import read_cells
+from seaglass.settings import ReadOptions
+
+OPTIONS, COLUMNS = ReadOptions(), ["id", "dose", "note"]
+SOUND = [b'007,1,1.5,"a, ""b"""', b"7,2,NA, c "]
+CELLS = [["007", "1.5", 'a, "b"'], ["7", "NA", "c"]]
+PIECES = [b",", b",", b";", b'"', b"\xff", b"\0", b"\r", b"\xef\xbb\xbf", b"x", b"1", b" "]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("private") / "table.csv"
+
+    def read(*lines, columns=COLUMNS):
+        path.write_bytes(b"\n".join(lines))
+        return read_cells(path, OPTIONS, columns)
+
+    return read
+
+
+@given(broken=st.lists(st.sampled_from(PIECES), max_size=12).map(b"".join), place=st.integers(0, 2))
+@example(broken=b'x,1,1,"open', place=0)
+@example(broken=b"x;1;1;1;1;1;1;1", place=0)
+@example(broken=b"x,1,1," + b"long" * 2**21, place=1)
+def test_a_broken_record_spoils_no_other(read, broken, place):
+    table = read(b"A title", b"ID,t,Dose ,note", *SOUND[:place], broken, *SOUND[place:])
+    assert table[table.id.isin(["007", "7"])].to_numpy().tolist() == CELLS
+    assert list(table.dtypes) == ["str"] * 3
+
+
+def test_no_records_are_no_error(read):
+    table = read(b"id,t,dose,note")
+    assert table.empty
+    assert list(table.columns) == COLUMNS
+
+
+def test_semicolons_settle_the_decimal_mark_that_the_cells_may_not(read):
+    assert read(b"id;dose;note", b"1;1,234;a,b").iloc[0].tolist() == ["1", "1.234", "a,b"]
+
+
+@pytest.mark.parametrize("first", [b"id,t,doze,note", b"secret,1,2,doze"])
+def test_a_missing_column_quotes_nothing_from_the_file(read, first):
+    with pytest.raises(InputError, match="'dose'") as refusal:
+        read(first, b"id,t,dose,note" if first.startswith(b"id") else b"secret,1,2,3")
+    assert not any(word in str(refusal.value) for word in ("secret", "doze"))
+
+
+def test_a_gap_or_bad_bytes_in_parquet_change_no_other_cell(tmp_path):
+    notes = pa.array([b"a ", b"\xff"]).view(pa.string())
+    columns = {"ID": [2**53 + 1, None], "dose": [True, None], "note": notes, "other": [1, 2]}
+    pq.write_table(pa.table(columns), tmp_path / "gap.parquet")
+    pq.write_table(pa.table(columns)[:1], tmp_path / "whole.parquet")
+    whole, gap = (read_cells(tmp_path / f"{n}.parquet", OPTIONS, COLUMNS) for n in ("whole", "gap"))
+    pd.testing.assert_frame_equal(gap[:1], whole)
+    assert whole.iloc[0].tolist() == [2**53 + 1, True, "a"]
+
+
+def test_a_workbook_is_read_as_text(tmp_path):
+    table = pd.DataFrame({"id": ["007", 7], "dose": [1.5, "lots"], "note": ["a", "b"]})
+    table.to_excel(tmp_path / "book.xlsx", startrow=2)
+    read = read_cells(tmp_path / "book.xlsx", OPTIONS, COLUMNS)
+    assert read.to_numpy().tolist() == [["007", "1.5", "a"], ["7", "lots", "b"]]
