@@ -1,9 +1,9 @@
 """Every flow, by its parameter model. The command line and the deployments come from this list."""
 
-from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.settings.predict import PredictSettings
+from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.tensor import SyntheticSettings, TensorSettings
 from seaglass_tasks.settings.train import TrainSettings

@@ -1,0 +1,34 @@
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from seaglass.settings import ReadOptions
+from seaglass_tasks.settings.run import Location, RunSettings
+
+Boundaries = tuple[datetime, datetime]
+
+
+class CandlesSettings(ReadOptions, RunSettings):
+    """Cut price bars into windows labelled with candlestick patterns."""
+
+    flow = "candles"
+    reads = ("bars",)
+
+    bars: list[Location] = Field(min_length=1)
+    """Files of one instrument's bars, in any vendor's layout. They are read as one series."""
+    split_at: Boundaries | None = None
+    """Two dates (UTC): the private windows end before the first, and the test ones start from the
+    second. Those between are public, and have no labels."""
+    bad_bars: Literal["refuse", "drop"] = "refuse"
+    """What to do with bars that lack a price, contradict themselves or contradict each other."""
+
+    @field_validator("split_at")
+    @classmethod
+    def _in_order(cls, dates: Boundaries | None) -> Boundaries | None:
+        if dates is None:
+            return None
+        first, second = (date if date.tzinfo else date.replace(tzinfo=UTC) for date in dates)
+        if first >= second:
+            raise ValueError("the first date must come before the second")
+        return first, second

@@ -1,0 +1,61 @@
+import pandas as pd
+import pytest
+
+from seaglass.candles.example import example_bars
+from seaglass.candles.windows import label_windows
+
+BARS = example_bars(6000)
+SPLIT = ["--split-at", "2024-01-03", "2024-01-04T06:00:00"]
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Two overlapping exports, the second in New York's time and with a bad last bar."""
+    BARS[:4000].to_parquet(tmp_path / "early.parquet")
+    late = BARS[3000:].assign(timestamp=BARS.timestamp.dt.tz_convert("America/New_York"))
+    late.loc[5999, "high"] = 1
+    late.to_csv(tmp_path / "late.csv", sep=";", index=False, date_format="%Y%m%d %H%M%S")
+    return [tmp_path / "late.csv", tmp_path / "early.parquet", "--timezone", "America/New_York"]
+
+
+def test_bars_become_the_tables_that_training_takes(
+    seaglass, files, tmp_path, mlflow_client, prefect_client
+):
+    outcome = seaglass("candles", *files, *SPLIT, "--bad-bars", "drop", "--out", tmp_path / "out")
+    windows, private, public, test = (
+        pd.read_parquet(outcome.folder / f"{name}.parquet")
+        for name in ("windows", "private", "public", "test")
+    )
+    pd.testing.assert_frame_equal(windows, label_windows(BARS[:-1]))
+    assert list(private) == list(test) == [*public, "pattern"] == list(windows)
+    assert private.window.max() < SPLIT[1] < public.window.min()
+    assert public.window.max() < SPLIT[2] < test.window.min()
+    assert (outcome.folder / "report.html").read_text().count("<img") == 8
+
+    logged = mlflow_client.get_run(outcome.run["mlflow_run_id"])
+    assert logged.data.metrics["private"] == private.window.nunique()
+    assert mlflow_client.list_artifacts(logged.info.run_id) == []
+    shared = str([logged.data, *prefect_client.read_artifacts()])
+    assert not any(name in shared for name in windows.window.unique())
+
+
+def test_bars_with_no_pattern_give_an_empty_table(seaglass, tmp_path):
+    BARS[:40].to_csv(tmp_path / "few.csv", index=False)
+    outcome = seaglass("candles", tmp_path / "few.csv", "--out", tmp_path / "out")
+    assert pd.read_parquet(outcome.folder / "windows.parquet").shape == (0, 7)
+    assert outcome.run["metrics"]["windows"] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "do not enclose"),
+        (["--bad-bars", "drop", "--split-at", "2024-01-03", "2025-01-01"], "test part would be"),
+        (["--split-at", "2024-01-03", "2024-01-02"], "--split-at: the first date"),
+    ],
+)
+def test_bad_input_gets_one_message(seaglass, files, tmp_path, flags, cause):
+    outcome = seaglass("candles", *files, *flags, "--out", tmp_path / "out")
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert not (tmp_path / "out").exists()
