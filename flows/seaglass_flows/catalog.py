@@ -1,6 +1,7 @@
 """Every flow, by its parameter model. The command line and the deployments come from this list."""
 
 from seaglass_tasks.settings.candles import CandlesSettings
+from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.settings.predict import PredictSettings
 from seaglass_tasks.settings.private import DpSgdSettings
@@ -9,6 +10,7 @@ from seaglass_tasks.settings.tensor import SyntheticSettings, TensorSettings
 from seaglass_tasks.settings.train import TrainSettings
 
 FLOWS: list[type[RunSettings]] = [
+    DemoSettings,
     TrainSettings,
     PredictSettings,
     ExplainSettings,

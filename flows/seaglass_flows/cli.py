@@ -12,9 +12,13 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from seaglass import __version__
-from seaglass.errors import InputError
+from seaglass.errors import InputError, Withheld, describe
+from seaglass.settings import Settings
+from seaglass_flows import budget
 from seaglass_flows.catalog import FLOWS
+from seaglass_tasks.home import prefect_home
 from seaglass_tasks.settings.run import RunSettings
+from seaglass_tasks.settings.up import UpSettings
 
 app = App(
     name="seaglass",
@@ -24,7 +28,7 @@ app = App(
 )
 
 
-def command_for(model: type[RunSettings], action: Callable[[Any], None]) -> Callable[..., None]:
+def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callable[..., None]:
     """A function whose parameters are the model's fields, for Cyclopts to turn into flags."""
 
     def command(*arguments: Any, **options: Any) -> None:
@@ -33,11 +37,11 @@ def command_for(model: type[RunSettings], action: Callable[[Any], None]) -> Call
 
     parameters = []
     for name, field in model.model_fields.items():
-        positional = model.reads[:1] == (name,) and field.is_required()
+        positional = getattr(model, "reads", ())[:1] == (name,) and field.is_required()
         default = field.get_default(call_default_factory=True)
         shown = Parameter(
             help=field.description,
-            show_default=bool(default) or default is not False and default == 0,
+            show_default=default not in (None, []) and default is not False,
             negative_bool="no-" if default is True else "",
         )
         parameters.append(
@@ -60,14 +64,21 @@ def command_for(model: type[RunSettings], action: Callable[[Any], None]) -> Call
 def run(settings: RunSettings) -> None:
     from seaglass_flows.services import run_flow
 
-    # Prefect's console repeats every state and traceback; its UI still gets them.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if folder := run_flow(settings):
         print(f"Results: {folder}")
 
 
+def up(settings: UpSettings) -> None:
+    os.environ["PREFECT_HOME"] = str(prefect_home())
+    from seaglass_flows import up
+
+    up.up(settings)
+
+
 for flow in FLOWS:
     app.command(command_for(flow, run), name=flow.flow)
+app.command(command_for(UpSettings, up), name="up")
+app.command(budget.app)
 
 
 @app.command
@@ -85,7 +96,9 @@ def run_command(arguments: list[str]) -> int:
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except ValidationError as error:
-        return _fail(2, " ".join(map(_describe, error.errors())))
+        return _fail(2, describe(error, lambda field: f"--{field.replace('_', '-')}"))
+    except Withheld as error:
+        return _fail(2, error.detail)
     except (InputError, CycloptsError) as error:
         return _fail(2, error)
     except OSError as error:
@@ -99,14 +112,11 @@ def main() -> None:
     logger = logging.getLogger("seaglass")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
+    # Prefect's console would repeat every state and traceback; its UI still gets them.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run_command(sys.argv[1:]))
-
-
-def _describe(fault: Any) -> str:
-    flag = f"--{str(fault['loc'][0]).replace('_', '-')}: " if fault["loc"] else ""
-    return f"{flag}{fault['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
 def _fail(status: int, message: object) -> int:

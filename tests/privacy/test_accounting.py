@@ -3,7 +3,6 @@ import math
 
 import numpy as np
 import pytest
-from pydantic import TypeAdapter
 from scipy import stats
 
 from seaglass.errors import InputError
@@ -13,7 +12,7 @@ from seaglass.privacy.accounting import (
     renyi_cost,
     renyi_to_epsilon,
 )
-from seaglass.privacy.mechanisms import Gaussian, Laplace, Mechanism, NoisySize, SampledGaussian
+from seaglass.privacy.mechanisms import RECORDS, Gaussian, Laplace, NoisySize, SampledGaussian
 
 
 def steps(noise, rate=0.05, repeats=200):
@@ -95,5 +94,4 @@ def test_a_budget_that_no_noise_can_meet_is_refused():
 
 def test_records_survive_json():
     run = [NoisySize(epsilon=0.1), steps(1), Laplace(purpose="answers", noise=2, changed=2)]
-    adapter = TypeAdapter(list[Mechanism])
-    assert adapter.validate_json(adapter.dump_json(run)) == run
+    assert RECORDS.validate_json(RECORDS.dump_json(run)) == run

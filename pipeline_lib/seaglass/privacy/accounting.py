@@ -13,7 +13,7 @@ from seaglass.errors import InputError
 from seaglass.privacy.mechanisms import Gaussian, Laplace, Mechanism, NoisySize, Part
 
 EPSILONS = (1e-3, 1e4)
-DELTAS = (1e-12, 1e-2)  # below these, the distribution's rounding errors would count
+DELTAS = (1e-12, 1e-3)  # below these, the distribution's rounding errors would count
 ORDERS = (*range(2, 33), 40, 48, 64, 96, 128, 256, 512, 1024)
 _MEANINGLESS = 1e7  # an ε that is not worth tightening
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from seaglass.settings import Settings
 
@@ -58,3 +58,4 @@ class NoisySize(Settings):
 
 
 Mechanism = Annotated[SampledGaussian | Gaussian | Laplace | NoisySize, Field(discriminator="kind")]
+RECORDS = TypeAdapter(list[Mechanism])  # to and from JSON

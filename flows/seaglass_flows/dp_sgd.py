@@ -1,0 +1,23 @@
+"""Train a differentially private model with DP-SGD."""
+
+from prefect import flow
+
+from seaglass_tasks.dp_sgd import diagnose, plan_training, train_privately
+from seaglass_tasks.private_inputs import load_public, preview
+from seaglass_tasks.private_run import open_private_run, release
+from seaglass_tasks.settings.private import DpSgdSettings
+
+
+@flow
+def dp_sgd(settings: DpSgdSettings) -> str | None:
+    """Charge the dataset, train with clipped and noised gradients, and state the guarantee."""
+    public = load_public(settings)
+    if settings.dry_run:
+        preview(settings, public, lambda *budget: [plan_training(settings, *budget).mechanism])
+        return None
+    with open_private_run(settings, public) as private:
+        model = train_privately(private, settings)
+        release(private, model, "DP-SGD")
+        if settings.diagnostics:
+            diagnose(private, model)
+    return str(private.run.folder)

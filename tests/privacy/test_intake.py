@@ -1,0 +1,162 @@
+"""From public sources to a schema, and from the private table to sequences and noisy scores."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seaglass import InputError
+from seaglass.data.columns import Label
+from seaglass.data.sequences import Sequences
+from seaglass.models.recurrent import Recurrent
+from seaglass.models.scores import scores
+from seaglass.models.seeding import seeded
+from seaglass.privacy import held_out
+from seaglass.privacy.declared import Declared
+from seaglass.privacy.intake import PrivateData, take_in
+from seaglass.privacy.public import Public
+from seaglass.settings import Columns, ReadOptions
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+COLUMNS, OPTIONS = Columns(subject="stay", time="day", label="died"), ReadOptions()
+DECLARED = """
+label: {per: subject, classes: [no, yes]}
+numbers: {pulse: [60, 100]}
+categories: {ward: [1, 2]}
+"""
+ROWS = """patient,stay,day,pulse,ward,died
+ann,a,2,90,1,yes
+ann,a,1,70,2.0,yes
+ann,b,1,80,1,no
+bob,c,1,100,2,NO
+"""
+
+
+def cells(text):
+    return pd.read_csv(io.StringIO(text), dtype="str")
+
+
+def declared(tmp_path, text=DECLARED):
+    (tmp_path / "schema.yaml").write_text(text)
+    return Declared.read(str(tmp_path / "schema.yaml"))
+
+
+@pytest.fixture(scope="module")
+def schema(tmp_path_factory):
+    return Public.of(COLUMNS, OPTIONS, declared=declared(tmp_path_factory.mktemp("schema"))).schema
+
+
+def test_a_declared_schema_is_enough(schema):
+    data = take_in(cells(ROWS), schema, OPTIONS, unit="patient")
+    assert (data.units.tolist(), data.size) == (["ann", "ann", "bob"], 2)
+    assert data.sequences.lengths.tolist() == [2, 1, 1]
+    assert data.sequences.y.tolist() == [1, 1, 0, 0]
+    np.testing.assert_allclose(data.sequences.x[:, 0], np.arcsinh([-1, 1, 0, 2]), rtol=1e-6)
+    assert data.sequences.x[:, 2:4].tolist() == [[0, 1], [1, 0], [1, 0], [0, 1]]
+
+
+JUNK = st.sampled_from([None, "x", "inf", "1e999", "1e300", "1,234", "2020-01-01", "7", "yes", "∞"])
+
+
+@given(st.lists(st.lists(JUNK, min_size=6, max_size=6), min_size=1, max_size=4))
+def test_no_record_fails_the_reading_or_changes_another(schema, rows):
+    table = cells(ROWS)
+    alone = take_in(table, schema, OPTIONS, "patient")
+    junk = pd.DataFrame(rows, columns=table.columns, dtype="str")
+    data = take_in(pd.concat([junk, table], ignore_index=True), schema, OPTIONS, "patient")
+    assert np.isfinite(data.sequences.x).all()
+    others = data.take(np.isin(data.units, ["ann", "bob"]))
+    np.testing.assert_array_equal(others.sequences.x, alone.sequences.x)
+    np.testing.assert_array_equal(others.places(b"key", "a"), alone.places(b"key", "a"))
+
+
+def test_an_empty_table_is_no_error(schema):
+    assert take_in(cells(ROWS)[:0], schema, OPTIONS).size == 0
+
+
+@pytest.mark.parametrize("days", [["02/03/2020", "27/02/2020"], ["03/02/2020", "02/12/2020"]])
+def test_ambiguous_dates_lose_no_rows(schema, days):
+    data = take_in(cells(ROWS)[:2].assign(day=days), schema, OPTIONS)
+    assert np.sign(data.sequences.x[:, 0]).tolist() == [-1, 1]
+
+
+def test_only_whole_windows_are_taken(tmp_path):
+    text = "{label: {per: subject, classes: [no, yes]}, numbers: {pulse: [0, 1]}, steps: 2}"
+    public = Public.of(COLUMNS, OPTIONS, declared=declared(tmp_path, text), windows=True)
+    table = cells(ROWS + "cy,d,1,80,1,no\ncy,d,2,oops,1,no\n")
+    assert take_in(table, public.schema, OPTIONS).sequences.x.tolist() == [[70], [90]]
+
+
+def test_the_hash_is_even_and_needs_the_key():
+    data = PrivateData(None, np.arange(4000).astype(str).astype(object))
+    places = [data.places(*pair) for pair in [(b"k", "a"), (b"k", "b"), (b"l", "a")]]
+    assert np.mean(places[0] < 0.1) == pytest.approx(0.1, abs=0.02)
+    assert np.abs(np.corrcoef(places) - np.eye(3)).max() < 0.06
+
+
+def test_features_come_from_the_public_table_and_classes_from_the_test_table():
+    test = pd.read_csv(io.StringIO(ROWS))
+    public = test.drop(columns="died").assign(pulse=[10, 20, 30, 40])
+    found = Public.of(COLUMNS, OPTIONS, public=public, test=test, unit="patient")
+    assert [(f.name, f.median) for f in found.schema.features] == [("pulse", 25), ("ward", 1.5)]
+    assert [name.lower() for name in found.schema.label.classes] == ["no", "yes"]
+    with pytest.raises(InputError, match="Nothing public gives the classes"):
+        Public.of(COLUMNS, OPTIONS, public=public, unit="patient")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("label: {per: subject, classes: [a, b]}", "Nothing public gives the features"),
+        ("label: {classes: [a, b]}", "label.per"),
+        ("label: {per: step, classes: [a, b], range: [0, 1]}", "either"),
+        ("numbers: {pulse: [9, 1]}", "pulse must be"),
+        ("numbrs: {}", "numbrs"),
+        ("[", "cannot be read"),
+        (DECLARED.replace("pulse", "died"), "another role"),
+    ],
+)
+def test_a_bad_schema_file_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        Public.of(COLUMNS, OPTIONS, declared=declared(tmp_path, text))
+
+
+def scored(task, by_subject, subjects=2000):
+    rng = np.random.default_rng(0)
+    classes = {"binary": ["a", "b"], "multiclass": ["a", "b", "c"], "regression": []}[task]
+    label = Label(name="y", task=task, by_subject=by_subject, classes=classes)
+    with seeded(0):
+        network = Recurrent("rnn", 1, len(label.outputs), 4)
+    network.head.weight.data *= 5
+    x = rng.normal(size=(2 * subjects, 1)).astype(np.float32)
+    y = 0.6 * x[:, 0] + 0.3 * rng.normal(size=len(x))
+    if task == "regression":
+        network.head.weight.data /= 10
+    y = (y if task == "regression" else y > 0).astype(np.float32)
+    return network, Sequences(x, y, np.full(subjects, 2)), label
+
+
+@pytest.mark.parametrize("by_subject", [True, False])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_held_out_scores(task, by_subject):
+    network, sequences, label = scored(task, by_subject)
+    data = PrivateData(sequences, np.arange(len(sequences)).astype(object))
+    mechanism = held_out.scores_mechanism(label, 8, 1e-5)
+    sums = held_out.noisy_sums(network, data, label, mechanism)
+    found, exact = (
+        held_out.scores_from(sums, label, mechanism.noise),
+        scores(network, sequences, label),
+    )
+    assert found == pytest.approx(
+        {name: exact[name] for name in found}, abs=0.15 if "r2" in found else 0.04
+    )
+    assert len(found) == (1 if task == "multiclass" else 2)
+
+    one_unit = PrivateData(sequences, np.zeros(len(sequences), object))
+    assert (held_out.exact_sums(network, one_unit, label) ** 2).sum() <= mechanism.changed
+    nobody = held_out.exact_sums(network, data.take(np.zeros(len(sequences), bool)), label)
+    assert nobody.shape == sums.shape and not held_out.scores_from(nobody, label, mechanism.noise)
