@@ -10,10 +10,10 @@ import seaglass_tasks  # noqa: F401  # turns telemetry off
 
 # Prefect reads its settings when it is imported, so no fixture would be early enough.
 HOME = tempfile.TemporaryDirectory(prefix="seaglass-tests-", ignore_cleanup_errors=True)
+MOVED_STATE = [f"SEAGLASS_{name}" for name in ("RUNS", "WORK", "LEDGER_URL", "CLUSTERS")]
 for name in list(os.environ):
-    if name.startswith(("PREFECT_API", "MLFLOW_TRACKING", "DASK_SCHEDULER", "SEAGLASS_")):
-        if name != "SEAGLASS_SHARED":
-            del os.environ[name]
+    if name.startswith(("PREFECT_API", "MLFLOW_TRACKING", "DASK_SCHEDULER", *MOVED_STATE)):
+        del os.environ[name]
 os.environ |= {
     "SEAGLASS_HOME": HOME.name,
     "PREFECT_HOME": f"{HOME.name}/prefect",

@@ -11,7 +11,7 @@ from distributed import LocalCluster, Security
 from prefect_dask import DaskTaskRunner
 from pydantic import FilePath, ValidationError
 
-from seaglass.errors import InputError
+from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
 from seaglass_flows.processes import LOOPBACK
 from seaglass_flows.services import dask_server
@@ -35,7 +35,7 @@ class Profile(Settings):
     tls_ca: FilePath | None = None
     tls_cert: FilePath | None = None
     tls_key: FilePath | None = None
-    options: dict[str, Any] = {}  # noqa: RUF012
+    options: dict[str, Any] = {}
     """Passed to SLURMCluster or KubeCluster."""
 
     @property
@@ -66,8 +66,7 @@ def find_profile(name: str) -> Profile:
     try:
         profile = Profile(**profiles[name])
     except ValidationError as error:
-        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-        raise InputError(f"Correct the cluster profile {name!r}. {faults}.") from None
+        raise InputError(f"Correct the cluster profile {name!r}. {describe(error)}") from None
     if profile.kind == "existing" and not profile.address:
         raise InputError(f"The cluster profile {name!r} needs the scheduler's `address`. Add it.")
     return profile
@@ -76,13 +75,14 @@ def find_profile(name: str) -> Profile:
 @contextmanager
 def task_runner(profile: Profile, workers: int | None, jobs: int) -> Iterator[DaskTaskRunner]:
     """A runner on the profile's cluster. One that we start has no more workers than jobs."""
-    workers = max(1, min(jobs, workers or profile.workers or CPU_COUNT))
+    asked = workers or profile.workers
+    workers = max(1, min(jobs, asked or CPU_COUNT))
     with ExitStack() as stack:
         if profile.kind == "existing":
             address = profile.address
         elif profile.kind != "local":
             address = stack.enter_context(_managed(profile, workers))
-        elif jobs > 1:
+        elif jobs > 1 or asked:
             address = stack.enter_context(dask_server(workers))
         else:  # a worker process would take longer to start than one job to run
             address = stack.enter_context(_in_this_process()).scheduler_address

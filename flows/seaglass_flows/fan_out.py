@@ -38,7 +38,7 @@ class Workers:
         self._connect = lambda: stack.enter_context(
             task_runner(self._profile, settings.workers, jobs)
         )
-        if self._profile.kind == "existing":  # an unreachable one is refused before the run opens
+        if jobs and self._profile.kind == "existing":  # refused, if unreachable, before a run opens
             _ = self._runner
 
     @cached_property

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from seaglass.errors import InputError
 from seaglass_flows.catalog import entrypoint
 from seaglass_flows.processes import LOOPBACK, child, listen
-from seaglass_tasks.home import home
+from seaglass_tasks.home import home, local_tracking_uri, prefect_home
 from seaglass_tasks.links import PREFECT_PORT, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 
@@ -26,29 +26,31 @@ def run_flow(settings: RunSettings) -> str:
         stack.enter_context(environment(_addresses_of_up()))
         own_server = not os.environ.get("PREFECT_API_URL")
         if own_server:
-            url = stack.enter_context(prefect_server(listen()))
+            url = stack.enter_context(web_server("api", listen()))
             later_ui = f"http://{LOOPBACK}:{PREFECT_PORT}"  # where `seaglass up` will show the run
-            variables = {"PREFECT_API_URL": url, "PREFECT_UI_URL": later_ui}
-            stack.enter_context(environment(variables | _prefect_home()))
+            variables = {"PREFECT_API_URL": f"{url}/api", "PREFECT_UI_URL": later_ui}
+            stack.enter_context(environment(variables | {"PREFECT_HOME": str(prefect_home())}))
         flow = resolve_name(entrypoint(type(settings)))  # slow imports, while the server starts
-        stack.enter_context(_prefect_client(START_SECONDS if own_server else 10))
+        stack.enter_context(prefect_client(START_SECONDS if own_server else 10))
         return flow(settings)
 
 
 @contextmanager
-def prefect_server(listening: socket.socket, ui: bool = False) -> Iterator[str]:
-    """The API's address, at once. Requests wait in the socket until the server is ready."""
-    variables = _prefect_home() | {
+def web_server(name: str, listening: socket.socket) -> Iterator[str]:
+    """The server's address, at once. Requests wait in the socket until it is ready."""
+    variables = {
+        "PREFECT_HOME": str(prefect_home()),
         "PREFECT_SERVER_UI_API_URL": "/api",
-        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home() / "prefect" / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(ui),
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(name == "prefect"),
+        "MLFLOW_TRACKING_URI": local_tracking_uri(),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE": "true",  # our guard is in front of it
     }
     host, port = listening.getsockname()[:2]
-    arguments = [listening.fileno(), *["--ui"] * ui]
-    with child("prefect_server", *arguments, env=variables, keep=(listening.fileno(),)):
+    with child("web_server", name, listening.fileno(), env=variables, keep=(listening.fileno(),)):
         listening.close()
-        yield f"http://{LOOPBACK if host == '0.0.0.0' else host}:{port}/api"
+        yield f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{port}"
 
 
 @contextmanager
@@ -76,7 +78,7 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
             del os.environ[name]
 
 
-def wait_for_prefect(seconds: float) -> None:
+def _wait_for_prefect(seconds: float) -> None:
     from prefect import get_client
 
     with get_client(sync_client=True, httpx_settings={"timeout": seconds}) as client:
@@ -88,10 +90,6 @@ def wait_for_prefect(seconds: float) -> None:
                 f"({type(error).__name__}). Start it, or correct PREFECT_API_URL and "
                 "PREFECT_API_AUTH_STRING; unset them to let Seaglass start its own."
             ) from None
-
-
-def _prefect_home() -> dict[str, str]:
-    return {"PREFECT_HOME": str(home() / "prefect")}
 
 
 def _addresses_of_up() -> dict[str, str]:
@@ -107,14 +105,14 @@ def _addresses_of_up() -> dict[str, str]:
 
 
 @contextmanager
-def _prefect_client(wait_seconds: float) -> Iterator[None]:
+def prefect_client(wait_seconds: float) -> Iterator[None]:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
         with temporary_settings({"client.max_retries": 0}):
-            wait_for_prefect(wait_seconds)
+            _wait_for_prefect(wait_seconds)
         try:
             yield
         finally:  # or the server would stop before the last states and log lines reach it

@@ -3,18 +3,39 @@
 from prefect import flow
 from upath import UPath
 
-from seaglass_tasks.run import open_run
+from seaglass.models.supervised import Problem
+from seaglass.models.tuning import best_of, search
+from seaglass.settings import Training
+from seaglass_flows.fan_out import Workers, dask_workers
+from seaglass_tasks.run import Run, open_run
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import fit_model, load_problem
+from seaglass_tasks.tuning import stage_problem, trial
 
 
 @flow
 def train(settings: TrainSettings) -> str:
     """Train a model on a long table, score it on held-out subjects and register it in MLflow."""
     problem = load_problem(settings)
-    label = problem.schema.label.name
-    with open_run(settings, f"{settings.architecture} on {UPath(settings.data).name}") as run:
+    title = f"{settings.architecture} on {UPath(settings.data).name}"
+    with dask_workers(settings, settings.trials) as workers, open_run(settings, title) as run:
         if not run.finished:
-            fit_model(run, problem, settings, settings.seed)
-            run.log_model(settings.model_name or f"{label}-{settings.architecture}")
+            training = _tune(run, workers, problem, settings) if settings.trials else settings
+            fit_model(run, problem, training, settings.seed, settings.model_name)
     return str(run.folder)
+
+
+def _tune(run: Run, workers: Workers, problem: Problem, settings: TrainSettings) -> Training:
+    def evaluate(candidates: list[Training]) -> list[dict[str, float]]:
+        common = {"work": run.work, "seed": settings.seed}
+        jobs = [common | {"training": candidate.model_dump()} for candidate in candidates]
+        return workers.map(trial, jobs, "Trials", shared=run.work)
+
+    stage_problem(run.work, problem)
+    trials = search(settings, settings.trials, evaluate, settings.seed)
+    for number, (training, scores) in enumerate(trials):
+        run.log_child(f"trial {number}", training.model_dump(), scores)
+    best = best_of(trials)
+    chosen = ", ".join(f"{k} {v}" for k, v in best.model_dump(exclude_defaults=True).items())
+    run.log_summary(f"The best of {len(trials)} trials: {chosen or 'the defaults'}.")
+    return best

@@ -103,7 +103,7 @@ class Training(Design):
     learning_rate: float | None = Field(None, gt=0)
     """The optimiser's step size. By default the architecture's own."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    """The share of a recurrent network's inputs and outputs dropped while training."""
+    """The share of a recurrent network's units dropped while training; of its inputs, half that."""
 
 
 class Split(Settings):

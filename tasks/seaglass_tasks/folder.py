@@ -18,7 +18,9 @@ from seaglass_tasks.storage import digest, is_local, read_json, remove, write_js
 
 FORMAT = 1
 # All that a run writes in its folder, and so all that it may ever delete there.
-TABLES = "predictions attributions steps drivers windows private public test comparison trials"
+TABLES = (
+    "cohort predictions attributions steps drivers windows private public test comparison trials"
+)
 RESULTS = [
     *["run.json", "tracking.json", "privacy.json", "privacy.md", "report.html"],
     *["model", "figures", "_work"],

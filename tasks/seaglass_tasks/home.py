@@ -26,6 +26,10 @@ def work_root() -> UPath:
     return UPath(os.environ.get("SEAGLASS_WORK") or home() / "work").absolute()
 
 
+def prefect_home() -> Path:
+    return home() / "prefect"
+
+
 def local_tracking_uri() -> str:
     return f"sqlite:///{home() / 'mlflow.db'}"
 

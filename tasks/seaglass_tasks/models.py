@@ -11,12 +11,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from upath import UPath
 
+from seaglass.data.files import read_table
 from seaglass.errors import InputError
 from seaglass.models.own import OwnModel
-from seaglass_tasks.storage import fingerprint, read_json
+from seaglass.settings import ReadOptions
 from seaglass_tasks.settings.predict import ModelSettings
+from seaglass_tasks.storage import fingerprint, read_json
 from seaglass_tasks.withholding import NOT_COVERED
 
 if TYPE_CHECKING:
@@ -49,6 +52,12 @@ class Found:
     @property
     def private(self) -> bool:
         return getattr(self.model, "private", False)
+
+    def read(self, data: str, options: ReadOptions) -> pd.DataFrame:
+        """A table for this model, with its ids kept as they are written."""
+        is_tensor = hasattr(self.model, "windowing")
+        name = self.model.windowing.entity if is_tensor else self.model.subject
+        return read_table(data, options, ids=[name])
 
     def withholds(self, settings: ModelSettings) -> bool:
         return self.private and not settings.data_is_public

@@ -188,6 +188,8 @@ def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: 
     if not _publish(run.folder, manifest, tracker, record):
         logger.warning("The results are whole. To log them later: seaglass track %s", run.folder)
     claim.remove_work()
+    for name, value in list(run.metrics.items())[:8]:
+        logger.info("%-28s %.4g", name, value)
     scores = [markdown_table(("Metric", "Value"), run.metrics)] if run.metrics else []
     there = f"[Open this run in MLflow]({tracker.url(record.run_id)})"
     create_markdown_artifact(

@@ -1,18 +1,27 @@
 """How Seaglass declares its Prefect tasks."""
 
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import prefect
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.logging.handlers import APILogHandler
 from threadpoolctl import threadpool_limits
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _one_at_a_time = threading.RLock()
+
+# The library logs without knowing Prefect; within a run, its lines reach the UI.
+_to_prefect = APILogHandler()
+_to_prefect.addFilter(lambda _: FlowRunContext.get() is not None)
+logging.getLogger("seaglass").addHandler(_to_prefect)
+logging.getLogger("seaglass").setLevel(logging.INFO)
 
 
 def task(function: Callable[P, R]) -> prefect.Task[P, R]:

@@ -1,4 +1,4 @@
-"""Sending a run to MLflow. All of it is kept in the run's folder too, so an outage loses nothing."""
+"""Sending a run to MLflow. The run's folder keeps all of it, so an outage loses nothing."""
 
 import logging
 import os

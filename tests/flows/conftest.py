@@ -10,7 +10,7 @@ import pytest
 from seaglass.data.example import example_cohort
 from seaglass_flows.cli import run_command
 from seaglass_flows.processes import listen
-from seaglass_flows.services import dask_server, environment, prefect_server
+from seaglass_flows.services import dask_server, environment, web_server
 
 SERVICE_VARIABLES = ("PREFECT_", "DASK_SCHEDULER_ADDRESS", "MLFLOW_TRACKING_URI")
 
@@ -34,9 +34,11 @@ class Outcome:
 @pytest.fixture(scope="session")
 def services():
     with (
-        prefect_server(listen()) as api,
+        web_server("api", listen()) as url,
         dask_server(2) as scheduler,
-        environment({"PREFECT_API_URL": api, "DASK_SCHEDULER_ADDRESS": scheduler}),
+        environment(
+            {"PREFECT_API_URL": (api := f"{url}/api"), "DASK_SCHEDULER_ADDRESS": scheduler}
+        ),
     ):
         import httpx
 

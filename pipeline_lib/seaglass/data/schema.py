@@ -58,7 +58,7 @@ class Schema(Settings):
         return cohort
 
     def encode(self, cohort: Cohort) -> Sequences:
-        """Scale and fill a cohort as `read` gives it. No row uses a later one or another subject."""
+        """Scale and fill a cohort from `read`. No row uses a later one, or another subject."""
         x = np.empty((len(cohort.rows), len(self.sources)), np.float32)
         start = 0
         for feature in self.features:

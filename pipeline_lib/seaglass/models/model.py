@@ -15,6 +15,7 @@ from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.models.networks import build_network, logits_of
+from seaglass.models.own import Inputs
 from seaglass.models.scores import to_predictions
 from seaglass.models.seeding import seeded
 from seaglass.settings import Design, ReadOptions
@@ -23,7 +24,7 @@ FORMAT = 1
 
 
 def prediction_table(cohort: Cohort, predictions: NDArray, outputs: list[str]) -> pd.DataFrame:
-    """(rows, outputs) as the long table of a run's folder. Rows without a prediction are left out."""
+    """(rows, outputs) as the long table of a run's folder, less the rows that hold NaN."""
     predicted = np.flatnonzero(~np.isnan(predictions).all(1))
     rows = predicted.repeat(len(outputs))
     return pd.DataFrame(
@@ -45,9 +46,47 @@ class Model:
     private: bool = False
     """Whether it was trained with DP-SGD or PATE."""
 
+    per_step = None  # this and what follows let it be explained as an `OwnModel` is
+
+    @property
+    def subject(self) -> str:
+        return self.schema.subject
+
+    @property
+    def time(self) -> str:
+        return self.schema.time
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.schema.label.outputs
+
+    @property
+    def scale(self) -> float:
+        return self.schema.label.scale
+
+    @property
+    def gives(self) -> str:
+        return "values" if self.schema.label.task == "regression" else "logits"
+
+    @property
+    def module(self) -> nn.Module:
+        """The network, with a regression's output in the label's units."""
+        if self.gives == "logits":
+            return self.network
+        in_units = nn.utils.skip_init(nn.Linear, 1, 1).requires_grad_(False)
+        in_units.weight.fill_(self.scale)
+        in_units.bias.fill_(self.schema.label.mean)
+        return nn.Sequential(self.network, in_units)
+
+    def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
+        return self.schema.read(table, options)
+
+    def inputs(self, cohort: Cohort) -> Inputs:
+        return Inputs(self.schema.encode(cohort).x, self.schema.sources)
+
     def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
         """`subject, step, time, output, prediction` for a raw long table."""
-        return self.predict_cohort(self.schema.read(table, options or ReadOptions()))
+        return self.predict_cohort(self.read(table, options or ReadOptions()))
 
     def predict_cohort(self, cohort: Cohort) -> pd.DataFrame:
         logits = logits_of(self.network, self.schema.encode(cohort)).numpy()

@@ -1,4 +1,4 @@
-"""A module with the preprocessing that feeds it: a user's own, or one of ours."""
+"""A user's own module, with the preprocessing that feeds it."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from torch import nn
 from seaglass.data.cells import find_column
 from seaglass.data.cohort import Cohort
 from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class OwnModel:
     per_step: bool | None = None
     """Whether the output's second axis is the steps, where trying another length cannot tell."""
 
+    def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
+        cohort = Cohort.of(table, self.subject, self.time, options)
+        names = {cohort.subject: self.subject, cohort.time: self.time}
+        return Cohort(cohort.rows.rename(columns=names), self.subject, self.time, cohort.lengths)
+
     def inputs(self, cohort: Cohort) -> Inputs:
         """`prepare`'s result, checked, as an array and the table's own column names."""
         try:
@@ -65,8 +71,8 @@ class OwnModel:
         sources = [find_column(cohort.rows.columns, source) for source in inputs.sources]
         if not (finite := np.isfinite(values).all(0)).all():
             raise InputError(
-                f"Your `prepare` left NaN or infinity in the input from {sources[finite.argmin()]!r}. "
-                "Fill it as you did for training."
+                f"Your `prepare` left NaN or infinity in an input from "
+                f"{sources[finite.argmin()]!r}. Fill it as you did for training."
             )
         return Inputs(values, sources)
 

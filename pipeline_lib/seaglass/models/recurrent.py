@@ -1,5 +1,6 @@
 """GRU, LSTM and plain RNN, with an output at every step."""
 
+import torch
 from torch import Tensor, nn
 
 CELLS: dict[str, type[nn.GRU] | type[nn.LSTM] | type[nn.RNN]] = {
@@ -21,5 +22,8 @@ class Recurrent(nn.Module):
         self.head = nn.Linear(hidden, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        states, _ = self.rnn(self.dropout(x))
+        if self.training and self.dropout.p:
+            # Some inputs go missing for a whole sequence, so that no single one is relied on.
+            x = x * (torch.rand_like(x[:, :1]) >= self.dropout.p / 2)
+        states, _ = self.rnn(x)
         return self.head(self.dropout(states))

@@ -85,10 +85,11 @@ class Problem:
             "multiclass": f"which of {len(label.classes)} classes {label.name} is",
             "regression": f"the value of {label.name}",
         }[label.task]
+        steps = "the last step" if label.by_subject else "every labelled step"
         return (
-            f"The model predicts {target} from {len(self.schema.features):,} features. It trained "
-            f"on {len(self.train):,} subjects, stopped by {len(self.validation):,} and was tested "
-            f"on {len(self.test):,}, at {'the last' if label.by_subject else 'every labelled'} step."
+            f"The model predicts {target} from {len(self.schema.features):,} features. Subjects: "
+            f"{len(self.train):,} for training, {len(self.validation):,} for validation and "
+            f"{len(self.test):,} for the test scores, which are taken at {steps}."
         )
 
     def predictions(self, model: Model) -> pd.DataFrame:

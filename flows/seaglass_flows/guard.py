@@ -1,0 +1,47 @@
+"""What stands between a browser and the servers that Seaglass starts."""
+
+import base64
+import ipaddress
+import secrets
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+
+def is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
+
+
+def guarded(app: ASGIApp, *, any_host: bool, password: str | None = None) -> ASGIApp:
+    """Refuse what another site's page sends, and with `password` (USER:PASSWORD) ask for it.
+
+    Unless `any_host`, also refuse other names for this machine, which a site could point here.
+    """
+
+    def refusal(headers: Headers) -> Response | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        foreign = origin is not None and urlsplit(origin).netloc != host
+        if foreign or not (any_host or is_loopback(urlsplit(f"//{host}").hostname)):
+            return PlainTextResponse("Requests from other sites are refused.", 403)
+        expected = b"Basic " + base64.b64encode((password or "").encode())
+        if password and not secrets.compare_digest(
+            headers.get("authorization", "").encode(), expected
+        ):
+            return PlainTextResponse(
+                "Sign in.", 401, {"WWW-Authenticate": 'Basic realm="Seaglass"'}
+            )
+        return None
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or not (refused := refusal(Headers(scope=scope))):
+            await app(scope, receive, send)
+        else:
+            await (refused if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+
+    return answer

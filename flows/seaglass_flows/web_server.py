@@ -1,0 +1,45 @@
+"""A server as a child process: `python -m seaglass_flows.web_server api|prefect|mlflow FD`."""
+
+import os
+import socket
+import sys
+
+import uvicorn
+from filelock import FileLock
+from starlette.types import ASGIApp
+
+from seaglass_flows.guard import guarded
+from seaglass_flows.processes import end_with_parent
+from seaglass_tasks.home import home
+
+
+class Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        with FileLock(home() / "startup.lock"):  # two first runs would race in Prefect's migration
+            await super().startup(sockets)
+
+
+def application(name: str) -> ASGIApp:
+    """`api` is Prefect without its UI and its scheduler, which is all that one command needs."""
+    password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    if name == "mlflow":
+        from mlflow.server.fastapi_app import app
+
+        return guarded(app, any_host=bool(password), password=password)
+    from prefect.server.api.server import create_app
+
+    # Prefect asks for the password itself.
+    return guarded(create_app(ephemeral=name == "api", final=True), any_host=bool(password))
+
+
+def main() -> None:
+    end_with_parent()
+    name, descriptor = sys.argv[1:]
+    os.chdir(home())
+    config = uvicorn.Config(application(name), log_level="warning", timeout_graceful_shutdown=1)
+    Server(config).run([socket.socket(fileno=int(descriptor))])
+    os._exit(0)  # everything is stored; tearing the interpreter down would take another second
+
+
+if __name__ == "__main__":
+    main()

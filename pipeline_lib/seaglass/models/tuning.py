@@ -1,0 +1,77 @@
+"""Choosing training settings with Optuna, by the validation loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+
+from seaglass.data.schema import Schema
+from seaglass.data.sequences import Sequences
+from seaglass.errors import InputError
+from seaglass.models.scores import scores
+from seaglass.models.supervised import train_model
+from seaglass.models.training import mean_loss
+from seaglass.settings import Training
+
+Trial = tuple[Training, dict[str, float]]
+LOSS = "validation_loss"
+
+
+def run_trial(
+    schema: Schema, train: Sequences, validation: Sequences, training: Training, seed: int
+) -> dict[str, float]:
+    """Validation scores; none if training diverged."""
+    try:
+        network = train_model(schema, train, validation, training, seed).network
+    except InputError:
+        return {}
+    found = scores(network, validation, schema.label)
+    found["loss"] = mean_loss(network, validation, schema.label)
+    return {f"validation_{name}": score for name, score in found.items()}
+
+
+def search(
+    given: Training,
+    trials: int,
+    evaluate: Callable[[list[Training]], list[dict[str, float]]],
+    seed: int = 0,
+) -> list[Trial]:
+    """Try the given settings, and others in place of those left at their defaults.
+
+    Trials go in rounds whose size does not depend on the workers, so neither does the result.
+    """
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    given = Training(**given.model_dump(include=set(Training.model_fields)))
+    fixed = given.model_dump(exclude_defaults=True)
+    space = {name: values for name, values in _space(given).items() if name not in fixed}
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
+    done: list[Trial] = []
+    while len(done) < trials:
+        first = [] if done else [given]
+        size = min(max(4, trials // 6), trials - len(done))
+        asked = [study.ask(space) for _ in range(size - len(first))]
+        candidates = [given.model_copy(update=trial.params) for trial in asked] + first
+        results = evaluate(candidates)
+        for trial, result in zip(asked, results, strict=False):
+            study.tell(trial, result.get(LOSS, float("inf")))
+        done += zip(candidates, results, strict=True)
+    return done
+
+
+def best_of(trials: list[Trial]) -> Training:
+    return min(trials, key=lambda trial: trial[1].get(LOSS, float("inf")))[0]
+
+
+def _space(given: Training) -> dict[str, Any]:
+    space: dict[str, BaseDistribution] = {
+        "learning_rate": FloatDistribution(3e-4, 3e-2, log=True),
+        "batch_size": IntDistribution(16, 256, log=True),
+    }
+    if given.architecture == "gaf-cnn":
+        return space | {"hidden": IntDistribution(8, 64, log=True)}
+    return space | {
+        "hidden": IntDistribution(16, 192, log=True),
+        "layers": IntDistribution(1, 2),
+        "dropout": FloatDistribution(0, 0.5),
+    }

@@ -1,0 +1,46 @@
+"""The task that turns a run's attributions into its report, figures and summary."""
+
+from seaglass.report.explanation import write_report
+from seaglass.report.figures import aggregate_figures
+from seaglass_tasks.models import Found
+from seaglass_tasks.run import Run
+from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.storage import read_parquet, write_table, writing
+from seaglass_tasks.task import task
+from seaglass_tasks.withholding import NOT_COVERED, withholding
+
+LOGGED_FEATURES = 100
+
+
+@task
+def report(run: Run, found: Found, settings: ExplainSettings, reference: str, unit: str) -> None:
+    folder, withheld = run.folder, found.withholds(settings)
+    with withholding(withheld):
+        steps = read_parquet(folder / "steps.parquet")
+        if not (folder / "predictions.parquet").exists():
+            predictions = steps[["subject", "step", "time", "output", "prediction"]].dropna()
+            write_table(folder / "predictions.parquet", predictions.astype({"step": "int64"}))
+        drivers = folder / "drivers.parquet"
+        with writing(folder / "report.html") as file:
+            summary = write_report(
+                file,
+                map(read_parquet, sorted((folder / "attributions.parquet").glob("part-*"))),
+                steps,
+                drivers=read_parquet(drivers) if drivers.exists() else None,
+                reference=reference,
+                label=found.label,
+                unit=unit,
+                notes=[NOT_COVERED] if found.private else [],
+                title=f"Explanation of {found.name}",
+                seed=settings.seed,
+            )
+    if withheld:
+        return
+    run.log_summary(summary.headline())
+    ranking = summary.ranking().head(LOGGED_FEATURES)
+    names = "mean_abs_shap/" + ranking["player"].str.replace("/", "_")
+    run.log_metrics(dict(zip(names, ranking["mean_abs_shap"], strict=True)))
+    for name, figure in aggregate_figures(summary).items():
+        run.log_figure(name, figure)
+    if settings.share_report:
+        run.log_file("report.html")

@@ -1,0 +1,156 @@
+import itertools
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from seaglass import Model
+from seaglass.attribution import plan
+from seaglass.data.example import PLANTED_FEATURES, PLANTED_STEP
+from seaglass.settings import ReadOptions
+from tests.flows import own_model
+
+OWN = f"{Path(own_model.__file__)}:load"
+
+
+def tables(folder):
+    return (pd.read_parquet(folder / f"{name}.parquet") for name in ("attributions", "steps"))
+
+
+def enumerate_step(model, rows):
+    """The last row's Shapley values, through the network's plain forward."""
+    schema = model.schema
+    x = schema.encode(schema.read(rows, ReadOptions())).x
+    reference = schema.encode_reference({f.name: f.typical("mean") for f in schema.features})
+    names = [feature.name for feature in schema.features]
+
+    def value(present):
+        last = np.where(np.isin(schema.sources, present), x[-1], reference)
+        with torch.no_grad():
+            return (
+                model.network(torch.tensor(np.vstack([x[:-1], last])[None]))
+                .sigmoid()[0, -1, 0]
+                .item()
+            )
+
+    n = len(names)
+    v = {frozenset(s): value(s) for k in range(n + 1) for s in itertools.combinations(names, k)}
+    return {
+        name: sum((v[s | {name}] - v[s]) / n / math.comb(n - 1, len(s)) for s in v if name not in s)
+        for name in names
+    }
+
+
+def test_every_step_is_explained_in_the_users_terms(
+    seaglass, trained, cohort_file, mlflow_client, monkeypatch, tmp_path
+):
+    table = pd.read_csv(cohort_file)
+    table[::-1].to_csv(newest_first := tmp_path / "reversed.csv", index=False)
+    monkeypatch.setattr(plan, "PART_ROWS", 300)
+    outcome = seaglass("explain", newest_first, "--model", trained)
+    attributions, steps = tables(outcome.folder)
+    assert len(list((outcome.folder / "attributions.parquet").iterdir())) > 3
+    assert len(attributions) == 7 * len(table)
+
+    exact = enumerate_step(Model.load(trained / "model"), table.query("patient == 5").head(4))
+    found = attributions.query("subject == 5 and step == 3").set_index("feature")
+    assert found.shap.to_dict() == pytest.approx(exact, abs=1e-5)
+    predictions = pd.read_parquet(trained / "predictions.parquet").prediction
+    np.testing.assert_allclose(steps.prediction, predictions, atol=1e-5)
+
+    glucose = attributions.query("feature == 'glucose'")
+    np.testing.assert_allclose(glucose.value, table.groupby("patient").glucose.ffill())
+    assert ((glucose.status == "measured") == table.glucose.notna().to_numpy()).all()
+    assert ((glucose.status == "never measured") == glucose.value.isna()).all()
+    assert attributions.query("feature == 'ward'").level.tolist() == table.ward.tolist()
+
+    logged = mlflow_client.get_run(outcome.run["mlflow_run_id"]).data
+    assert logged.metrics["mean_abs_shap/glucose"] == pytest.approx(glucose.shap.abs().mean())
+    assert (
+        logged.tags["model.run_id"]
+        == json.loads((trained / "run.json").read_text())["mlflow_run_id"]
+    )
+    assert [a.path for a in mlflow_client.list_artifacts(outcome.run["mlflow_run_id"])] == [
+        "figures"
+    ]
+    assert (outcome.folder / "report.html").stat().st_size > 10_000
+
+
+def test_values_depend_on_neither_workers_nor_parts(seaglass, trained, cohort_file, monkeypatch):
+    command = ["explain", cohort_file, "--model", trained, "--budget", 40, "--step", 2]
+    one_worker, _ = tables(seaglass(*command, "--cluster", "local").folder)
+    monkeypatch.setattr(plan, "PART_ROWS", 400)
+    two_workers, _ = tables(seaglass(*command).folder)
+    assert one_worker.standard_error.max() > 0
+    pd.testing.assert_frame_equal(one_worker, two_workers, atol=1e-6)
+
+
+def test_a_users_own_model_and_preprocessing(seaglass, cohort_file):
+    table = pd.read_csv(cohort_file)
+    rows = table.query("patient == 3")
+    with torch.no_grad():
+        x = torch.tensor(own_model.preprocess(rows), dtype=torch.float32)
+        theirs = own_model.load().module(x[None])[0].sigmoid()[0]
+    attributions, steps = tables(
+        seaglass("explain", cohort_file, "--model", OWN, "--subjects", 3).folder
+    )
+    np.testing.assert_allclose(steps.prediction, theirs, atol=1e-6)
+    assert set(attributions.feature) == set(own_model.SIGNALS)
+    np.testing.assert_allclose(
+        attributions.query("feature == 'glucose'").value, rows.glucose.ffill()
+    )
+    predicted = pd.read_parquet(
+        seaglass("predict", cohort_file, "--model", OWN).folder / "predictions.parquet"
+    )
+    np.testing.assert_allclose(predicted.query("subject == 3").prediction, theirs, atol=1e-6)
+
+
+def test_predict_takes_a_registry_alias(seaglass, trained, cohort_file, mlflow_client):
+    run_id = json.loads((trained / "run.json").read_text())["mlflow_run_id"]
+    (version,) = mlflow_client.search_model_versions(f"run_id = '{run_id}'")
+    mlflow_client.set_registered_model_alias(version.name, "champion", version.version)
+    outcome = seaglass("predict", cohort_file, "--model", f"models:/{version.name}@champion")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(outcome.folder / "predictions.parquet"),
+        pd.read_parquet(trained / "predictions.parquet").drop(columns="split"),
+    )
+    assert mlflow_client.get_run(outcome.run["mlflow_run_id"]).data.tags["model.run_id"] == run_id
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--subjects", "nobody"], "no subject 'nobody'"),
+        (["--step", "99"], "no step 99"),
+        (["--group", "vitals=pulse"], "pulse"),
+        (["--cluster", "absent"], "no cluster profile"),
+        (["--out", "s3://key:secret@bucket/run"], "credentials in the environment"),
+    ],
+)
+def test_a_bad_request_is_refused_before_the_work(
+    seaglass, trained, cohort_file, tmp_path, flags, named
+):
+    out = [] if "--out" in flags else ["--out", tmp_path / "out"]
+    outcome = seaglass("explain", cohort_file, "--model", trained, *flags, *out)
+    assert (outcome.status, named in outcome.err) == (2, True), outcome.err
+    assert "secret@" not in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("model", ["nowhere", "models:/nothing@champion", "absent.py:load"])
+def test_a_model_that_is_not_there_is_named(seaglass, cohort_file, model):
+    outcome = seaglass("predict", cohort_file, "--model", model)
+    assert (outcome.status, model in outcome.err) == (2, True), outcome.err
+
+
+def test_the_demo_finds_what_was_planted(seaglass):
+    outcome = seaglass("demo")
+    attributions, _ = tables(outcome.folder)
+    size = attributions.shap.abs()
+    assert set(size.groupby(attributions.feature).mean().nlargest(2).index) == set(PLANTED_FEATURES)
+    assert size.groupby(attributions.step).mean().idxmax() == PLANTED_STEP
+    assert outcome.run["metrics"]["test_auc"] > 0.9
