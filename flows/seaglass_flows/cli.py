@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
@@ -35,7 +35,7 @@ def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callabl
         given = signature.bind(*arguments, **options).arguments
         action(model(**given))
 
-    parameters = []
+    parameters, hints = [], get_type_hints(model)  # bare types: the model does the checking
     for name, field in model.model_fields.items():
         positional = getattr(model, "reads", ())[:1] == (name,) and field.is_required()
         default = field.get_default(call_default_factory=True)
@@ -49,7 +49,7 @@ def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callabl
                 name,
                 inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,
                 default=inspect.Parameter.empty if field.is_required() else default,
-                annotation=Annotated[field.annotation, shown],
+                annotation=Annotated[hints[name], shown],
             )
         )
     parameters.sort(

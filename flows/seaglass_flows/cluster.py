@@ -9,7 +9,7 @@ from typing import Any, Literal
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 from prefect_dask import DaskTaskRunner
-from pydantic import FilePath, ValidationError
+from pydantic import Field, FilePath, ValidationError
 
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
@@ -35,7 +35,7 @@ class Profile(Settings):
     tls_ca: FilePath | None = None
     tls_cert: FilePath | None = None
     tls_key: FilePath | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """Passed to SLURMCluster or KubeCluster."""
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
+from pydantic import Field
 
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
@@ -20,7 +21,7 @@ class Scheduled(Settings):
     flow: str
     cron: str
     timezone: str = "UTC"
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
 
 
 def deployments(schedules: Path | None) -> list[RunnerDeployment]:

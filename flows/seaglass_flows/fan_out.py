@@ -1,6 +1,6 @@
 """Running tasks on Dask workers, and failing clearly when the cluster does."""
 
-import logging
+import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -20,14 +20,10 @@ from seaglass_flows.cluster import find_profile, task_runner
 from seaglass_tasks.progress import progress
 from seaglass_tasks.settings.run import ClusterSettings
 
-logger = logging.getLogger("seaglass.cluster")
 R = TypeVar("R")
 
 
 class ClusterFailure(ConnectionError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-
     def __str__(self) -> str:
         return f"{self.args[0]} Finished parts are kept: run the same command again, or Retry."
 
@@ -64,30 +60,35 @@ class Workers:
             self._await_workers()
             self._check_workers(shared)
             futures = [runner.submit(task, job) for job in jobs]
-            waiting = {future.wrapped_future: future for future in futures}
             try:
-                while waiting:
-                    with suppress(TimeoutError):
-                        distributed.wait(list(waiting), timeout=2, return_when="FIRST_COMPLETED")
-                    for done in [future for future in waiting if future.done()]:
-                        result = self._result(waiting.pop(done))
-                        if on_result:
-                            on_result(result)
-                        advance()
-                    self._await_workers()
+                for future in self._as_completed(futures):
+                    result = self._result(future)
+                    if on_result:
+                        on_result(result)
+                    advance()
                 return [self._result(future) for future in futures]
             finally:
                 for future in futures:
                     future.wrapped_future.release()
 
+    def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
+        done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for future in futures:
+            future.wrapped_future.add_done_callback(lambda _, future=future: done.put(future))
+        for _ in futures:
+            yield self._patiently(done.get)
+
     def _result(self, future: Any) -> Any:
-        while True:  # a finished task runs again if its worker dies before we have its result
+        # A finished task runs again if its worker dies before we have its result.
+        return self._patiently(future.wrapped_future.result).result()
+
+    def _patiently(self, wait: Callable[..., R]) -> R:
+        """Wait for as long as the cluster has workers."""
+        while True:
             try:
-                return future.result(timeout=5)
-            except TimeoutError:
+                return wait(timeout=2)
+            except (queue.Empty, TimeoutError):
                 self._await_workers()
-                if future.wrapped_future.done() and future.state.is_final():
-                    raise
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + self._profile.wait

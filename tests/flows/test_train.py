@@ -65,3 +65,16 @@ def test_bad_input_gets_one_message(seaglass, cohort_file, train_flags, tmp_path
     assert named in outcome.err
     assert len(outcome.err.splitlines()) == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_trials_are_nested_runs_and_the_best_is_kept(
+    seaglass, cohort_file, train_flags, mlflow_client
+):
+    outcome = seaglass("train", cohort_file, *train_flags, "--trials", 5, "--hidden", 8)
+    parent = mlflow_client.get_run(outcome.run["mlflow_run_id"])
+    query = f"tags.mlflow.parentRunId = '{parent.info.run_id}'"
+    trials = [run.data for run in mlflow_client.search_runs([parent.info.experiment_id], query)]
+    assert len({trial.params["learning_rate"] for trial in trials}) == 5
+    assert {trial.params["hidden"] for trial in trials} == {"8"}
+    best = min(trials, key=lambda trial: trial.metrics["validation_loss"])
+    assert outcome.run["metrics"]["validation_auc"] == pytest.approx(best.metrics["validation_auc"])

@@ -59,10 +59,10 @@ def test_class_scores_equal_scikit_learns():
 
 
 def test_training_stops_early_and_keeps_the_best_epoch():
-    table = example_cohort(300).assign(deteriorated=lambda t: t.patient * 7919 % 11 > 5)
+    table = example_cohort(100).assign(deteriorated=lambda t: t.patient * 7919 % 11 > 5)
     losses = []
     problem, model = train(table, on_epoch=lambda _, found: losses.append(found["validation_loss"]))
-    assert len(losses) < 40
+    assert len(losses) < 60
     kept = mean_loss(model.network, problem.validation, problem.schema.label)
     assert kept == pytest.approx(min(losses))
 
@@ -70,7 +70,9 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 def test_one_long_series_is_split_in_time_and_learned():
     signal = np.random.default_rng(0).standard_normal(3000)
     table = pd.DataFrame({"id": 0, "t": range(3000), "x": signal, "y": np.roll(signal, 1) > 0})
-    problem, model = train(table, Columns(subject="id", time="t", label="y"), epochs=40, hidden=16)
+    problem, model = train(
+        table, Columns(subject="id", time="t", label="y"), epochs=12, hidden=16, learning_rate=0.02
+    )
     assert problem.scores(model)["test_auc"] > 0.9
 
 

@@ -90,7 +90,8 @@ def _is_papers(training: Training) -> bool:
 
 
 def _batch_size(subjects: int, training: Training) -> int:
-    return 100 if _is_papers(training) else min(subjects, int(np.clip(subjects // 40, 16, 256)))
+    least = min(16, math.ceil(subjects / 8))  # even a small cohort gets several updates an epoch
+    return 100 if _is_papers(training) else int(np.clip(subjects // 40, least, 256))
 
 
 def _optimiser(network: nn.Module, training: Training) -> torch.optim.Optimizer:
