@@ -71,7 +71,7 @@ def test_a_target_is_sorted_and_has_one_value_a_time(written):
         "name,sector,ticker Bond,1,007 Na,1,NA Alcoa,2,AA Bee,2,b",
         "AA,y 007,x NA,x b,y",
         "from,to 007,NA AA,b AA,other",
-        "AA,b 007,NA",
+        "AA,b 007,NA b,AA",
         "from,to,weight NA,007,1 007,NA,1 b,AA,1 b,b,9",
         ",AA,b,NA,007 007,0,0,1,1 AA,1,1,0,0 NA,0,0,1,1 b,1,1,,0",
         "id,AA,b,NA,007,Z AA,0,1,0,0,3 b,1,0,0,0,0 NA,0,0,0,1,0 007,0,0,1,0,0 Z,3,0,0,0,0",

@@ -25,7 +25,7 @@ def write_report(
     """`figures` are `tensor_figures.figures(findings)`."""
     sections = [
         Section("Result", *findings.summary, figures["comparison"]),
-        Section("Comparison", MODELS, _comparison(findings)),
+        Section("Comparison", MODELS, comparison_table(findings.comparison, findings.split)),
         Section("Data", *findings.notes),
         Section(
             "Validation surface",
@@ -38,26 +38,25 @@ def write_report(
     write_page(target, title, sections)
 
 
-def _comparison(findings: Findings) -> pd.DataFrame:
-    def column(split: str, metric: str, form: str) -> pd.Series:
-        rows = scores.lookup(findings.comparison, split, metric)
-        text = rows.map(lambda value: format(value, form))
-        return text.value + (" [" + text.low + ", " + text.high + "]").where(
-            rows.low < rows.high, ""
-        )
+def comparison_table(comparison: pd.DataFrame, split: str) -> pd.DataFrame:
+    """A row for each model, its scores as text."""
+    columns = {}
+    for heading, part, metric, form in [
+        ("mean squared error", split, "mse", ".3g"),
+        ("explained variance", split, "explained_variance", "z.1%"),
+        ("directional accuracy", split, "directional_accuracy", ".1%"),
+        ("error of the weights", "train", "weight_mse", ".3f"),
+        ("parameters", "train", "parameters", ",.0f"),
+        ("seconds", "train", "seconds", ".1f"),
+    ]:
+        if len(rows := scores.lookup(comparison, part, metric)):
+            columns[heading] = rows.apply(_with_interval, axis="columns", form=form)
+    return pd.DataFrame(columns, comparison["model"].unique()).reset_index(names="model")
 
-    columns = {
-        "mean squared error": column(findings.split, "mse", ".3g"),
-        "explained variance": column(findings.split, "explained_variance", "z.1%"),
-        "directional accuracy": column(findings.split, "directional_accuracy", ".1%"),
-        "error of the weights": column("train", "weight_mse", ".3f")
-        if findings.split == "fresh"
-        else None,
-        "parameters": scores.lookup(findings.comparison, "train", "parameters").value,
-        "seconds": scores.lookup(findings.comparison, "train", "seconds").value.round(1),
-    }
-    table = pd.DataFrame(columns, [*findings.trials[0], scores.MEAN, scores.UP])
-    return table.dropna(axis="columns", how="all").reset_index(names="model")
+
+def _with_interval(row: pd.Series, form: str) -> str:
+    value, low, high = (format(number, form) for number in row)
+    return value if low == high else f"{value} [{low}, {high}]"
 
 
 def _chosen(findings: Findings) -> pd.DataFrame:

@@ -77,15 +77,24 @@ class Problem:
             starts = [[np.where(alive, *pair) for pair in zip(best.factors, fresh, strict=True)]]
 
     def descend(self, start: list[NDArray], blocks: list[Block], effort: Effort) -> Fit:
-        """Sweep until one lowers the objective by less than `tol` of itself."""
-        factors, objective = list(start), list[float]()
-        last, rounding = math.inf, np.finfo(self.samples.dtype).eps
+        """Sweep until one lowers the objective by less than `tol` of itself.
+
+        Block updates zigzag along valleys, so a sweep starts from a point further along the last
+        one's direction, unless its first update there would raise the objective.
+        """
+        factors, before, objective = start, start, list[float]()
+        last, rounding, streak = math.inf, np.finfo(self.samples.dtype).eps, 0
         for sweep in range(1, effort.max_iter + 1):
-            objective += self.updates(factors, blocks)
-            factors = _balanced(factors, blocks)
+            for momentum in (streak / (streak + 3), 0):
+                moving = [f + momentum * (f - b) for f, b in zip(factors, before, strict=True)]
+                updates = self.updates(moving, blocks)
+                if (first := next(updates)) <= last or not momentum:
+                    break
+            objective += [first, *updates]
+            before, factors = factors, _balanced(moving, blocks)
             if last - objective[-1] <= effort.tol * objective[-1] + rounding:
                 return Fit(factors, objective, True, sweep)
-            last = objective[-1]
+            last, streak = objective[-1], streak + 1 if momentum else 1
         return Fit(factors, objective, False, effort.max_iter)
 
     def updates(self, factors: list[NDArray], blocks: list[Block]) -> Iterator[float]:

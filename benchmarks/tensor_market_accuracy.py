@@ -1,0 +1,53 @@
+"""The market protocol, from the command line, with each process's peak memory."""
+
+import re
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from benchmarks import harness
+from seaglass.report.tensor import comparison_table
+from seaglass.tensor import scores
+
+MARKET = harness.SHARED / "data" / "market"
+COMMAND = [
+    *["tensor", MARKET / "sp500_prices.parquet", "--time", "date", "--entity", "ticker"],
+    *["--target", MARKET / "sp500_index.parquet", "--target-column", "adj_close"],
+    *["--graph", MARKET / "sp500_sectors.csv", "--log-returns", "--workers", "2"],
+]
+
+
+def peak_megabytes(command: list[object]) -> float:
+    """The most that the command, or any one process under it, held. It needs Linux."""
+    process, peak = psutil.Popen(list(map(str, command))), 0
+    while process.poll() is None:
+        with suppress(psutil.Error, OSError):
+            for member in [process, *process.children(recursive=True)]:
+                status = Path(f"/proc/{member.pid}/status").read_text()
+                peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
+        time.sleep(0.2)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return peak * 1024 / 1e6
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as out:
+        peak = peak_megabytes([sys.executable, "-m", "seaglass_flows", *COMMAND, "--out", out])
+        comparison = pd.read_parquet(Path(out, "comparison.parquet"))
+    table = comparison_table(comparison, "test").drop(columns="seconds").fillna("–")
+    harness.publish(
+        "tensor_market_accuracy",
+        "Tensor regression: the market protocol",
+        "One `seaglass tensor` command with default settings: five days of log returns of six "
+        "fields of 450 stocks predict the S&P 500's next log return, with stocks of a sector "
+        "joined. Scores on the last 553 days, with 95% intervals. The stocks are those in the "
+        "index at the end, so they carry survivorship bias.",
+        harness.table(table.to_dict("records")),
+        f"{scores.verdict(comparison, 'test')} The largest process peaked at {peak:,.0f} MB.",
+    )

@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from seaglass.tensor import trials
+from seaglass.tensor.example import example_market
+from seaglass_flows.cli import run_command
+
+GRID = ["--ranks", "1", "--ridges", "0.02", "--smoothnesses", "1"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("market")
+    for name, table in zip(["panel", "index", "sectors"], example_market(), strict=True):
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def command(files, out, **replaced):
+    inputs = {"target": files / "index.csv", "graph": files / "sectors.csv", "out": out} | replaced
+    flags = [f"--{name}={value}" for name, value in inputs.items()]
+    columns = ["--time", "date", "--entity", "ticker", "--target-column", "close", "--log-returns"]
+    return ["tensor", str(files / "panel.csv"), *columns, *flags, *GRID, "--walk-forward", "2"]
+
+
+@pytest.fixture(scope="module")
+def folder(services, files):
+    assert run_command(command(files, files / "run")) == 0
+    return files / "run"
+
+
+def test_a_run_compares_every_model_with_the_naive_ones(folder, mlflow_client):
+    run = json.loads((folder / "run.json").read_text())
+    comparison = pd.read_parquet(folder / "comparison.parquet")
+    models = {*trials.models(has_graph=True), "training mean", "always up"}
+    assert set(comparison.model) == models
+    test = pd.read_parquet(folder / "predictions.parquet").query("split == 'test'")
+    r2 = 1 - np.mean((test.actual - test.prediction) ** 2) / test.actual.var(ddof=0)
+    assert run["metrics"]["test_r2"] == pytest.approx(r2)
+    assert r2 > 0.2
+    assert "clearly lower error than the training mean" in (folder / "report.html").read_text()
+    experiment = mlflow_client.get_run(run["mlflow_run_id"]).info.experiment_id
+    nested = f"tags.mlflow.parentRunId = '{run['mlflow_run_id']}'"
+    names = {child.info.run_name for child in mlflow_client.search_runs([experiment], nested)}
+    assert names >= models | {"search GRTR, rank 1, trial 1"}
+
+
+def test_predict_and_explain_take_the_saved_model(seaglass, folder, files, tmp_path):
+    latest = tmp_path / "latest.csv"
+    pd.read_csv(files / "panel.csv").tail(12 * 10).to_csv(latest, index=False)
+    predicted = seaglass("predict", latest, "--model", folder).folder
+    predictions = pd.read_parquet(predicted / "predictions.parquet")
+    during = pd.read_parquet(folder / "predictions.parquet").tail(5).reset_index(drop=True)
+    pd.testing.assert_frame_equal(predictions, during[predictions.columns])
+    assert np.isnan(during.actual.iloc[-1])  # tomorrow
+
+    explained = seaglass("explain", latest, "--model", folder).folder
+    attributions = pd.read_parquet(explained / "attributions.parquet")
+    steps = pd.read_parquet(explained / "steps.parquet")
+    sums = attributions.groupby("subject").shap.sum()
+    np.testing.assert_allclose(sums.to_numpy() + steps.base, predictions.prediction)
+    leader = attributions.shap.abs().groupby(attributions.feature).mean().idxmax()
+    assert leader in {f"S{energy:03}: close" for energy in range(0, 12, 3)}
+    assert leader in (explained / "report.html").read_text()
+
+
+def test_a_graph_of_other_names_gets_one_message(seaglass, files, tmp_path):
+    (tmp_path / "graph.csv").write_text("ticker,sector\nX,one\nY,one\n")
+    outcome = seaglass(*command(files, tmp_path / "out", graph=tmp_path / "graph.csv"))
+    assert outcome.status == 2
+    assert "shares no names" in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_synthetic_protocol_runs_as_a_flow(seaglass):
+    folder = seaglass("tensor-synthetic", "--seeds", "1", "--sweeps", "10", *GRID).folder
+    errors = pd.read_parquet(folder / "comparison.parquet").query("metric == 'weight_mse'")
+    assert errors.set_index("model").value.idxmin() == "GRTR"
+    assert "error of the weights" in (folder / "report.html").read_text()
