@@ -5,7 +5,7 @@ Musco and Witter 2025). A design depends only on its size, so many games share o
 """
 
 from dataclasses import dataclass
-from itertools import combinations, count
+from itertools import combinations
 from math import comb
 from threading import Lock
 
@@ -13,6 +13,8 @@ import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
+
+from seaglass.attribution.compiled import compiled
 
 MANY = 2**40  # more pairs of one size than any budget reaches
 CACHE_BYTES = 2**27
@@ -66,16 +68,60 @@ def _sample(players: int, pairs: int, rng: np.random.Generator) -> NDArray:
     return coalitions
 
 
+@compiled
+def _balance(coalitions: NDArray, tags: NDArray) -> None:
+    """Swap members of each early row, to make it as nearly orthogonal as can be to those before.
+
+    A fit to n random rows is as noisy as one to n − players orthogonal rows, which matters while
+    n is small. Sizes stay as they are, and pairs stay distinct: each is known by a sum of `tags`.
+    """
+    rows, players = coalitions.shape
+    gram = np.zeros((players, players), np.float32)
+    names = np.array([_name(row, tags) for row in coalitions])
+    for r in range(min(rows, 16 * players)):
+        row = coalitions[r].copy()
+        overlap = gram @ row.astype(np.float32)
+        for _ in range(players):
+            leaves, joins, saved, added = 0, 0, -np.inf, np.inf
+            for i in range(players):
+                if row[i] and 2 * overlap[i] - gram[i, i] > saved:
+                    leaves, saved = i, 2 * overlap[i] - gram[i, i]
+            for j in range(players):
+                cost = 2 * (overlap[j] - gram[leaves, j]) + gram[j, j]
+                if not row[j] and cost < added:
+                    joins, added = j, cost
+            if added > saved - 1e-4:
+                break
+            row[leaves], row[joins] = False, True
+            for j in range(players):
+                overlap[j] += gram[joins, j] - gram[leaves, j]
+        name = _name(row, tags)
+        if not (names == name).any():
+            names[r] = name
+            for j in range(players):
+                coalitions[r, j] = row[j]
+        size = coalitions[r].sum()
+        centred = (coalitions[r] - size / players).astype(np.float32)
+        for i in range(players):
+            weight = np.float32(centred[i] * players / (size * (players - size)))
+            for j in range(players):
+                gram[i, j] += weight * centred[j]
+
+
+@compiled
+def _name(row: NDArray, tags: NDArray) -> int:
+    """The same number for a coalition and its complement."""
+    return (tags * (row == row[0])).sum()
+
+
 @cached(LRUCache(CACHE_BYTES, getsizeof=lambda drawn: drawn.nbytes), lock=LOCK)
 def draw(players: int, pairs: int) -> NDArray[np.bool_]:
     """(1 + pairs, players): the full coalition, then one side of each pair."""
-    for attempt in count():
-        coalitions = _sample(players, pairs, np.random.default_rng([players, attempt]))
-        coalitions = np.vstack([np.ones((1, players), bool), coalitions])
-        # Only a design that has barely enough rows can leave a value undetermined.
-        if players > 64 or np.linalg.matrix_rank(coalitions[: 2 * players + 1]) == players:
-            break
-    return coalitions
+    rng = np.random.default_rng(players)
+    coalitions = _sample(players, pairs, rng)
+    if pairs < all_pairs(players):
+        _balance(coalitions, rng.integers(2**48, size=players))
+    return np.vstack([np.ones((1, players), bool), coalitions])
 
 
 @dataclass(frozen=True)
@@ -83,13 +129,16 @@ class Solver:
     """Constrained, kernel-weighted least squares on the gaps v(S) − v(not S) of a design."""
 
     signs: NDArray  # (rows, players): +1 present, −1 absent
-    projection: NDArray  # (players, rows): gaps to values
-    spread: NDArray  # (players, rows): squared residuals to variances
+    projection: NDArray  # (rows, players): gaps to values
+    spread: NDArray  # (rows, players): squared residuals to variances
+    influence: NDArray  # (rows,): squared residuals to the sum of the variances
+    noise: float  # that sum, for a typical game, whose residuals grow as size × (players − size)
 
     def solve(self, gaps: NDArray) -> tuple[NDArray, NDArray]:
-        """Values (players, games) and residuals (rows, games), from gaps (rows, games)."""
-        values = self.projection @ gaps
-        return values, gaps - self.signs @ values
+        """Values (..., players) and residuals (..., rows), from gaps (..., rows)."""
+        values = gaps.reshape(-1, len(self.signs)) @ self.projection
+        fitted = (values @ self.signs.T).reshape(gaps.shape)
+        return values.reshape(*gaps.shape[:-1], -1), gaps - fitted
 
 
 @cached(LRUCache(CACHE_BYTES, getsizeof=lambda found: 3 * found.signs.nbytes), lock=LOCK)
@@ -111,5 +160,7 @@ def solver(players: int, pairs: int, used: int) -> Solver:
 
     # The sandwich estimate (HC2). A size that is used up has no sampling error.
     leverage = np.einsum("rp,pr->r", centred, moves)
-    inflation = (1 - drawn / available) / np.maximum(1 - leverage, 1e-6)
-    return Solver(signs, projection, np.column_stack([np.zeros(players), moves**2 * inflation]))
+    sampled = moves**2 * (1 - drawn / available)
+    spread = np.vstack([np.zeros(players), (sampled / np.maximum(1 - leverage, 1e-6)).T])
+    noise = sampled.sum(axis=0) @ (sizes * (players - sizes))
+    return Solver(signs, projection.T, spread, spread.sum(axis=1), noise)

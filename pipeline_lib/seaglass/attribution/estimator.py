@@ -7,27 +7,47 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from seaglass.attribution import design
+from seaglass.attribution import controls, design
 from seaglass.attribution.batches import alike, blocks
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
+GROWTH = 1.35  # of the sample, from one round to the next
+
+
+class Surrogate(Protocol):
+    """Likenesses of some games, with known Shapley values."""
+
+    @property
+    def values(self) -> NDArray:
+        """(games, outputs, seats)."""
+
+    def gaps(self, games: NDArray, coalitions: NDArray) -> NDArray:
+        """(games, outputs, rows): v(S) − v(not S), for the games at these positions."""
 
 
 class Games(Protocol):
+    """`seats[g, s]` is the player of game `games[g]` that column s of the coalitions stands for."""
+
     active: NDArray[np.bool_]  # (games, players): False for a null player
     keys: NDArray[np.uint64]  # (games,): the source of each game's randomness
     outputs: int
+    costly: bool  # whether a coalition costs so much that a wide search for controls pays
 
     def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
-        """The values (2, rows, games, outputs) of coalitions (rows, seats) and their complements.
+        """(games, rows, 2, outputs): the value of each coalition, and of its complement."""
 
-        `seats[g, s]` is the player of game `games[g]` that column s stands for.
-        """
+    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None: ...
 
 
 @dataclass(frozen=True)
 class Effort:
+    """When sampling stops.
+
+    A budget alone is spent in full. With neither a budget nor a tolerance, a game stops once its
+    variance is as low as that of plain Kernel SHAP with the 2·players + 2,048 coalitions of `shap`.
+    """
+
     budget: int | None = None
     tolerance: float | None = None
 
@@ -46,10 +66,13 @@ class Effort:
     def rounds(self, players: int) -> list[int]:
         """The numbers of pairs at which sampling may stop."""
         usual = 2 * players + (2048 if self.tolerance is None else MOST_FOR_TOLERANCE)
-        rounds = [min(int(self.budget or usual) // 2 - 1, design.all_pairs(players))]
-        while self.tolerance is not None and rounds[0] // 2 >= 2 * players + 32:
-            rounds.insert(0, rounds[0] // 2)
-        return rounds
+        most = min(int(self.budget or usual) // 2 - 1, design.all_pairs(players))
+        if self.tolerance is None and (self.budget or most == design.all_pairs(players)):
+            return [most]
+        rounds = [players + max(players // 2, controls.SPARE_PAIRS)]
+        while rounds[-1] < most:
+            rounds.append(int(rounds[-1] * GROWTH))
+        return [*rounds[:-1], most]
 
 
 @dataclass(frozen=True)
@@ -89,7 +112,9 @@ def _tables(games: Games, effort: Effort) -> Iterator[tuple[NDArray, NDArray]]:
     Each game has its own seating, so that a shared design does not repeat one error in all.
     """
     for seated, group in alike(games.active.sum(axis=1)):
-        size = (effort.rounds(seated)[-1] + games.active.shape[1]) * games.outputs
+        size = (effort.rounds(seated)[-1] + games.active.shape[1]) * (
+            games.outputs + 32 * games.costly
+        ) + seated**2 // 8
         for block in blocks(len(group), size):
             chosen = group[block]
             players = np.nonzero(games.active[chosen])[1].reshape(len(chosen), seated)
@@ -101,26 +126,57 @@ def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found
     """Sample in rounds, each game until it is accurate enough, and write it into `found`."""
     players = seats.shape[1]
     if not players:
-        found.full[chosen] = games.play(chosen, seats, np.ones((1, 0), bool))[0, 0]
-        found.empty[chosen], found.coalitions[chosen] = found.full[chosen], 1
+        found.full[chosen] = games.play(chosen, seats, np.ones((1, 1), bool))[:, 0, 0]
+        found.empty[chosen], found.coalitions[chosen] = found.full[chosen], 2
         return
     rounds = effort.rounds(players)
     coalitions = design.draw(players, rounds[-1])
-    gaps = np.empty((0, len(chosen), games.outputs))
+    surrogate = games.surrogate(chosen, seats) if _controlled(players, rounds[0]) else None
+    gaps, likeness = np.empty((2, len(chosen), games.outputs, len(coalitions)))
+    live, rows = np.arange(len(chosen)), slice(0)
     for pairs in rounds:
-        present, absent = games.play(chosen, seats, coalitions[len(gaps) : pairs + 1])
-        if not len(gaps):
-            found.full[chosen], found.empty[chosen] = present[0], absent[0]
-        gaps = np.concatenate([gaps, present - absent])
+        rows = slice(rows.stop, pairs + 1)
+        played = games.play(chosen[live], seats[live], coalitions[rows])
+        if rows.start == 0:
+            found.full[chosen], found.empty[chosen] = played[:, 0].swapaxes(0, 1)
+        gaps[live, :, rows] = (played[:, :, 0] - played[:, :, 1]).swapaxes(1, 2)
 
         solver = design.solver(players, rounds[-1], pairs)
-        values, residuals = solver.solve(gaps.reshape(len(gaps), -1))
-        errors = np.sqrt(solver.spread @ residuals**2).reshape(players, len(chosen), -1)
-        found.values[chosen, seats.T] = values.reshape(errors.shape)
-        found.standard_errors[chosen, seats.T] = errors
-        found.coalitions[chosen] = 2 * len(gaps)
+        values, residuals = solver.solve(gaps[live, :, : rows.stop])
+        plain = (residuals**2 @ solver.influence).sum(axis=1)
+        fitted = 0
+        if _controlled(players, pairs):
+            if surrogate:
+                likeness[live, :, rows] = surrogate.gaps(live, coalitions[rows])
+                known = likeness[live, :, : rows.stop], surrogate.values[live]
+                values, residuals = controls.subtract_likeness(solver, values, residuals, *known)
+            values, residuals, terms = controls.subtract_cubics(
+                solver, values, residuals, games.costly
+            )
+            fitted = terms[:, None, None] + bool(surrogate)
+        # Each fitted factor hides some of the residuals, and adds some error of its own.
+        spare = pairs - players + 2
+        variances = (
+            np.tensordot(residuals**2, solver.spread, 1) * (spare + fitted) / (spare - fitted)
+        )
 
-        unsettled = errors.max(axis=(0, 2)) > (effort.tolerance or 0)
-        if not unsettled.any():
+        if pairs == rounds[-1]:
+            settled = np.ones(len(live), bool)
+        elif effort.tolerance is None:
+            usual = design.solver(players, rounds[-1], rounds[-1]).noise
+            settled = (
+                variances.sum(axis=(1, 2)) < plain * usual / solver.noise * np.log(players) / 3.6
+            )
+        else:
+            settled = variances.max(axis=(1, 2)) <= effort.tolerance**2
+        done, live = live[settled], live[~settled]
+        place = chosen[done, None], seats[done]
+        found.values[place] = values[settled].swapaxes(1, 2)
+        found.standard_errors[place] = np.sqrt(variances[settled]).swapaxes(1, 2)
+        found.coalitions[chosen[done]] = 2 * rows.stop
+        if not len(live):
             return
-        chosen, seats, gaps = chosen[unsettled], seats[unsettled], gaps[:, unsettled]
+
+
+def _controlled(players: int, pairs: int) -> bool:
+    return players + controls.SPARE_PAIRS <= pairs < design.all_pairs(players)

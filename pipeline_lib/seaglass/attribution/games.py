@@ -1,49 +1,38 @@
-"""The games, played through the module's plain forward."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""The games: what the module gives for a coalition."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seaglass.attribution import surrogate
 from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.estimator import mix
+from seaglass.attribution.carry import Trace
+from seaglass.attribution.estimator import Surrogate, mix
+from seaglass.attribution.compiled import compiled
+from seaglass.attribution.layout import Layout
 from seaglass.attribution.network import Network
 from seaglass.attribution.subjects import Subjects
 
-Players = Literal["step-features", "features", "steps", "cells"]
 
+@compiled
+def _fill_cells(x: NDArray, absent: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
+    """(games, references, coalitions, 2, steps, columns): each coalition, then its complement.
 
-@dataclass(frozen=True)
-class Layout:
-    """What each game explains, and which cells its players own."""
-
-    players: Players
-    subject: NDArray  # (games,)
-    step: NDArray  # (games,): the step whose output is explained
-    seen: NDArray  # (games,): the rows that the module is given
-    merged: NDArray  # (games,): the oldest steps, which together are one player
-    groups: int
-
-    @property
-    def count(self) -> int:
-        """The players of the largest game."""
-        if self.players in ("step-features", "features"):
-            return self.groups
-        kept = int((self.seen - self.merged).max())
-        return 1 + kept * (self.groups if self.players == "cells" else 1)
-
-    def owners(self, games: NDArray, steps: int) -> NDArray:
-        """(games, steps, groups): each cell's player. Player 0 holds the merged steps, if any."""
-        group = np.arange(self.groups)
-        recent = np.arange(steps)[:, None] - self.merged[games, None, None]
-        if self.players == "steps":
-            owners = np.maximum(1 + recent, 0)
-        elif self.players == "cells":
-            owners = np.maximum(1 + recent * self.groups + group, 0)
-        else:
-            owners = group
-        return np.broadcast_to(owners, (len(games), steps, self.groups))
+    x and seats are (games, steps, columns). A cell whose seat is negative is always present.
+    """
+    games, steps, columns = x.shape
+    out = np.empty((games, absent.shape[1], len(coalitions), 2, steps, columns), x.dtype)
+    present = np.empty((steps, columns), np.bool_)
+    for g, i in np.ndindex(games, len(coalitions)):
+        for t in range(steps):
+            for j in range(columns):
+                present[t, j] = coalitions[i, np.uint32(max(seats[g, t, j], 0))]
+        for r, t in np.ndindex(absent.shape[1], steps):
+            for j in range(columns):
+                real = x[g, t, j]
+                other = real if seats[g, t, j] < 0 else absent[g, r, j]
+                out[g, r, i, 0, t, j] = real if present[t, j] else other
+                out[g, r, i, 1, t, j] = other if present[t, j] else real
+    return out
 
 
 class Replayed:
@@ -51,7 +40,7 @@ class Replayed:
 
     def __init__(self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray) -> None:
         self.network, self.subjects, self.layout = network, subjects, layout
-        self.outputs = network.outputs
+        self.outputs, self.costly = network.outputs, layout.players != "step-features"
         self.keys = mix(keys[layout.subject], layout.step)
         differs = subjects.differs()
         if layout.players == "step-features":
@@ -63,41 +52,74 @@ class Replayed:
             self.active[games[cells[0]], layout.owners(games, steps)[cells]] = True
 
     def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
-        # A null player sits in an extra seat, always present.
-        seat_of = np.full((len(games), self.active.shape[1]), seats.shape[1])
-        np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
-        both = np.pad(np.vstack([coalitions, ~coalitions]), [(0, 0), (0, 1)], constant_values=True)
-        values = np.zeros((len(both), len(games), self.outputs))
+        values = np.zeros((len(games), len(coalitions), 2, self.outputs))
         background = self.subjects.reference.shape[1]
         for steps, group in alike(self._steps_played(games)):
-            size = self.network.size(steps)
-            for rows in blocks(len(both), size):
-                size_of_game = size * len(both[rows])
-                for block in blocks(len(group), size_of_game * background):
+            size = 2 * self.network.size(steps)
+            for rows in blocks(len(coalitions), size):
+                some = coalitions[rows]
+                for block in blocks(len(group), size * len(some) * background):
                     batch = group[block]
-                    for references in blocks(background, size_of_game * len(batch)):
-                        x = self._fill(games[batch], seat_of[batch], both[rows], references, steps)
-                        values[rows, batch] += self._run(games[batch], x).sum(axis=1).swapaxes(0, 1)
-        return values.reshape(2, len(coalitions), len(games), -1) / background
+                    for references in blocks(background, size * len(some) * len(batch)):
+                        x = self._fill(games[batch], seats[batch], some, references, steps)
+                        values[batch, rows] += self._run(games[batch], x).sum(axis=1)
+        return values / background
+
+    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
+        return None
 
     def _steps_played(self, games: NDArray) -> NDArray:
         return self.layout.seen[games]
 
     def _fill(
-        self, games: NDArray, seat_of: NDArray, coalitions: NDArray, references: slice, steps: int
+        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice, steps: int
     ) -> NDArray:
-        """(games, references, coalitions, steps, columns): the last `steps` rows, as played."""
-        subject = self.layout.subject[games]
+        """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
+        seat_of = np.full((len(games), self.active.shape[1]), -1, np.int32)
+        np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
         owners = self.layout.owners(games, steps)[..., self.subjects.group_of]
-        seats = seat_of[np.arange(len(games))[:, None, None], owners]
+        cells = seat_of[np.arange(len(games))[:, None, None], owners]
         if self.layout.players == "step-features":
-            seats[:, :-1] = -1
-        present = coalitions.take(seats, axis=1).swapaxes(0, 1)[:, None]
+            cells[:, :-1] = -1
+        subject = self.layout.subject[games]
         x = self.subjects.x[subject[:, None], self.layout.seen[games, None] + np.arange(-steps, 0)]
         absent = self.subjects.reference[subject, references]
-        return np.where(present, x[:, None, None], absent[:, :, None, None])
+        return _fill_cells(*map(np.ascontiguousarray, (x, absent, cells, coalitions)))
 
     def _run(self, games: NDArray, x: NDArray) -> NDArray:
-        y = self.network(x.reshape(-1, *x.shape[3:])).reshape(*x.shape[:3], -1, self.outputs)
+        """(games, references, coalitions, 2, outputs)."""
+        recurrence = (
+            self.network.recurrence(block=2 * x.shape[2]) if self.network.recurrent else None
+        )
+        y = self.network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
+        y = y.reshape(*x.shape[:4], -1, self.outputs)
         step = self.layout.step[games] if self.network.per_step else 0
-        return y[np.arange(len(games)), :, :, step] if self.network.per_step else y[:, :, :, 0]
+        return self.network.linked(y[np.arange(len(games)), ..., step, :])
+
+
+class Carried(Replayed):
+    """Step games in which a coalition is one row, run from the state before that row."""
+
+    def __init__(
+        self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace
+    ) -> None:
+        super().__init__(network, subjects, layout, keys)
+        self.trace = trace
+
+    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
+        if self.subjects.reference.shape[1] > 1 or not self.network.recurrent:
+            return None
+        alone = np.eye(1 + seats.shape[1], seats.shape[1], k=-1, dtype=bool)
+        rows = self._fill(games, seats, alone, slice(1), 1)[:, 0, :, :, 0]
+        return surrogate.fit(self.network, rows[:, :, 0].copy(), rows[:, 0, 1], self._state(games))
+
+    def _steps_played(self, games: NDArray) -> NDArray:
+        return np.ones(len(games), int)
+
+    def _state(self, games: NDArray) -> NDArray:
+        return self.trace.before(self.layout.subject[games], self.layout.step[games])
+
+    def _run(self, games: NDArray, x: NDArray) -> NDArray:
+        state = self._state(games).repeat(x.shape[1], axis=0)
+        recurrence = self.network.recurrence(state, block=2 * x.shape[2])
+        return self.network(x.reshape(-1, *x.shape[4:]), recurrence).reshape(*x.shape[:4], -1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from torch import Tensor
 
 from seaglass.attribution.subjects import Groups, Subjects, as_array
 from seaglass.errors import InputError
@@ -20,7 +21,7 @@ class Labels:
     ids: pd.Index
     times: pd.Index  # flat, over (subjects, steps)
     raw: NDArray  # (subjects, steps, groups)
-    status: NDArray | None  # the same shape: names from STATUSES, or positions in it
+    status: NDArray  # the same shape: positions in STATUSES, or −1
 
 
 def label(
@@ -34,7 +35,11 @@ def label(
 ) -> Labels:
     count, steps, _ = subjects.x.shape
     cells = (count, steps, subjects.groups)
-    index = pd.RangeIndex(count) if ids is None else pd.Index(_listed(ids))
+    index = (
+        pd.RangeIndex(count)
+        if ids is None
+        else pd.Index(as_array(ids) if isinstance(ids, Tensor) else ids)
+    )
     if len(index) != count or not index.is_unique:
         raise InputError(f"ids must hold a different id for each of {count} subjects.")
     if names is None and isinstance(groups, Mapping):
@@ -45,7 +50,7 @@ def label(
         ids=index,
         times=pd.Index(_shaped(times, "times", cells[:2]).ravel()).infer_objects(),
         raw=_inputs(subjects) if raw is None else _shaped(raw, "raw", cells),
-        status=None if status is None else _shaped(status, "status", cells),
+        status=_status_codes(status, cells),
     )
 
 
@@ -54,12 +59,6 @@ def distinct_names(names: Any, count: int, argument: str) -> list[str]:
     if len(texts) != count or len(set(texts)) != count:
         raise InputError(f"{argument} must hold {count} different names, not {len(set(texts))}.")
     return texts
-
-
-def _listed(values: Any) -> Any:
-    return (
-        values if hasattr(values, "dtype") and not hasattr(values, "detach") else as_array(values)
-    )
 
 
 def _features(names: Any, subjects: Subjects) -> list[str]:
@@ -78,6 +77,19 @@ def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
     if array.shape != shape:
         raise InputError(f"{name} must be shaped {shape}, not {array.shape}.")
     return array
+
+
+def _status_codes(status: Any, shape: tuple[int, ...]) -> NDArray:
+    """From names, or from codes already."""
+    if status is None:
+        return np.full(shape, -1, np.int8)
+    given = _shaped(status, "status", shape)
+    if given.dtype.kind == "i" and given.min() >= -1 and given.max() < len(STATUSES):
+        return given
+    codes, distinct = pd.factorize(given.ravel())
+    if unknown := set(distinct.tolist()) - {*STATUSES, ""}:
+        raise InputError(f"status must be one of {STATUSES} or None, not {unknown.pop()!r}.")
+    return np.append(pd.Index(STATUSES).get_indexer(distinct), -1)[codes].reshape(shape)
 
 
 def _inputs(subjects: Subjects) -> NDArray:

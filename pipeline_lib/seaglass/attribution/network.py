@@ -1,34 +1,42 @@
 """A user's module as a function on arrays, and what probing tells about it."""
 
-import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.subjects import Subjects
+from seaglass.attribution import probing
+from seaglass.attribution.batches import NUMBERS, alike, blocks
+from seaglass.attribution.links import Link, apply_link, check_link
+from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
+from seaglass.attribution.subjects import Subjects, as_array
 from seaglass.errors import InputError
-
-Link = Literal["sigmoid", "softmax", "logit"]
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Switch off dropout and gradients, then give each submodule its own mode back."""
-    modes = [(part, part.training) for part in module.modules()]
+    attributes = [(part, part.training, dict(vars(part))) for part in module.modules()]
+    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     try:
         module.eval()
         with torch.no_grad():
             yield
+    except InputError:
+        # It may have been refused for keeping state, which our calls have moved.
+        for part, _, before in attributes:
+            vars(part).update(before)
+        for name, buffer in buffers.items():
+            module.get_buffer(name).data = buffer
+        raise
     finally:
-        for part, training in modes:
+        for part, training, _ in attributes:
             part.training = training
 
 
@@ -46,46 +54,54 @@ def precision(module: nn.Module, x: Any) -> type[np.floating]:
     return np.float64 if str(dtype).endswith("float64") else np.float32
 
 
-def _lengths_argument(module: nn.Module) -> str | None:
-    """The argument of `forward` that takes lengths: one named so, or a required second one."""
-    _, *others = inspect.signature(module.forward).parameters.values()
-    named = [p for p in others if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    likely = [p for p in named if "len" in p.name.lower()]
-    required = [p for p in named if p.default is p.empty and "mask" not in p.name.lower()]
-    return next((p.name for p in required + likely), None)
-
-
 class Network:
     """Call it inside `evaluating(module)`. Sequences reach the module without padding."""
 
     def __init__(
         self, module: nn.Module, subjects: Subjects, link: Link | None, per_step: bool | None
     ) -> None:
-        if link is not None and link not in get_args(Link):
-            raise InputError(f"link must be None or one of {get_args(Link)}, not {link!r}.")
         self.module, self.link = module, link
         weight = _typical_weight(module)
         self._like = torch.from_numpy(subjects.x[:0]) if weight is None else weight
-        self._lengths_argument = _lengths_argument(module)
-        self.probe = _probe(subjects)
-        self.fixed_steps: int | None = None  # the only length that the module takes
-        self.per_step, self.outputs = self._read_axes(per_step)
-        if link == "softmax" and self.outputs == 1:
-            raise InputError('The softmax of one output is always 1. Use link="sigmoid".')
+        self._lengths_argument = probing.lengths_argument(module)
+        self._eps = torch.finfo(self._like.dtype).eps
+        self._prepared: Prepared = {}
+        self.recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+        self.probe = probing.make_probe(subjects)
+        steps = self.probe.shape[1]
+        shape, other = self._shape(steps), self._try(steps + 1) or self._try(steps - 1)
+        self.fixed_steps = None if other else steps  # the only length that the module takes
+        self.per_step, self.outputs = probing.read_axes(self.probe.shape, shape, other, per_step)
+        check_link(link, self.outputs)
+        self.probed = self.raw(self.probe.copy()).astype(float)
+        self.linked(self.probed)
         self._require_a_function()
 
-    def __call__(self, x: NDArray) -> NDArray:
-        """(batch, steps, columns) to (batch, steps or 1, outputs), in float64."""
+    def __call__(self, x: NDArray, recurrence: Recurrence | None = None) -> NDArray:
+        """(batch, steps, columns) to (batch, steps or 1, outputs). The module may write to x."""
+        return self.linked(self.raw(x, recurrence))
+
+    def raw(self, x: NDArray, recurrence: Recurrence | None = None) -> NDArray:
+        """The outputs before the link."""
         batch, steps, _ = x.shape
-        padding = (self.fixed_steps or steps) - steps
-        y = self._forward(np.pad(x, [(0, 0), (0, padding), (0, 0)]) if padding else x, steps)
-        y = self._linked(y.reshape(batch, -1, self.outputs)[:, :steps]).cpu().numpy()
+        if padding := (self.fixed_steps or steps) - steps:
+            x = np.pad(x, [(0, 0), (0, padding), (0, 0)])
+        y = as_array(self._forward(x, steps, recurrence))
+        return y.reshape(batch, -1, self.outputs)[:, :steps]
+
+    def linked(self, y: NDArray) -> NDArray:
+        y = y.astype(float)
         if not np.isfinite(y).all():
             raise InputError(
                 "The module gave NaN or an infinite output. Check its weights, and choose a "
                 "reference that it can take."
             )
-        return y
+        return apply_link(self.link, y, self._eps)
+
+    def recurrence(
+        self, state: NDArray | None = None, block: int = 0, first_layer: RunLayer = Layer.run
+    ) -> Recurrence:
+        return Recurrence(self._prepared, state, block, first_layer)
 
     def last(self, x: NDArray, subject: NDArray, lengths: NDArray) -> NDArray:
         """The last output (count, outputs) of the first `lengths` rows of each x[subject]."""
@@ -112,16 +128,18 @@ class Network:
 
     def size(self, steps: int) -> int:
         """Roughly the numbers that one sequence takes up, on its way through the module."""
-        return steps * max(self.probe.shape[2], self.outputs, 32)
+        size = steps * max(self.probe.shape[2], self.outputs, 64)
+        # A recurrent layer is slow on a narrow batch, so long sequences get more memory.
+        return min(size, max(NUMBERS // 128, size // 16)) if self.recurrent else size
 
-    def agree(self, a: NDArray, b: NDArray) -> bool:
-        """Whether two results for the probe differ by no more than rounding."""
-        rounding = 32 * max(torch.finfo(self._like.dtype).eps, 1e-10)
-        return bool(np.abs(a - b).max() <= rounding * np.abs(self.probed).max())
-
-    @cached_property
-    def probed(self) -> NDArray:
-        return self(self.probe)
+    def agree(self, a: NDArray, b: NDArray, slack: float = 1) -> bool:
+        """Whether two raw outputs (batch, steps, outputs) differ by no more than rounding."""
+        largest = np.maximum(np.abs(b).max(axis=(0, 1)), np.abs(self.probed).max(axis=(0, 1)))
+        # A small output may be the difference of larger terms, and errors gather over the steps.
+        scale = np.maximum(largest, np.minimum(30 * largest, 1))
+        rounding = np.clip(32 * self._eps, 1e-11, 4 * self._eps + 4e-6)
+        growth = np.sqrt(1 + self.probe.shape[1] / 50)
+        return bool((np.abs(a - b) <= slack * rounding * growth * scale).all())
 
     @cached_property
     def takes_prefixes(self) -> bool:
@@ -129,21 +147,32 @@ class Network:
             return self.per_step or self._lengths_argument is not None
         return self._try(1) is not None
 
+    @property
+    def cuts(self) -> set[int]:
+        """The lengths at which the probe is cut short."""
+        steps = self.probe.shape[1]
+        return {min(cut, steps) for cut in (1, 2, steps // 2 + 1, max(steps - 1, 1), steps)}
+
     @cached_property
     def causal(self) -> bool:
         """Whether the output at a step is the last output of the sequence cut there."""
-        steps = self.probe.shape[1]
-        cuts = {min(cut, steps) for cut in (1, 2, steps // 2 + 1, max(steps - 1, 1))}
-        return self.takes_prefixes and (
-            not self.per_step
-            or all(self.agree(self(self.probe[:, :cut]), self.probed[:, :cut]) for cut in cuts)
-        )
+        if not (self.takes_prefixes and self.per_step):
+            return self.takes_prefixes
+        cuts = self.cuts - {self.probe.shape[1]}
+        return all(self.agree(self.raw(self.probe[:, :n].copy()), self.probed[:, :n]) for n in cuts)
 
-    def _forward(self, x: NDArray, steps: int) -> Tensor:
+    def _forward(self, x: NDArray, steps: int, recurrence: Recurrence | None = None) -> Tensor:
         name = self._lengths_argument
         lengths = {name: torch.full((len(x),), steps)} if name else {}
-        # Always a copy, because a module may write to its input.
-        y = self.module(torch.tensor(x).to(self._like), **lengths)
+        inputs = torch.from_numpy(x).to(self._like)
+        try:
+            with recurrence or nullcontext():
+                y = self.module(inputs, **lengths)
+        except Exception as error:
+            raise InputError(
+                f"The module failed on an input shaped {x.shape}: {error}. It must take "
+                "(batch, steps, features) and, if it likes, lengths. Wrap it if it needs more."
+            ) from error
         y = y[0] if isinstance(y, tuple | list) else y
         if not isinstance(y, Tensor):
             raise InputError(
@@ -151,76 +180,29 @@ class Network:
             )
         return y
 
-    def _linked(self, y: Tensor) -> Tensor:
-        if self.link == "logit":
-            if y.min() < 0 or y.max() > 1:
-                raise InputError('link="logit" needs probabilities, but an output is outside 0–1.')
-            return y.double().logit(torch.finfo(y.dtype).eps / 2)
-        if self.link == "softmax":
-            return y.double().softmax(-1)
-        return y.double().sigmoid() if self.link == "sigmoid" else y.double()
+    def _shape(self, steps: int) -> probing.Shape:
+        x = self.probe.take(np.arange(steps), axis=1, mode="wrap")
+        return tuple(self._forward(x, steps).shape)
 
-    def _try(self, steps: int) -> torch.Size | None:
+    def _try(self, steps: int) -> probing.Shape | None:
         """The output's shape for another length, or None if the module does not take it."""
         try:
-            x = self.probe[:, np.arange(steps) % self.probe.shape[1]]
-            return self._forward(x, steps).shape if steps else None
-        except Exception:
+            return self._shape(steps) if steps else None
+        except InputError:
             return None
 
-    def _read_axes(self, per_step: bool | None) -> tuple[bool, int]:
-        batch, steps, _ = self.probe.shape
-        try:
-            shape = self._forward(self.probe, steps).shape
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"The module failed on an input shaped {self.probe.shape}: {error}. It must take "
-                "(batch, steps, features) and, if it likes, lengths. Wrap it if it needs more."
-            ) from error
-        other = self._try(steps + 1) or self._try(steps - 1)
-        if other is None:
-            self.fixed_steps = steps
-        elif steps == 1:  # an axis of one step may have been squeezed away
-            shape, steps, other = other, 2, shape
-        spans_steps = shape[1:2] == (steps,)
-        if per_step is None and spans_steps and len(shape) == 2 and other is None and steps > 1:
-            raise InputError(
-                f"The module's output {tuple(shape)} may hold {steps} steps or {steps} outputs, "
-                "and it takes no other length. Say which with per_step=True or per_step=False."
-            )
-        if per_step is None:
-            per_step = spans_steps and (len(shape) == 3 or other != shape)
-        step_axis = shape[1:2] if per_step else ()
-        outputs = [size for size in shape[1 + len(step_axis) :] if size != 1]
-        if shape[:1] != (batch,) or len(outputs) > 1 or (per_step and not spans_steps):
-            raise InputError(
-                f"For an input shaped {self.probe.shape} the module's output is {tuple(shape)}. "
-                "It must be (batch[, steps][, outputs]); wrap the module so that it is."
-            )
-        return per_step, outputs[0] if outputs else 1
-
     def _require_a_function(self) -> None:
-        if not self.agree(self.probed, self(self.probe)):
+        # State shows most on a short sequence, and after another input.
+        short = self.probe[:, :1] if self.takes_prefixes else self.probe
+        others = np.concatenate([short[:1], short[:-1]])
+        _, again, other, after_other = (self.raw(x.copy()) for x in (short, short, others, short))
+        if not self.agree(again, after_other):
             raise InputError(
                 "The module gave two results for one input: it keeps state between calls, or "
                 "draws random numbers in eval mode. Start each call from a fresh state."
             )
-        if not self.agree(self.probed[1:], self(self.probe[1:])):
+        if not self.agree(again[:-1], other[1:], slack=10):
             raise InputError(
                 "The module's output for a sequence depends on the others in its batch. It must "
                 "take (batch, steps, features): does a layer lack batch_first=True?"
             )
-
-
-def _probe(subjects: Subjects) -> NDArray:
-    """A few sequences of real rows in random order, some of their groups absent."""
-    rng = np.random.default_rng(0)
-    steps = subjects.x.shape[1]
-    shape = (4 + (steps in (3, 4, 5)) * 3, steps)  # the batch axis must not pass for the steps
-    subject = rng.integers(len(subjects.x), size=shape)
-    rows = subjects.x[subject, rng.integers(subjects.lengths[subject])]
-    absent = subjects.reference[subject, rng.integers(subjects.reference.shape[1], size=shape)]
-    present = rng.random((*shape, subjects.groups)) < 0.7
-    return np.where(present[..., subjects.group_of], rows, absent)

@@ -29,9 +29,13 @@ class Subjects:
     def valid(self) -> NDArray[np.bool_]:
         return np.arange(self.x.shape[1]) < self.lengths[:, None]
 
+    @property
+    def shares_reference(self) -> bool:
+        return len(self.reference) == 1 or self.reference.strides[0] == 0
+
     def differs(self) -> NDArray[np.bool_]:
         """(subjects, steps, groups): the valid cells that are not equal to their reference."""
-        rows = self.reference[:1] if self.reference.strides[0] == 0 else self.reference
+        rows = self.reference[:1] if self.shares_reference else self.reference
         low, high = rows.min(axis=1, keepdims=True), rows.max(axis=1, keepdims=True)
         columns = ((self.x != low) | (self.x != high)) & self.valid[..., None]
         order = np.argsort(self.group_of, kind="stable")
@@ -53,8 +57,20 @@ def gather(
     _require_finite(x, "x")
     group_of = _group_of(groups, x.shape[2])
     if isinstance(reference, str):
-        reference = _typical_row(reference, x[valid], group_of)
+        reference = typical_row(reference, x[valid], group_of)
     return Subjects(x, lengths, group_of, _reference(reference, x))
+
+
+def describe_reference(reference: Any) -> str:
+    """Words that finish "An absent feature takes ..."."""
+    if reference is None:
+        return "the value 0, as the model receives it"
+    if isinstance(reference, str):
+        return f"its {reference} over the explained rows"
+    shape = as_array(reference).shape
+    if len(shape) == 2 and shape[0] > 1:
+        return f"its value in each of {shape[0]:,} background rows, in turn"
+    return "its value in a given reference row"
 
 
 def as_array(values: Any) -> NDArray:
@@ -111,7 +127,7 @@ def _group_of(groups: Groups | None, columns: int) -> NDArray:
     return np.repeat(np.arange(len(members)), [len(group) for group in members])[flat.argsort()]
 
 
-def _typical_row(kind: str, rows: NDArray, group_of: NDArray) -> NDArray:
+def typical_row(kind: str, rows: NDArray, group_of: NDArray) -> NDArray:
     """The mean or the median, but for a one-hot group its most common level."""
     if kind not in ("mean", "median"):
         raise InputError(f'reference must be "mean", "median", None or an array, not "{kind}".')

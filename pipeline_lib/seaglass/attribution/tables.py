@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
 from seaglass.attribution.labels import STATUSES
-from seaglass.errors import InputError
 
 if TYPE_CHECKING:
     from seaglass.attribution.explanation import Explanation
@@ -42,7 +41,7 @@ def attributions(e: "Explanation") -> pd.DataFrame:
             "feature": _texts(e.labels.features, np.repeat(group, len(e.outputs))),
             "value": value,
             "level": level,
-            "status": _texts(STATUSES, _status_codes(e.labels.status, cell)),
+            "status": _texts(STATUSES, np.where(cell == SPANS, -1, e.labels.status.ravel()[cell])),
             "shap": shap.ravel(),
             "standard_error": errors.ravel(),
         },
@@ -51,13 +50,13 @@ def attributions(e: "Explanation") -> pd.DataFrame:
 
 
 def steps(e: "Explanation") -> pd.DataFrame:
-    """A row for each step that has a prediction, and each output."""
+    """A row for each step that has a prediction or an importance, and each output."""
     shape = (*e.labels.raw.shape[:2], len(e.outputs))
     explained = (e.layout.subject, e.layout.step)
     names = ["prediction", "base", "history", "occlusion", "variation", "importance"]
     columns = {name: np.full(shape, np.nan) for name in names}
+    valid = np.arange(shape[1]) < e.lengths[:, None]
     if e.every_step is not None:
-        valid = np.arange(shape[1]) < e.lengths[:, None]
         columns["prediction"][valid] = e.every_step.reshape(shape)[valid]
     if e.players == "step-features":
         for name in names[:3]:
@@ -67,7 +66,7 @@ def steps(e: "Explanation") -> pd.DataFrame:
             columns[name][explained] = getattr(e, name).reshape(shape[0], -1)
     if e.importance is not None:
         columns |= {name: scores.reshape(shape) for name, scores in vars(e.importance).items()}
-    rows = np.nonzero(~np.isnan(columns["prediction"][..., 0]))
+    rows = np.nonzero(valid if e.importance else ~np.isnan(columns["prediction"][..., 0]))
     return pd.DataFrame(_keys(e, *rows) | {name: a[rows].ravel() for name, a in columns.items()})
 
 
@@ -122,15 +121,3 @@ def _values_and_levels(raw: NDArray, known: NDArray) -> tuple[NDArray, Extension
     if numbers is None:
         return np.full(len(raw), np.nan), _texts(names, codes)
     return np.append(numbers, np.nan)[codes], _texts(names, codes)
-
-
-def _status_codes(status: NDArray | None, cell: NDArray) -> NDArray:
-    if status is None:
-        return np.full(len(cell), -1)
-    given = status.ravel()[cell]
-    if given.dtype.kind not in "iu":
-        codes, distinct = pd.factorize(given)
-        if unknown := set(distinct) - {*STATUSES, ""}:
-            raise InputError(f"status must be one of {STATUSES} or None, not {unknown.pop()!r}.")
-        given = np.append(pd.Index(STATUSES).get_indexer(distinct), -1)[codes]
-    return np.where(cell == SPANS, -1, given)

@@ -1,0 +1,90 @@
+"""Running a module a step at a time from its carried state, where that gives the same outputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seaglass.attribution.batches import blocks
+from seaglass.attribution.network import Network
+from seaglass.attribution.recurrence import as_state
+from seaglass.attribution.subjects import Subjects
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The real sequences, step by step."""
+
+    outputs: NDArray  # (subjects, steps, outputs), with 0 for padding
+    states: NDArray  # (rows, numbers): the state before each real row
+    starts: NDArray  # (subjects,): each subject's first row
+
+    def before(self, subject: NDArray, step: NDArray | int) -> NDArray:
+        return self.states[self.starts[subject] + step]
+
+
+def advance(
+    network: Network, rows: NDArray, state: NDArray, block: int = 0
+) -> tuple[NDArray, NDArray]:
+    """The raw outputs and the next state, after one more row each."""
+    recurrence = network.recurrence(state, block)
+    return network.raw(rows[:, None], recurrence)[:, 0], as_state(recurrence.after, len(rows))
+
+
+def trace(network: Network, subjects: Subjects) -> Trace | None:
+    """None unless recurrent layers are the module's only memory.
+
+    That is checked against the plain forward: on the probe, and then on every real sequence.
+    """
+    if network.fixed_steps not in (None, 1) or not network.causal:
+        return None
+    try:
+        first = _first_state(network)
+        if first is None or not _holds_on_probe(network, first):
+            return None
+    except ValueError:  # its layers do not run along the steps
+        return None
+    found = _run(network, subjects.x, subjects.lengths, first)
+    for batch, steps in network.batches(subjects.lengths):
+        plain = network.raw(subjects.x[batch, :steps])
+        if not network.agree(found.outputs[batch, steps - plain.shape[1] : steps], plain):
+            return None
+    found.outputs[subjects.valid] = network.linked(found.outputs[subjects.valid])
+    return found
+
+
+def _first_state(network: Network) -> NDArray | None:
+    """The state that every sequence starts from; None if it depends on the input."""
+    recurrence = network.recurrence()
+    network.raw(network.probe[:, :1].copy(), recurrence)
+    first = as_state(recurrence.before, len(network.probe))
+    return first[0] if len(first) == len(network.probe) and (first == first[0]).all() else None
+
+
+def _holds_on_probe(network: Network, first: NDArray) -> bool:
+    probe = network.probe
+    batch, steps, _ = probe.shape
+    found = _run(network, probe, np.full(batch, steps), first)
+    for cut in [steps] if network.per_step else network.cuts:
+        plain = network.raw(probe[:, :cut].copy())
+        if not network.agree(found.outputs[:, cut - plain.shape[1] : cut], plain):
+            return False
+    # A module that reorders its batch would hand rows the states of others.
+    subject, step = np.random.default_rng(0).integers((batch, steps), size=(300, 2)).T
+    shuffled, _ = advance(network, probe[subject, step], found.before(subject, step))
+    return network.agree(shuffled[:, None], found.outputs[subject, step, None])
+
+
+def _run(network: Network, x: NDArray, lengths: NDArray, first: NDArray) -> Trace:
+    outputs = np.zeros((*x.shape[:2], network.outputs))
+    states = np.empty((lengths.sum(), len(first)), first.dtype)
+    starts = np.cumsum(lengths) - lengths
+    states[starts] = first
+    for step in range(lengths.max()):
+        running = np.flatnonzero(lengths > step)
+        for block in blocks(len(running), network.size(1)):
+            batch = running[block]
+            rows, more = starts[batch] + step, lengths[batch] > step + 1
+            outputs[batch, step], after = advance(network, x[batch, step], states[rows])
+            states[rows[more] + 1] = after[more]
+    return Trace(outputs, states, starts)

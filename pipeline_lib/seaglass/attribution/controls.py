@@ -1,0 +1,102 @@
+"""Control variates: games with known Shapley values, which cancel most of the sampling error.
+
+What the linear fit leaves of a game is regressed on what it leaves of each control. The solver's
+error on the controls is known, so that share of its error on the game is taken away.
+All outputs share the controls, so values stay linear in them: a softmax's values total 0.
+"""
+
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seaglass.attribution.design import Solver
+
+SPARE_PAIRS = 32  # beyond one for each player, before controls are worth fitting
+TOP = 7  # players whose joint terms are fitted in a wide search
+TINY = np.finfo(float).tiny
+
+
+def product_values(p: NDArray, q: NDArray, r: NDArray) -> NDArray:
+    """The Shapley values of (p·s)(q·s)(r·s), where s is +1 for a present player and −1 if not."""
+    values = np.zeros(np.broadcast_shapes(p.shape, q.shape, r.shape))
+    for a, b, c in ((p, q, r), (q, r, p), (r, p, q)):
+        sum_a, sum_b, sum_c, sum_bc = (v.sum(axis=-1, keepdims=True) for v in (a, b, c, b * c))
+        values += a * (sum_b * sum_c + 2 * sum_bc) - 2 * sum_a * b * c
+    return 2 / 3 * values
+
+
+def subtract_likeness(
+    solver: Solver, values: NDArray, residuals: NDArray, gaps: NDArray, known: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Use a surrogate of each game and output, with one fitted factor for each game."""
+    estimated, left = solver.solve(gaps)
+    weighted = left * solver.influence
+    size = np.einsum("gor,gor->g", weighted, left) + TINY
+    factor = (np.einsum("gor,gor->g", weighted, residuals) / size)[:, None, None]
+    return values - factor * (estimated - known), residuals - factor * left
+
+
+def subtract_cubics(
+    solver: Solver, values: NDArray, residuals: NDArray, wide: bool
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Use third-order terms. Also returns how many of them each game has, in effect, fitted."""
+    rows, players = solver.signs.shape
+    families = _families(players, rows - players, wide)
+    a, b, c = np.concatenate(families).T
+    forms = _forms(values, c.max() + 1)
+    along = np.tensordot(forms, solver.signs.T, 1)
+    estimated, left = solver.solve(2 * along[:, a] * along[:, b] * along[:, c])
+    errors = estimated - product_values(forms[:, a], forms[:, b], forms[:, c])
+
+    # Once the terms are orthonormal, each family can be fitted and judged by itself.
+    gram = (left * solver.influence) @ left.mT
+    gram += 1e-9 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(len(a))
+    whiten = np.linalg.inv(np.linalg.cholesky(gram))
+    starts = np.cumsum([len(family) for family in families])[:-1]
+    fitted = np.zeros(len(values))
+    for basis, error in zip(
+        *(np.split(whiten @ m, starts, axis=1) for m in (left, errors)), strict=True
+    ):
+        weighted = basis * solver.influence
+        factors = residuals @ weighted.mT
+        # Shrink by the share that noise alone would give (James and Stein).
+        noise = np.einsum("gtr,gtr,gr->g", weighted, weighted, (residuals**2).sum(axis=1))
+        trust = np.maximum(1 - noise / ((factors**2).sum(axis=(1, 2)) + TINY), 0)
+        factors *= trust[:, None, None]
+        values, residuals = values - factors @ error, residuals - factors @ basis
+        fitted += trust * basis.shape[1]
+    return values, residuals, fitted
+
+
+def _forms(values: NDArray, count: int) -> NDArray:
+    """(games, count, players): the coalition's size, the game's linear part, its top players."""
+    players = values.shape[2]
+    lead = np.linalg.eigh(values @ values.mT)[1][:, None, :, -1] @ values
+    lead /= np.linalg.norm(lead, axis=2, keepdims=True) + TINY
+    top = np.argsort(-np.abs(lead[:, 0]), axis=1)[:, : count - 2, None] == np.arange(players)
+    size = np.full_like(lead, players**-0.5)
+    return np.concatenate([size, lead - lead.mean(axis=2, keepdims=True), top], axis=1)
+
+
+def _families(players: int, spare: int, wide: bool) -> list[NDArray]:
+    """Triples of forms, as many as the spare pairs can fit well."""
+    # A sigmoid at the end of a model bends the game along its linear part.
+    families = [list(combinations_with_replacement((0, 1), 3))]
+    if wide:
+        singles = range(2, 2 + min(players, MOST_SINGLES))
+        families += [
+            [(1, 1, i) for i in singles],
+            list(combinations(singles[:4], 3))
+            + [(1, *pair) for pair in combinations(singles[:4], 2)],
+            [t for t in combinations([1, *singles[:TOP]], 3) if t[2] >= 6],
+            [(0, 0, i) for i in singles],
+        ]
+        families = [families[i] for i in ORDER]
+    fits = np.cumsum([len(family) for family in families]) <= spare / DIV
+    return [np.array(family) for family, fit in zip(families, fits, strict=True) if fit]
+
+
+MOST_SINGLES = 48
+ORDER = [0, 2, 1, 3, 4]
+DIV = 4

@@ -1,0 +1,156 @@
+"""Reaching the LSTM, GRU and RNN layers inside a module, without changing the module.
+
+While a call runs, torch hands its recurrent operations to `Recurrence`, in this thread only. That
+lets it start them from a carried state, and run them with a cell that shares work between rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from seaglass.attribution import cell
+from seaglass.attribution.subjects import as_array
+
+KINDS = {
+    torch.lstm: cell.LSTM,
+    torch.gru: cell.GRU,
+    torch.rnn_tanh: cell.TANH,
+    torch.rnn_relu: cell.RELU,
+}
+SORTS = {torch.sort, torch.argsort, Tensor.sort, Tensor.argsort}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One direction of one layer. Weights are (inputs + 1, gates × units), with the bias last."""
+
+    kind: int
+    w_in: NDArray
+    w_rec: NDArray
+
+    @classmethod
+    def of(cls, kind: int, parameters: Sequence[Tensor]) -> "Layer":
+        w_in, w_rec, *biases = map(as_array, parameters)
+        b_in, b_rec = biases or np.zeros((2, len(w_in)), np.float32)
+        stacked = (np.vstack([w_in.T, b_in]), np.vstack([w_rec.T, b_rec]))
+        return cls(kind, *map(np.ascontiguousarray, stacked))
+
+    def run(self, u: NDArray, h: NDArray, c: NDArray, block: int) -> tuple[NDArray, NDArray]:
+        u, h, c = map(np.ascontiguousarray, (u, h, c))
+        return cell.run_layer(self.kind, self.w_in, self.w_rec, u, h, c, block)
+
+
+RunLayer = Callable[[Layer, NDArray, NDArray, NDArray, int], tuple[NDArray, NDArray]]
+Prepared = dict[int, tuple[list[Tensor], list[Layer]]]
+
+
+class Recurrence(TorchFunctionMode):
+    """For one call of the module.
+
+    A state is (rows, numbers): the h and c of all layers, side by side. `state` replaces the first
+    state that the module would use; it has a row for each row of the batch, or for each `block`
+    rows. `first_layer` stands in for the first recurrent layer that the input meets.
+    """
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        state: NDArray | None = None,
+        block: int = 0,
+        first_layer: RunLayer = Layer.run,
+    ) -> None:
+        super().__init__()
+        self._prepared, self._state, self._block = prepared, state, block
+        self._first_layer = first_layer
+        self._calls = self._read = 0
+        self.before: list[Tensor] = []  # the states that the module asked to start from
+        self.after: list[Tensor] = []
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None
+    ) -> Any:
+        if func in SORTS:
+            return _stable_sort(func, *args, **(kwargs or {}))
+        if func not in KINDS or kwargs:
+            return func(*args, **(kwargs or {}))
+        packed = isinstance(args[-4], int) and not isinstance(args[-4], bool)
+        at = 2 if packed else 1
+        own = list(args[at]) if func is torch.lstm else [args[at]]
+        start = own if self._state is None else [self._carried(like) for like in own]
+        result = self._fused(KINDS[func], args, packed, start, rows=own[0].shape[1])
+        if result is None:
+            start = [s.repeat_interleave(own[0].shape[1] // s.shape[1], dim=1) for s in start]
+            result = func(*args[:at], start if func is torch.lstm else start[0], *args[at + 1 :])
+        self._calls += 1
+        self.before += own
+        self.after += result[1:]
+        return result
+
+    def _carried(self, like: Tensor) -> Tensor:
+        assert self._state is not None
+        layers, _, units = like.shape
+        part = self._state[:, self._read : self._read + layers * units]
+        self._read += layers * units
+        return torch.from_numpy(part.reshape(-1, layers, units)).to(like).transpose(0, 1)
+
+    def _fused(
+        self, kind: int, args: Sequence, packed: bool, start: list[Tensor], rows: int
+    ) -> tuple[Tensor, ...] | None:
+        """The operation's result by our own cell, or None for a case that is left to torch."""
+        x = args[0]
+        parameters, _, depth, _, _, bidirectional = args[2 + packed : 8 + packed]
+        if (
+            x.dtype != torch.float32
+            or x.device.type != "cpu"
+            or start[0].shape != start[-1].shape  # an LSTM with projections
+            or (packed and args[1][-1] != rows)  # sequences of several lengths
+        ):
+            return None
+        batch_first = not packed and args[-1]
+        u = as_array(x)
+        u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
+        block = self._block if self._block and rows % self._block == 0 else rows
+        h0, c0 = as_array(start[0]), as_array(start[-1])
+        layers = self._layers(kind, parameters, len(h0))
+        last_h, last_c = [], []
+        for level in np.arange(len(layers)).reshape(depth, 1 + bidirectional):
+            directions = []
+            for index, order in zip(level, (1, -1), strict=False):
+                run = Layer.run if self._calls or index else self._first_layer
+                h, c = run(layers[index], u[::order], h0[index], c0[index], block)
+                directions.append(h[::order])
+                last_h.append(h[-1])
+                last_c.append(c)
+            u = np.concatenate(directions, axis=2) if bidirectional else directions[0]
+        u = u.reshape(-1, u.shape[2]) if packed else u.swapaxes(0, 1) if batch_first else u
+        last = [np.stack(last_h)]
+        if kind == cell.LSTM:
+            last.append(np.stack(last_c) if len(last_c) > 1 else last_c[0][None])
+        return tuple(map(torch.from_numpy, [u, *last]))
+
+    def _layers(self, kind: int, parameters: list[Tensor], count: int) -> list[Layer]:
+        known, layers = self._prepared.get(self._calls, ([], []))
+        if list(map(id, known)) != list(map(id, parameters)):
+            each = len(parameters) // count
+            layers = [Layer.of(kind, parameters[i * each : (i + 1) * each]) for i in range(count)]
+            self._prepared[self._calls] = list(parameters), layers
+        return layers
+
+
+def _stable_sort(
+    sort: Callable, input: Tensor, dim: int = -1, descending: bool = False, **rest: Any
+) -> Any:
+    """Packing sorts a batch by length. Ours are all equal, and must stay in line with the state."""
+    return sort(input, dim=dim, descending=descending, **rest | {"stable": True})
+
+
+def as_state(parts: list[Tensor], rows: int) -> NDArray:
+    """The tensors (layers, rows, units) of a call, as one state."""
+    layers = [layer for part in parts for layer in as_array(part)]
+    return np.hstack(layers) if layers else np.empty((rows, 0), np.float32)

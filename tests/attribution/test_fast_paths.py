@@ -1,0 +1,127 @@
+"""The compiled cell against torch's, and the surrogate against enumeration."""
+
+import numpy as np
+import pytest
+import shap
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from torch import nn
+
+from seaglass import explain, instance_importance
+from seaglass.attribution import carry, importance, surrogate
+from seaglass.attribution.games import Carried
+from seaglass.attribution.network import Network, evaluating
+from seaglass.attribution.recurrence import Recurrence
+from seaglass.attribution.subjects import gather
+from tests.attribution import twins, zoo
+
+
+@given(
+    layer=st.sampled_from([nn.LSTM, nn.GRU, nn.RNN]),
+    sizes=st.tuples(st.integers(1, 20), st.integers(1, 40), st.integers(1, 3)),
+    flags=st.fixed_dictionaries(dict.fromkeys(["bias", "bidirectional"], st.booleans())),
+    rows=st.sampled_from([1, 2, 7, 130, 301]),
+    arranged=st.sampled_from(["freely", "in pairs", "all alike"]),
+    spread=st.sampled_from([0.01, 1, 30]),
+)
+def test_our_cell_equals_torchs(layer, sizes, flags, rows, arranged, spread):
+    module = layer(*sizes, **flags)
+    x = spread * torch.tensor(zoo.normal(3, rows, sizes[0]))
+    if arranged == "in pairs":
+        x[:, 1::2] = spread - x[:, : rows - 1 : 2]
+    elif arranged == "all alike":
+        x[:] = x[:, :1].clone()
+    prepared = {}
+    with torch.no_grad():
+        expected = module(x)
+        with Recurrence(prepared):
+            actual = module(x)
+    assert prepared
+    torch.testing.assert_close(actual, expected, atol=2e-6 * max(spread, 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["rnn", "gru", "packed", "input layer", "two lstm layers"])
+def test_the_surrogate_knows_its_own_shapley_values(name):
+    module, x = zoo.build(name, 6), zoo.normal(2, 3, 6)
+    subjects = gather(x, None, None, None, np.float32)
+    alone = x[:, 2, None] * np.eye(7, 6, k=-1, dtype=np.float32)
+    with evaluating(module):
+        network = Network(module, subjects, None, None)
+        state = carry.trace(network, subjects).before(np.arange(2), 2)
+        likeness = surrogate.fit(network, alone, x[:, 2], state)
+    table = likeness.gaps(np.arange(2), twins.all_coalitions(6)) / 2
+    assert np.abs(table).max() > 1e-4
+    expected = twins.shapley(table.transpose(2, 0, 1)).transpose(1, 2, 0)
+    assert_allclose(likeness.values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gru", "packed", "rnn"])
+def test_the_surrogate_lowers_the_error(name, monkeypatch):
+    module, x = zoo.build(name, 13, gain=1), zoo.normal(8, 2, 13)
+    exact = np.array([twins.step_game(module, rows, 1)[0] for rows in x])
+    with_it = explain(module, x, budget=200).values[:, 1] - exact
+    monkeypatch.setattr(Carried, "surrogate", lambda *_: None)
+    without = explain(module, x, budget=200).values[:, 1] - exact
+    assert (with_it**2).sum() < (without**2).sum() / 3
+
+
+@pytest.mark.parametrize("name", zoo.CARRIED)
+def test_sampled_values_lie_within_their_error_bars(name):
+    module, x = zoo.build(name, 12), zoo.normal(8, 2, 12)
+    exact = np.array([twins.step_game(module, rows, 1)[0] for rows in x])
+    e = explain(module, x, budget=300)
+    assert 0.85 < (np.abs(e.values[:, 1] - exact) < 1.96 * e.standard_errors[:, 1]).mean() < 1
+
+
+@pytest.mark.parametrize("players", ["step-features", "features"])
+def test_the_path_changes_only_rounding(players, monkeypatch):
+    module, x = zoo.build("two lstm layers", 20), zoo.normal(2, 3, 20)
+    monkeypatch.setattr(Carried, "surrogate", lambda *_: None)
+    fast = explain(module, x, players=players, budget=300)
+    monkeypatch.setattr(Recurrence, "_fused", lambda *_, **__: None)
+    monkeypatch.setattr(carry, "trace", lambda *_: None)
+    assert_allclose(fast.values, explain(module, x, players=players, budget=300).values, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", zoo.EVERY)
+def test_instance_importance_equals_a_deletion_loop(name):
+    module, x, lengths = zoo.build(name, 3), zoo.normal(4, 5, 3), [3, 5, 1, 2]
+    found = instance_importance(module, x, lengths, scale=2)
+    for subject, length in enumerate(lengths):
+        rows = x[subject, :length]
+        seen = [rows if name in zoo.LOOKING_AHEAD else rows[: t + 1] for t in range(length)]
+        y = np.vstack([twins.forward(module, part[None], t) for t, part in enumerate(seen)])
+        occlusion, variation = twins.occlusion(module, rows), np.diff(y, axis=0, prepend=y[:1])
+        blend = np.vstack([occlusion[:1], 0.7 * occlusion[1:] + 0.3 * variation[1:]])
+        assert_allclose(found.occlusion[subject, :length], occlusion, atol=1e-5)
+        assert_allclose(found.variation[subject, :length], variation, atol=1e-5)
+        assert_allclose(found.importance[subject, :length], np.tanh(4 * blend / 2), atol=2e-5)
+        assert not found.importance[subject, length:].any()
+
+
+@pytest.mark.parametrize("forget_bias", [0, 4])
+def test_only_forgotten_deletions_are_dropped(forget_bias):
+    module, x, lengths = zoo.build("packed", 3, gain=1), zoo.normal(2, 200, 3), [130, 200]
+    module.rnn.bias_ih_l0.data[zoo.UNITS : 2 * zoo.UNITS] += forget_bias
+    found = instance_importance(module, x, lengths)
+    for occlusion, rows, length in zip(found.occlusion, x, lengths, strict=True):
+        assert_allclose(occlusion[:length], twins.occlusion(module, rows[:length]), atol=1e-5)
+
+
+def test_explain_leaves_out_importance_that_would_take_too_long(monkeypatch):
+    monkeypatch.setattr(importance, "LONGEST_REPLAYED", 3)
+    module, x = zoo.build("convolution", 2), zoo.normal(2, 4, 2)
+    found = explain(module, x, [4, 3], "features").importance
+    assert np.isnan(found.importance[0]).all()
+    assert_allclose(found.occlusion[1, :3], twins.occlusion(module, x[1, :3]), atol=1e-5)
+
+
+def test_the_default_is_as_accurate_as_shap():
+    module, x = zoo.build("gru", 15), zoo.normal(10, 1, 15)
+    exact = np.array([twins.step_game(module, rows, 0)[0] for rows in x])
+    peer = shap.KernelExplainer(lambda z: twins.forward(module, z[:, None]), np.zeros((1, 15)))
+    np.random.seed(0)  # noqa: NPY002  # shap has no other seed
+    theirs = peer.shap_values(x[:, 0], l1_reg=0, silent=True)
+    assert ((explain(module, x).values[:, 0] - exact) ** 2).sum() < ((theirs - exact) ** 2).sum()

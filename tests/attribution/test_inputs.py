@@ -1,0 +1,108 @@
+"""Reading a module's axes and arguments, and refusing what cannot be explained."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch import nn
+
+from seaglass import InputError, explain, instance_importance
+from tests.attribution import zoo
+from tests.attribution.zoo import Function
+
+X = zoo.normal(2, 3, 3)
+
+
+@pytest.mark.parametrize("steps", [1, 3, 4])
+@pytest.mark.parametrize(
+    ("function", "outputs"),
+    [
+        (lambda x: x.sum(2), ()),
+        (lambda x: x.sum(2, keepdim=True), ()),
+        (lambda x: x.sum(2, keepdim=True).squeeze(), ()),
+        (lambda x: x.sum((1, 2)), ()),
+        (lambda x: x.sum(1), (3,)),
+        (lambda x: x.sum(1, keepdim=True), (3,)),
+        (lambda x: (x.cumsum(1), None), (3,)),
+    ],
+)
+def test_steps_are_told_from_outputs(function, outputs, steps):
+    e = explain(Function(lambda _, x: function(x)), zoo.normal(2, steps, 3))
+    assert e.values.shape == (2, steps, 3, *outputs)
+    assert_allclose(e.base + e.history + e.values.sum(axis=2), e.prediction, atol=1e-5)
+
+
+def test_a_module_of_one_length_must_be_told_about():
+    module = nn.Sequential(nn.Flatten(), nn.Linear(9, 3))
+    with pytest.raises(InputError, match="per_step=True or per_step=False"):
+        explain(module, X, players="features")
+    assert explain(module, X, players="features", per_step=False).values.shape == (2, 3, 3)
+    assert explain(module, X, players="features", per_step=True).values.shape == (2, 3)
+
+
+def test_a_causal_module_of_one_length_has_a_step_game():
+    weights = torch.arange(1.0, 4)[:, None]
+    module = Function(lambda _, x: (x.reshape(-1, 3, 3) * weights).sum(2, keepdim=True).cumsum(1))
+    assert_allclose(explain(module, X, [3, 2]).values[1, :2], X[1, :2] * [[1], [2]], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module():
+    module = zoo.build("gru", 3)
+    assert_allclose(
+        explain(torch.jit.script(module), X).values, explain(module, X).values, atol=1e-5
+    )
+
+
+def test_the_module_and_the_input_are_left_as_they_were():
+    module, x = zoo.build("writes to its input", 3), torch.tensor(X, requires_grad=True)
+    module.head.eval()
+    explain(module, x)
+    assert [part.training for part in module.modules()] == [True, True, False]
+    assert (x.detach().numpy() == X).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"x": X[0]}, "shaped .subjects, steps, features"),
+        ({"x": X[:0]}, "shaped .subjects, steps, features"),
+        ({"x": [X[0], X[1, :2]]}, "rectangular"),
+        ({"x": zoo.normal(2, 3, 4)}, "failed on an input shaped"),
+        ({"lengths": [3, 0]}, "from 1 to 3"),
+        ({"lengths": [3]}, "each of 2 subjects"),
+        ({"players": "feature"}, "players must be one of"),
+        ({"reference": "mode"}, "mean"),
+        ({"reference": X}, "a row for each subject"),
+        ({"groups": [[0, 1], [1]]}, r"\[1, 2\]"),
+        ({"groups": [["a"]]}, "column indices"),
+        ({"step": 3}, "no step 3"),
+        ({"tolerance": 0}, "above 0"),
+        ({"budget": 0}, "least budget is 8"),
+        ({"seed": -1}, "seed"),
+        ({"max_steps": 0}, "at least 1"),
+        ({"scale": 0}, "above 0"),
+        ({"link": "probit"}, "link must be"),
+        ({"link": "logit"}, "needs probabilities"),
+        ({"names": ["a", "a", "b"]}, "3 different names"),
+        ({"outputs": ["a"]}, "2 different names"),
+        ({"ids": [1, 1]}, "a different id"),
+        ({"times": [1, 2, 3]}, r"times must be shaped \(2, 3\)"),
+        ({"status": np.full(X.shape, "guessed")}, "not 'guessed'"),
+        ({"module": np.sum}, "torch.nn.Module"),
+        ({"module": Function(lambda _, x: {"y": x})}, "returned dict"),
+        ({"module": Function(lambda _, x: x.sum())}, "wrap the module"),
+        ({"module": Function(lambda _, x: x[:, 1:, 0])}, "wrap the module"),
+        ({"module": Function(lambda _, x: x.log())}, "NaN or an infinite"),
+        ({"module": zoo.around(zoo.plain, batch_first=False)(3)}, "batch_first=True"),
+        ({"x": np.ones((1, 2000, 3)), "players": "cells", "max_steps": 2000}, "limit is 4,096"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        explain(**{"module": zoo.build("gru", 3), "x": X} | options)
+
+
+def test_importance_needs_shorter_sequences():
+    with pytest.raises(InputError, match="does not take shorter"):
+        instance_importance(nn.Sequential(nn.Flatten(), nn.Linear(9, 1)), X)

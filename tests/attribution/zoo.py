@@ -1,0 +1,144 @@
+"""Modules as users write them. Each is built for some features and has two outputs."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from seaglass.models.recurrent import Recurrent
+
+UNITS = 9  # not a multiple of any vector width
+
+
+class Function(nn.Module):
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def around(function, layer=nn.LSTM, width=UNITS, parts=lambda features: {}, **options):
+    """A builder of `function(module, x)`, where the module has `rnn`, `head` and more parts."""
+    options = {"batch_first": True} | options
+    return lambda features: Function(
+        function,
+        rnn=layer(features, UNITS, **options),
+        head=nn.Linear(width, 2),
+        **parts(features),
+    )
+
+
+class Packed(nn.Module):
+    def __init__(self, features, bidirectional=False):
+        super().__init__()
+        self.rnn = nn.LSTM(features, UNITS, batch_first=True, bidirectional=bidirectional)
+        self.head = nn.Linear(UNITS * (1 + bidirectional), 2)
+
+    def forward(self, x, lengths):
+        packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        states, last = self.rnn(packed)
+        return self.head(pad_packed_sequence(states, batch_first=True)[0]).softmax(-1), last
+
+
+def reversed_batch(m, x):
+    return plain(m, x.flip(0)).flip(0)
+
+
+def plain(m, x):
+    return m.head(m.rnn(x)[0])
+
+
+def attend(m, x):
+    states = m.rnn(x)[0]
+    return m.head((states * states.sum(2, keepdim=True).softmax(1)).sum(1))
+
+
+def causal_convolution(m, x):
+    return plain(m, m.conv(nn.functional.pad(x.mT, (2, 0))).mT)
+
+
+def hold_on_empty_rows(m, x):
+    """A row of zeros is taken for padding, and repeats the output before it."""
+    y = plain(m, x)
+    return torch.where((x == 0).all(2, keepdim=True), y.roll(1, 1), y) if x.shape[1] > 1 else y
+
+
+def learnt_start(m, x):
+    return m.head(m.rnn(x, m.start.expand(-1, len(x), -1).contiguous())[0])
+
+
+def start_from_first_row(m, x):
+    return m.head(m.rnn(x, m.start(x[:, 0]).tanh()[None])[0])
+
+
+def mixing(features):
+    return {"mix": nn.Linear(features, features), "conv": nn.Conv1d(features, features, 3)}
+
+
+# Their recurrent layers are their only memory.
+CARRIED = {
+    "gru": lambda features: Recurrent("gru", features, 2, UNITS, dropout=0.5),
+    "two lstm layers": lambda features: Recurrent("lstm", features, 2, UNITS, layers=2),
+    "rnn": lambda features: Recurrent("rnn", features, 2, UNITS),
+    "relu without bias": around(plain, nn.RNN, nonlinearity="relu", bias=False),
+    "float64": lambda features: Recurrent("lstm", features, 2, UNITS).double(),
+    "projections": around(plain, width=4, proj_size=4),
+    "packed": Packed,
+    "time-major": around(lambda m, x: plain(m, x.swapaxes(0, 1)).swapaxes(0, 1), batch_first=False),
+    "last state": around(lambda m, x: m.head(m.rnn(x)[1][-1]).sigmoid(), nn.GRU, num_layers=2),
+    "last memory": around(lambda m, x: m.head(m.rnn(x)[1][1][0])),
+    "input layer": around(lambda m, x: plain(m, m.mix(x).relu()), parts=mixing),
+    "writes to its input": around(lambda m, x: plain(m, x.mul_(2))),
+    "skip connection": around(lambda m, x: plain(m, x) * x[..., :1]),
+    "two submodules": around(
+        lambda m, x: m.head(m.top(m.rnn(x)[0])[0]),
+        parts=lambda _: {"top": nn.GRU(UNITS, UNITS, batch_first=True)},
+    ),
+    "learnt start": around(
+        learnt_start, nn.GRU, parts=lambda _: {"start": nn.Parameter(torch.randn(1, 1, UNITS))}
+    ),
+    "no memory": lambda features: nn.Sequential(nn.Linear(features, 2), nn.Tanh()),
+}
+# They have a step game, but mix steps elsewhere too.
+REPLAYED = {
+    "causal convolution": around(causal_convolution, parts=mixing),
+    "reorders its batch": around(reversed_batch),
+    "running sum": around(lambda m, x: plain(m, x).cumsum(1)),
+    "attention pooling": around(attend),
+    "position": around(lambda m, x: plain(m, x + torch.arange(x.shape[1])[:, None] / 3)),
+    "holds on empty rows": around(hold_on_empty_rows),
+    "start from the first row": around(
+        start_from_first_row, nn.GRU, parts=lambda features: {"start": nn.Linear(features, UNITS)}
+    ),
+}
+LOOKING_AHEAD = {
+    "bidirectional": around(plain, nn.GRU, 2 * UNITS, bidirectional=True, num_layers=2),
+    "packed bidirectional": lambda features: Packed(features, bidirectional=True),
+    "convolution": lambda features: Function(
+        lambda m, x: m.conv(x.mT).mT.tanh(), conv=nn.Conv1d(features, 2, 3, padding=1)
+    ),
+    "transformer": lambda features: nn.Sequential(
+        nn.Linear(features, 8),
+        nn.TransformerEncoderLayer(8, 2, 8, batch_first=True),
+        nn.Linear(8, 2),
+    ),
+}
+EVERY = CARRIED | REPLAYED | LOOKING_AHEAD
+
+
+def build(name, features, gain=2):
+    """In training mode, and with larger weights than torch's, so that players interact."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        module = EVERY[name](features)
+    for weight in module.parameters():
+        weight.data *= gain
+    return module
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
