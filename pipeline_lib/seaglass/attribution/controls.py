@@ -5,7 +5,8 @@ error on the controls is known, so that share of its error on the game is taken 
 All outputs share the controls, so values stay linear in them: a softmax's values total 0.
 """
 
-from itertools import combinations, combinations_with_replacement
+from collections.abc import Sequence
+from itertools import combinations, combinations_with_replacement, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from seaglass.attribution.design import Solver
 
 SPARE_PAIRS = 32  # beyond one for each player, before controls are worth fitting
-TOP = 7  # players whose joint terms are fitted in a wide search
+MOST_SINGLES = 48  # players that get terms of their own
 TINY = np.finfo(float).tiny
 
 
@@ -26,7 +27,26 @@ def product_values(p: NDArray, q: NDArray, r: NDArray) -> NDArray:
     return 2 / 3 * values
 
 
-def subtract_likeness(
+def correct(
+    solver: Solver,
+    values: NDArray,
+    residuals: NDArray,
+    likeness: tuple[NDArray, NDArray] | None,
+    wide: bool,
+) -> tuple[NDArray, NDArray]:
+    """Better values (games, outputs, players), and the squared residuals that they leave.
+
+    `likeness` holds a surrogate's gaps and its Shapley values. `wide` fits more terms.
+    """
+    if likeness:
+        values, residuals = _subtract_likeness(solver, values, residuals, *likeness)
+    values, residuals, terms = _subtract_cubics(solver, values, residuals, wide)
+    # Each fitted factor hides some of the residuals, and adds some error of its own.
+    share = (terms + bool(likeness)) / (residuals.shape[2] - values.shape[2])
+    return values, residuals**2 * ((1 + share) / (1 - share))[:, None, None]
+
+
+def _subtract_likeness(
     solver: Solver, values: NDArray, residuals: NDArray, gaps: NDArray, known: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Use a surrogate of each game and output, with one fitted factor for each game."""
@@ -37,7 +57,7 @@ def subtract_likeness(
     return values - factor * (estimated - known), residuals - factor * left
 
 
-def subtract_cubics(
+def _subtract_cubics(
     solver: Solver, values: NDArray, residuals: NDArray, wide: bool
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Use third-order terms. Also returns how many of them each game has, in effect, fitted."""
@@ -80,23 +100,14 @@ def _forms(values: NDArray, count: int) -> NDArray:
 
 
 def _families(players: int, spare: int, wide: bool) -> list[NDArray]:
-    """Triples of forms, as many as the spare pairs can fit well."""
+    """Triples of forms, the likeliest families first, as many as the spare pairs can fit well."""
+    size, linear, *singles = range(2 + min(players, MOST_SINGLES))
     # A sigmoid at the end of a model bends the game along its linear part.
-    families = [list(combinations_with_replacement((0, 1), 3))]
+    families: list[Sequence] = [list(combinations_with_replacement((size, linear), 3))]
     if wide:
-        singles = range(2, 2 + min(players, MOST_SINGLES))
-        families += [
-            [(1, 1, i) for i in singles],
-            list(combinations(singles[:4], 3))
-            + [(1, *pair) for pair in combinations(singles[:4], 2)],
-            [t for t in combinations([1, *singles[:TOP]], 3) if t[2] >= 6],
-            [(0, 0, i) for i in singles],
-        ]
-        families = [families[i] for i in ORDER]
-    fits = np.cumsum([len(family) for family in families]) <= spare / DIV
-    return [np.array(family) for family, fit in zip(families, fits, strict=True) if fit]
-
-
-MOST_SINGLES = 48
-ORDER = [0, 2, 1, 3, 4]
-DIV = 4
+        top_four = list(combinations([linear, *singles[:4]], 3))
+        top_seven = [t for t in combinations([linear, *singles[:7]], 3) if t not in top_four]
+        bent, grown = ([(form, form, single) for single in singles] for form in (linear, size))
+        families += [top_four, bent, top_seven, grown]
+    fit = np.cumsum([len(family) for family in families]) <= spare / 4
+    return [np.array(family) for family in compress(families, fit)]

@@ -12,6 +12,7 @@ from seaglass.attribution.batches import alike, blocks
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
+MARGIN = 1.4  # by which the default aims to beat shap's variance, since it can only estimate both
 GROWTH = 1.35  # of the sample, from one round to the next
 
 
@@ -45,7 +46,7 @@ class Effort:
     """When sampling stops.
 
     A budget alone is spent in full. With neither a budget nor a tolerance, a game stops once its
-    variance is as low as that of plain Kernel SHAP with the 2·players + 2,048 coalitions of `shap`.
+    variance is below what `shap` would reach with its 2·players + 2,048 coalitions.
     """
 
     budget: int | None = None
@@ -73,6 +74,22 @@ class Effort:
         while rounds[-1] < most:
             rounds.append(int(rounds[-1] * GROWTH))
         return [*rounds[:-1], most]
+
+    def suffices(self, pairs: int, variances: NDArray, uncontrolled: NDArray) -> NDArray[np.bool_]:
+        """Which games may stop, from their variances (games, outputs, players).
+
+        `uncontrolled` is what each game's variances would total without control variates.
+        """
+        games, _, players = variances.shape
+        most = self.rounds(players)[-1]
+        if pairs == most:
+            return np.ones(games, bool)
+        if self.tolerance is not None:
+            return variances.max(axis=(1, 2)) <= self.tolerance**2
+        now, at_most = (design.solver(players, most, used).noise for used in (pairs, most))
+        # shap draws mostly very small and very large coalitions, which costs it this factor.
+        unevenness = (np.log(players) + np.euler_gamma) / 3
+        return MARGIN * variances.sum(axis=(1, 2)) < uncontrolled * at_most / now * unevenness
 
 
 @dataclass(frozen=True)
@@ -143,32 +160,16 @@ def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found
 
         solver = design.solver(players, rounds[-1], pairs)
         values, residuals = solver.solve(gaps[live, :, : rows.stop])
-        plain = (residuals**2 @ solver.influence).sum(axis=1)
-        fitted = 0
+        plain = squares = residuals**2
         if _controlled(players, pairs):
+            known = None
             if surrogate:
                 likeness[live, :, rows] = surrogate.gaps(live, coalitions[rows])
                 known = likeness[live, :, : rows.stop], surrogate.values[live]
-                values, residuals = controls.subtract_likeness(solver, values, residuals, *known)
-            values, residuals, terms = controls.subtract_cubics(
-                solver, values, residuals, games.costly
-            )
-            fitted = terms[:, None, None] + bool(surrogate)
-        # Each fitted factor hides some of the residuals, and adds some error of its own.
-        spare = pairs - players + 2
-        variances = (
-            np.tensordot(residuals**2, solver.spread, 1) * (spare + fitted) / (spare - fitted)
-        )
+            values, squares = controls.correct(solver, values, residuals, known, games.costly)
+        variances = np.tensordot(squares, solver.spread, 1)
 
-        if pairs == rounds[-1]:
-            settled = np.ones(len(live), bool)
-        elif effort.tolerance is None:
-            usual = design.solver(players, rounds[-1], rounds[-1]).noise
-            settled = (
-                variances.sum(axis=(1, 2)) < plain * usual / solver.noise * np.log(players) / 3.6
-            )
-        else:
-            settled = variances.max(axis=(1, 2)) <= effort.tolerance**2
+        settled = effort.suffices(pairs, variances, plain.sum(axis=1) @ solver.influence)
         done, live = live[settled], live[~settled]
         place = chosen[done, None], seats[done]
         found.values[place] = values[settled].swapaxes(1, 2)

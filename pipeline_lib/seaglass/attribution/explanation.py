@@ -1,5 +1,7 @@
 """The result of `explain`."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,12 +10,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.attribution import tables
-from seaglass.attribution.games import Layout
 from seaglass.attribution.importance import Importance
 from seaglass.attribution.labels import Labels
+from seaglass.attribution.layout import Layout
+from seaglass.attribution.links import Link
+from seaglass.errors import InputError
 
 if TYPE_CHECKING:
     import shap
+
+UNITS = {
+    "sigmoid": "probability",
+    "softmax": "probability",
+    "logit": "log-odds",
+    "softmax-logit": "log-odds",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,13 +44,18 @@ class Explanation:
     """What the earlier rows add to the base. In a sequence game it is 0."""
     coalitions: NDArray
     """How many were evaluated for each prediction."""
-    lengths: NDArray
-    outputs: list[str]
-    labels: Labels
-    layout: Layout
+    importance: Importance | None
+    """Instance importance, if the module takes shorter sequences."""
     every_step: NDArray | None
     """The output at every step, if the module gives one."""
-    importance: Importance | None
+    lengths: NDArray
+    outputs: list[str]
+    reference: str
+    link: Link | None
+    labels: Labels
+    layout: Layout
+    features_game: Callable[[NDArray], "Explanation"]
+    """Plays that game for the subjects at some positions. It holds on to the module."""
 
     @property
     def players(self) -> str:
@@ -52,28 +68,46 @@ class Explanation:
         """The frames of a run folder's attributions.parquet and steps.parquet."""
         return tables.attributions(self), tables.steps(self)
 
+    def report(self, path: str | os.PathLike) -> None:
+        """Write one HTML file that opens offline."""
+        from seaglass.report.explanation import write_report
+        from seaglass.report.selection import choose_subjects
+
+        attributions, steps = self.to_tables()
+        drivers = None
+        if self.players == "step-features":
+            drivers = self._drivers(self.labels.ids.get_indexer(choose_subjects(steps)))
+        unit = UNITS.get(self.link or "", "")
+        write_report(
+            path, attributions, steps, drivers=drivers, reference=self.reference, unit=unit
+        )
+
+    def _drivers(self, chosen: NDArray) -> pd.DataFrame:
+        game = self.features_game(chosen)
+        before = self.prediction[chosen, game.layout.step]
+        if not np.allclose(game.prediction, before, rtol=1e-2, atol=1e-3 * np.abs(before).max()):
+            raise InputError("The module has changed since it was explained. Call explain again.")
+        return tables.attributions(game)
+
     def to_shap(self) -> "shap.Explanation":
         """A row for each explained prediction, for `shap.plots`. History is part of the base."""
         import shap
 
         layout, names, raw = self.layout, self.labels.features, self.labels.raw
-        values, errors, base = self.values, self.standard_errors, self.base + self.history
+        values, base = self.values, self.base + self.history
         steps = [f"step {step}" for step in range(raw.shape[1])]
         data = raw[layout.subject, layout.step]
         if self.players == "step-features":
-            values, errors, base = (a[layout.subject, layout.step] for a in (values, errors, base))
+            values, base = (a[layout.subject, layout.step] for a in (values, base))
         elif self.players == "steps":
             names, data = steps, None
         elif self.players == "cells":
             names = [f"{name}, {step}" for step in steps for name in names]
-            values, errors, data = (
-                a.reshape(len(a), len(names), *a.shape[3:]) for a in (values, errors, raw)
-            )
+            values, data = (a.reshape(len(a), len(names), *a.shape[3:]) for a in (values, raw))
         return shap.Explanation(
             values,
             base_values=np.asarray(base),
             data=data,
             feature_names=names,
             output_names=self.outputs if len(self.outputs) > 1 else None,
-            error_std=errors,
         )
