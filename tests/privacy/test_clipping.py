@@ -57,9 +57,7 @@ def one_at_a_time(module, x, y):
 
 
 def ours(clipper, x, y, clip):
-    totals = [torch.zeros(p.numel(), dtype=p.dtype) for p in clipper.parameters]
-    clipper.add(totals, x, y, losses, clip)
-    return torch.cat(totals)
+    return clipper.clipped_sum(x, y, losses, clip)
 
 
 def check(module, x, route):
@@ -161,6 +159,7 @@ def dense():
     [
         (lambda: nn.Sequential(dense(), nn.LayerNorm(3), Gain(), nn.PReLU()), Layerwise),
         (lambda: nn.Sequential(nn.Conv1d(4, 4, 2, groups=2), nn.GroupNorm(2, 4)), Layerwise),
+        (lambda: nn.Sequential(dense(), nn.ReLU(inplace=True), dense()), Layerwise),
         (lambda: nn.Sequential(dense().requires_grad_(False), dense()), Layerwise),
         (lambda: Wired(lambda x, twice, unused: twice(twice(x)), dense(), dense()), Layerwise),
         (lambda: Wired(lambda x, tied: tied(x) @ tied.weight, dense()), Vectorised),

@@ -1,8 +1,8 @@
 """The sum of a batch's clipped gradients, by the fastest route that is right for the module."""
 
 import copy
+import math
 import warnings
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,8 @@ from seaglass.privacy.gradients import Loss, PerExample, Whole, clipped_sums
 from seaglass.privacy.layerwise import Layerwise
 from seaglass.privacy.screening import probe_like, screen
 
-CHUNK = 256  # examples at once: enough for the matrix products, few enough for the cache
-ELEMENTS = 2**26  # of per-example gradients held at once
+CHUNK = 400  # examples at once: enough for the matrix products, few enough for the cache
+ELEMENTS = 2**25  # of activations and per-example gradients held at once
 
 
 class Vectorised:
@@ -53,33 +53,42 @@ class OneByOne:
 Route = Layerwise | Vectorised | OneByOne
 
 
-def trainable(module: nn.Module) -> list[nn.Parameter]:
+def trainable(module: nn.Module) -> list[Tensor]:
     return [p for p in module.parameters() if p.requires_grad]
 
 
 class Clipper:
-    """Holds a working copy of `module`, whose `parameters` a trainer updates.
+    """Holds a working copy of `module`, whose trainable parameters are views of `weights`.
 
     Only the shape and type of `like`, a batch of inputs, are read.
     """
 
+    @torch.enable_grad()
     def __init__(self, module: nn.Module, like: Tensor) -> None:
         probe = probe_like(like)
         screen(module, probe)
         self.route = _fastest_route(module, probe)
-        self.parameters = trainable(self.route.module.train())
-        self.chunk = max(1, min(CHUNK, ELEMENTS // sum(p.numel() for p in self.parameters)))
+        self._parameters = trainable(self.route.module.train())
+        self.weights = torch.cat([p.detach().flatten() for p in self._parameters])
+        nn.utils.vector_to_parameters(self.weights, self._parameters)
+        self.chunk = max(1, min(CHUNK, ELEMENTS // _elements_an_example(self.route, probe)))
 
-    def add(self, totals: Sequence[Tensor], x: Tensor, y: Tensor, loss: Loss, clip: float) -> None:
-        """Add the examples' clipped gradients to `totals`, a flat tensor for each parameter."""
-        total_of = dict(zip(self.parameters, totals, strict=True))
-        for start in range(0, len(x), self.chunk):
-            chunk = slice(start, start + self.chunk)
-            gradients = self.route(x[chunk], y[chunk], loss)
+    def clipped_sum(self, x: Tensor, y: Tensor, loss: Loss, clip: float) -> Tensor:
+        """The sum of the examples' clipped gradients, laid out as `weights`."""
+        total = torch.zeros_like(self.weights)
+        if not len(x):
+            return total
+        parts = total.split([p.numel() for p in self._parameters])
+        part_of = dict(zip(self._parameters, parts, strict=True))
+        chunks = math.ceil(len(x) / self.chunk)
+        for some_x, some_y in zip(x.chunk(chunks), y.chunk(chunks), strict=True):
+            with torch.enable_grad():
+                gradients = self.route(some_x, some_y, loss)
             with torch.no_grad():
                 sums = clipped_sums(list(gradients.values()), clip)
             for parameter, clipped in zip(gradients, sums, strict=True):
-                total_of[parameter] += clipped
+                part_of[parameter] += clipped
+        return total
 
 
 def _fastest_route(module: nn.Module, probe: Tensor) -> Route:
@@ -101,6 +110,21 @@ def _fastest_route(module: nn.Module, probe: Tensor) -> Route:
         if all(error <= 1e-6 * max(wanted.norm() for wanted in expected) for error in errors):
             return route
     return slow
+
+
+def _elements_an_example(route: Route, probe: Tensor) -> int:
+    sizes = [p.numel() for p in trainable(route.module)]
+
+    def count(saved: Tensor) -> Tensor:
+        sizes.append(saved.numel() // len(probe))
+        return saved.detach()
+
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved),
+    ):
+        route.module(probe)
+    return sum(sizes)
 
 
 def _probe_gradients(route: Route, probe: Tensor) -> list[Tensor]:

@@ -27,38 +27,44 @@ def descend(
 ) -> nn.Module:
     """A trained copy of `module`, in eval mode. It costs `plan.mechanism`, and nothing else."""
     clipper = Clipper(module, examples.like)
-    # The result never sees an example, so nothing that a layer keeps of one can leave with it.
-    result = copy.deepcopy(module).eval()
-    optimiser = _optimiser(clipper.parameters, plan)
+    weights, mean = clipper.weights, clipper.weights.clone()
+    optimiser = _optimiser(weights, plan)
     for epoch in range(plan.epochs):
         # Dropout's masks go by place in the batch, so they must be as secret as the sample.
-        with seeded(secrets.randbits(63)), torch.enable_grad():
+        with seeded(secrets.randbits(63)):
             for step in range(plan.after(epoch).repeats, plan.after(epoch + 1).repeats):
-                _set_noisy_gradients(clipper, examples, loss, plan)
+                weights.grad = _noisy_gradient(clipper, examples, loss, plan)
                 optimiser.step()
-                pull = 1 / (1 + AVERAGED * step) if plan.optimiser == "adam" else 1
-                for mean, weight in zip(trainable(result), clipper.parameters, strict=True):
-                    mean.detach().lerp_(weight.detach(), pull)
+                mean.lerp_(weights, 1 / (1 + AVERAGED * step) if plan.optimiser == "adam" else 1)
         if on_epoch:
-            on_epoch(epoch + 1, copy.deepcopy(result))
+            on_epoch(epoch + 1, _with_weights(module, mean))
+    return _with_weights(module, mean)
+
+
+def _noisy_gradient(
+    clipper: Clipper, examples: Arrays | Subjects, loss: Loss, plan: Plan
+) -> Tensor:
+    """An empty sample is noised and counted like any other."""
+    total = torch.from_numpy(standard_normal(len(clipper.weights))).to(clipper.weights.device)
+    total *= plan.mechanism.noise * plan.clip
+    for x, y in examples.sample(plan.mechanism.rate):
+        total += clipper.clipped_sum(x, y, loss, plan.clip).double()
+    return total.to(clipper.weights.dtype).div_(plan.divisor)
+
+
+def _with_weights(module: nn.Module, weights: Tensor) -> nn.Module:
+    """A copy that never saw an example, so nothing that a layer keeps of one can leave with it."""
+    result = copy.deepcopy(module).eval()
+    parameters = trainable(result)
+    for parameter, values in zip(
+        parameters, weights.split([p.numel() for p in parameters]), strict=True
+    ):
+        parameter.detach().copy_(values.view(parameter.shape))
     return result
 
 
-def _set_noisy_gradients(
-    clipper: Clipper, examples: Arrays | Subjects, loss: Loss, plan: Plan
-) -> None:
-    """An empty sample is noised and counted like any other."""
-    sizes = [parameter.numel() for parameter in clipper.parameters]
-    noisy = torch.from_numpy(standard_normal(sum(sizes))) * (plan.mechanism.noise * plan.clip)
-    totals = noisy.to(clipper.parameters[0].device).split(sizes)
-    for x, y in examples.sample(plan.mechanism.rate):
-        clipper.add(totals, x, y, loss, plan.clip)
-    for parameter, total in zip(clipper.parameters, totals, strict=True):
-        parameter.grad = (total / plan.divisor).to(parameter.dtype).view(parameter.shape)
-
-
-def _optimiser(parameters: list[Tensor], plan: Plan) -> torch.optim.Optimizer:
+def _optimiser(weights: Tensor, plan: Plan) -> torch.optim.Optimizer:
     if plan.optimiser == "adam":
-        return torch.optim.Adam(parameters, plan.learning_rate)
+        return torch.optim.Adam([weights], plan.learning_rate, fused=True)
     momentum = 0.9 if plan.optimiser == "momentum" else 0
-    return torch.optim.SGD(parameters, plan.learning_rate, momentum=momentum)
+    return torch.optim.SGD([weights], plan.learning_rate, momentum=momentum)

@@ -16,7 +16,7 @@ from seaglass.privacy.descent import EpochCallback, descend
 from seaglass.privacy.examples import Arrays
 from seaglass.privacy.gradients import Loss
 from seaglass.privacy.mechanisms import Mechanism
-from seaglass.privacy.options import Descent
+from seaglass.privacy.options import CLIP, Descent
 from seaglass.privacy.plan import Plan, schedule
 from seaglass.privacy.size import noisy_size, size_mechanism
 
@@ -44,7 +44,7 @@ def train_dp_sgd(
     epochs: int | None = None,
     batch_size: int | None = None,
     size: int | None = None,
-    clip: float = 1.0,
+    clip: float = CLIP,
     noise_multiplier: float | None = None,
     optimiser: Literal["adam", "momentum", "sgd"] = "adam",
     learning_rate: float | None = None,

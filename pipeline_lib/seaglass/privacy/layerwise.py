@@ -4,18 +4,21 @@ Each layer's input and the gradient at its output are kept ("book-keeping", Bu a
 Linear, convolutional and recurrent layers are handled here, and all others by Opacus.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.nn import functional
 
 from seaglass.privacy.gradients import Factored, Loss, PerExample, Whole, combine
 from seaglass.privacy.unrolled import unrolled
 
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
+Shape = tuple[int, ...]
 Gradients = dict[Tensor | None, PerExample]  # by parameter; None stands for an absent bias
 
 
@@ -24,20 +27,24 @@ class Layerwise:
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        # Tensors of the forward pass, each with what turns its gradient into parameters' gradients.
-        self.taps: list[tuple[Tensor, Callable[[Tensor], Gradients]]] = []
+        # Points of the forward pass, each with what turns its gradient into parameters' gradients.
+        self.taps: list[tuple[GradientEdge, Callable[[Tensor], Gradients]]] = []
         for layer in module.modules():
             if not any(p.requires_grad for p in layer.parameters(recurse=False)):
                 continue
             if type(layer) in (nn.GRU, nn.LSTM, nn.RNN):
-                layer.forward = partial(unrolled, layer, self._tap_affine)
+                layer.forward = partial(unrolled, layer, self._tap_steps)
+            elif type(layer) is nn.Linear:
+                layer.forward = partial(self._linear, layer)
+            elif isinstance(layer, Convolution) and _is_plain(layer):
+                layer.forward = partial(self._convolution, layer)
             else:
-                layer.forward = partial(self._tapped, layer.forward, _rule_for(layer))
+                layer.forward = partial(self._other, layer.forward, _left_to_opacus(layer))
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
         self.taps.clear()
         total = loss(self.module(x), y).sum()
-        backward = torch.autograd.grad(total, [tap for tap, _ in self.taps], allow_unused=True)
+        backward = torch.autograd.grad(total, [edge for edge, _ in self.taps], allow_unused=True)
         uses = defaultdict(list)
         with torch.no_grad():
             for (_, rule), gradient in zip(self.taps, backward, strict=True):
@@ -46,26 +53,42 @@ class Layerwise:
                         uses[parameter].append(use)
             return {parameter: combine(each) for parameter, each in uses.items()}
 
-    def _tapped(self, forward: Callable, rule: Callable, x: Tensor) -> Tensor:
-        output = forward(x)
-        self.taps.append((output, partial(rule, x.detach())))
-        return output.clone()  # the next layer may work in place
+    def _tap(self, output: Tensor, rule: Callable[[Tensor], Gradients]) -> Tensor:
+        """`output` must be no view: a later change in place would then pass its edge by."""
+        self.taps.append((get_gradient_edge(output), rule))
+        return output
 
-    def _tap_affine(self, output: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-        """As `_tapped`, for tensors that have their steps first."""
+    def _linear(self, layer: nn.Linear, x: Tensor) -> Tensor:
+        output = functional.linear(x.flatten(0, -2), layer.weight, layer.bias)
+        self._tap(output, partial(_affine, layer.weight, layer.bias, x))
+        return output.unflatten(0, x.shape[:-1])
+
+    def _convolution(self, layer: Convolution, x: Tensor) -> Tensor:
+        """An affine layer on the input's patches, which the gradient needs anyway."""
+        if any(layer.padding):
+            x = functional.pad(x, [int(side) for side in reversed(layer.padding) for _ in range(2)])
+        places = _patch_places(x.shape[1:], layer.kernel_size, layer.stride, layer.dilation)
+        patches = x.flatten(1).gather(1, places.to(x.device).flatten().expand(len(x), -1))
+        patches = patches.view(len(x), len(places), -1)
+        output = torch.bmm(layer.weight.flatten(1).expand(len(x), -1, -1), patches)
+        if layer.bias is not None:
+            output += layer.bias[:, None]
+
+        def rule(gradient: Tensor) -> Gradients:
+            return _affine(layer.weight, layer.bias, patches.mT, gradient.mT)
+
+        return self._tap(output, rule).unflatten(2, places.shape[1:])
+
+    def _other(self, forward: Callable, rule: Callable, x: Tensor) -> Tensor:
+        return self._tap(forward(x).clone(), partial(rule, x.detach()))
+
+    def _tap_steps(self, output: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+        """For an affine map inside a recurrent layer, whose tensors have their steps first."""
 
         def rule(gradient: Tensor) -> Gradients:
             return _affine(weight, bias, x.transpose(0, 1), gradient.transpose(0, 1))
 
-        self.taps.append((output, rule))
-
-
-def _rule_for(layer: nn.Module) -> Callable[[Tensor, Tensor], Gradients]:
-    if type(layer) is nn.Linear:
-        return partial(_affine, layer.weight, layer.bias)
-    if isinstance(layer, Convolution) and _is_plain(layer):
-        return partial(_convolution, layer)
-    return _left_to_opacus(layer)
+        self._tap(output, rule)
 
 
 def _is_plain(layer: Convolution) -> bool:
@@ -78,23 +101,19 @@ def _is_plain(layer: Convolution) -> bool:
 
 
 def _affine(weight: Tensor, bias: Tensor | None, x: Tensor, gradient: Tensor) -> Gradients:
-    x, gradient = (t.reshape(len(t), -1, t.shape[-1]) for t in (x, gradient))
+    x, gradient = (t.reshape(len(x), -1, t.shape[-1]) for t in (x, gradient))
     return {weight: Factored(gradient, x), bias: Whole(gradient.sum(1))}
 
 
-def _convolution(layer: Convolution, x: Tensor, gradient: Tensor) -> Gradients:
-    """A convolution is an affine layer on the patches of its input."""
-    if any(layer.padding):
-        x = functional.pad(x, [int(side) for side in reversed(layer.padding) for _ in range(2)])
-    axes = range(2, x.ndim)
-    for axis, size, stride, gap in zip(
-        axes, layer.kernel_size, layer.stride, layer.dilation, strict=True
-    ):
-        x = x.unfold(axis, (size - 1) * gap + 1, stride)[..., ::gap]
-    gradient = gradient.flatten(2)
-    patches = x.permute(0, 1, *(axis + len(axes) for axis in axes), *axes)
-    patches = patches.reshape(len(x), -1, gradient.shape[2])
-    return _affine(layer.weight, layer.bias, patches.mT, gradient.mT)
+@lru_cache(maxsize=64)
+def _patch_places(shape: Shape, kernel: Shape, stride: Shape, dilation: Shape) -> Tensor:
+    """(patch size, *output's sides): where each patch's values lie in one flattened example."""
+    places = torch.arange(math.prod(shape)).view(shape)
+    sides = range(1, len(shape))
+    for axis, size, step, gap in zip(sides, kernel, stride, dilation, strict=True):
+        places = places.unfold(axis, (size - 1) * gap + 1, step)[..., ::gap]
+    within = [axis + len(sides) for axis in sides]
+    return places.permute(0, *within, *sides).flatten(0, len(sides)).contiguous()
 
 
 def _left_to_opacus(layer: nn.Module) -> Callable[[Tensor, Tensor], Gradients]:

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from seaglass.settings import Settings
 
+CLIP = 3.0  # a tighter clip mutes a rare class, whose gradients are the large ones
+
 
 class Descent(Settings):
     """How DP-SGD trains. What is left open follows from ε and the number of units."""
@@ -14,7 +16,7 @@ class Descent(Settings):
     """Expected passes over the data. More passes need more noise in each step."""
     batch_size: int | None = Field(default=None, ge=1)
     """The expected number of units in a step's Poisson sample."""
-    clip: float = Field(default=1.0, gt=0)
+    clip: float = Field(default=CLIP, gt=0)
     """The most that one unit's gradient may measure."""
     optimiser: Literal["adam", "momentum", "sgd"] = "adam"
     """Adam with averaged weights, SGD with momentum 0.9 as in the paper, or plain SGD."""

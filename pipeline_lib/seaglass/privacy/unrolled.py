@@ -33,9 +33,10 @@ def unrolled(
             states, end = _sweep(layer.mode, layer.all_weights[index], tap, steps, starts[index])
             outputs.append(states.flip(0) if backwards else states)
             ends.append(end)
-        x = torch.cat(outputs, dim=2)
+        x = torch.cat(outputs, dim=2) if layer.bidirectional else outputs[0]
     final = tuple(torch.stack(part) for part in zip(*ends, strict=True))
-    return x.transpose(0, 1) if layer.batch_first else x, final if is_lstm else final[0]
+    x = x.transpose(0, 1) if layer.batch_first else x
+    return x, final if is_lstm else final[0]
 
 
 def _sweep(mode: str, weights: list, tap: Tap, x: Tensor, state: State) -> tuple[Tensor, State]:
@@ -61,7 +62,7 @@ def _sweep(mode: str, weights: list, tap: Tap, x: Tensor, state: State) -> tuple
 def _cell(mode: str, from_input: Tensor, gates: Tensor, state: State) -> State:
     if mode == "LSTM":
         enter, forget, candidate, leave = gates.chunk(4, dim=1)
-        cell = torch.addcmul(forget.sigmoid() * state[1], enter.sigmoid(), candidate.tanh())
+        cell = forget.sigmoid() * state[1] + enter.sigmoid() * candidate.contiguous().tanh()
         return leave.sigmoid() * cell.tanh(), cell
     if mode == "GRU":
         width = state[0].shape[1]
