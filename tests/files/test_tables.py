@@ -176,6 +176,21 @@ def test_kinds_of_column(read, cells, expected):
     pd.testing.assert_series_equal(table.x, pd.Series(expected, name="x"), check_exact=True)
 
 
+@pytest.mark.parametrize("slip", ["amzn", "AMZN."])
+def test_two_spellings_of_an_id_are_refused(read, slip):
+    with pytest.raises(InputError, match=f"both 'AMZN' and '{slip}'"):
+        read(f"id,x\nAMZN,1\nＡＭＺＮ,2\n{slip},3\nGOOG,4\n", ids=["id"])
+    assert read("id,x\naXb,1\nAxB,2\n", ids=["id"]).id.tolist() == ["aXb", "AxB"]
+
+
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [("-", np.nan), ('"1,234.5"', 1234.5), ("high", "high"), ('"a\nb"', "a\nb")],
+)
+def test_a_surprise_far_below_the_head(read, late, expected):
+    np.testing.assert_equal(read("n,x\n" + "1,0.5\n" * 500 + f"2,{late}\n").x[500], expected)
+
+
 def test_ids_are_names(read):
     table = read(
         "Site ID,ticker,n\n1.1,NA,1\n1.10,Ford,2\n", ids=["site_id", "ticker", "n", "gone"]
@@ -213,6 +228,7 @@ def test_headers(read, text, expected):
         (TEXT + "13,4", "Line 6 has 2 cells where the table has 4"),
         (TEXT.replace("0.25", "0,25"), "Line 4 has 5 cells"),
         (TEXT.replace("East", '"East'), "never closes"),
+        (TEXT.replace("Zoë", '"Zoë'), "never closes"),
         (TEXT.replace("dose", "day"), "Several columns are named 'day'"),
         (TEXT.replace("dose", ""), "Column 3 has values but no name"),
     ],

@@ -74,7 +74,7 @@ def find_column(columns: Iterable[str], name: str) -> str:
         raise InputError(f"{name!r} could be any of the columns {matches}. Spell it as one is.")
     if not matches:
         by_key = {column_key(column): column for column in names}
-        nearest = [by_key[key] for key in get_close_matches(column_key(name), by_key, n=1)]
+        nearest = [by_key[key] for key in get_close_matches(column_key(name), by_key, 1, 0.7)]
         hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The first are {names[:12]}."
         raise InputError(f"There is no column {name!r} among the table's {len(names)}. {hint}")
     return matches[0]

@@ -5,9 +5,9 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import IO
 
 import pyarrow as pa
@@ -21,10 +21,15 @@ from seaglass.data.header import (
     check_size,
     find_header,
     find_named_header,
+    ids_among,
     most_rows,
+    named,
     places_of,
 )
+from seaglass.data.kinds import likely_floats, typed
 from seaglass.data.numerals import OPEN
+from seaglass.data.stored import Stored
+from seaglass.data.text import NULLS, any_of, is_text, without
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -32,13 +37,11 @@ SEPARATORS = ",;\t|"
 LONGEST_LINE = 1 << 20  # characters
 BLOCK = 4 * LONGEST_LINE  # bytes that Arrow parses at a time; any line fits
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
-
 _NOT_A_RECORD = re.compile(r"""[\s\x00\x1a,;|"]*|```\w*|#\s.*""")
+_OPEN_QUOTE = 'It has a quote (") that opens a cell and never closes. Close or remove it.'
 
 
-def read_text(file: Opener, size: int | None, options: ReadOptions) -> tuple[pa.Table, str]:
-    """Every cell as text, and the separator. `size` is in bytes, and None if compressed."""
+def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
     with _lines(file, options, "strict") as lines:
         head = list(islice(lines, HEAD))
     separator = _separator(head)
@@ -49,9 +52,15 @@ def read_text(file: Opener, size: int | None, options: ReadOptions) -> tuple[pa.
         lines_above.append(reader.line_num)
     check_size(0, max(map(len, rows), default=0))
     header = find_header(rows)
-    _check_length(file, size, len(header.names), lines_above[header.start])
+    names, skip = header.names, lines_above[header.start]
+    _check_length(file, len(names), skip)
 
-    ragged = []
+    ids = ids_among(names, ids)
+    sample = zip(names, zip_longest(*rows[header.start :], fillvalue=""), strict=False)
+    decimal, floats = likely_floats(
+        [["id"] if name in ids else cells for name, cells in sample], options.decimal
+    )
+    ragged: list[arrow_csv.InvalidRow] = []
 
     def skip_notes(row: arrow_csv.InvalidRow) -> str:
         if _NOT_A_RECORD.fullmatch(row.text):
@@ -59,78 +68,98 @@ def read_text(file: Opener, size: int | None, options: ReadOptions) -> tuple[pa.
         ragged.append(row)
         return "error"
 
-    try:
-        with file() as stream:
-            table = _parse(
-                stream, separator, header, skip_notes, options.encoding, lines_above[header.start]
+    def parse(floats: list[int], breaks: bool) -> pa.Table:
+        with file.open() as stream:
+            return _parse(
+                stream,
+                separator,
+                len(names),
+                skip_notes,
+                encoding=options.encoding,
+                skip=skip,
+                floats=floats,
+                decimal=decimal,
+                breaks=breaks,
             )
+
+    try:
+        try:  # the quick way, if the rest of the file is like its head
+            table = parse(floats, breaks='"' in "".join(head))
+        except pa.ArrowInvalid:
+            ragged.clear()
+            table = parse([], breaks=True)
     except pa.ArrowInvalid as error:
         if ragged:
             raise _ragged(ragged[0], file, options) from None
-        if "UTF8" in str(error):
-            raise UnicodeError from None
-        raise _open_quote() from None
-    if len(table) and _swallowed_rows(table.columns[-1][-1].as_py() or "", separator):
-        raise _open_quote()
-    if f'{separator} "' in "".join(head):  # Arrow sees a quote only straight after the separator
-        unquoted = [pc.replace_substring_regex(text, '^ +"(.*)" *$', r"\1") for text in table]
-        table = pa.table(unquoted, table.column_names)
-    return table.rename_columns(header.names), separator
+        raise UnicodeError if "UTF8" in str(error) else InputError(_OPEN_QUOTE) from None
+    if _swallowed_rows(table, separator):
+        raise InputError(_OPEN_QUOTE)
+    spaced = f'{separator} "' in "".join(head)
+    columns = [_cells(cells, spaced) if is_text(cells) else cells for cells in table.columns]
+    return typed(named(pa.table(columns, names)), ids, decimal, semicolons=separator == ";")
 
 
-def read_private_text(
-    file: Opener, size: int | None, options: ReadOptions, wanted: Sequence[str]
-) -> pa.Table:
+def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
     """The wanted columns as text. Each line is one record, and a broken one is left out."""
     with _lines(file, options, "replace") as lines:
         header, separator = _named_header(lines, wanted)
         places = places_of(header.names, wanted)
-        _check_length(file, size, len(header.names), header.start)
+        _check_length(file, len(header.names), header.start)
         field = rf'(?:"(?:[^"]|"")*+"|(?!"))[^{separator}]*+'
         closes_its_quotes = re.compile(rf"{field}(?:[{separator}]{field})*+").fullmatch
-        records = io.BytesIO(b"\n")
-        records.seek(1)
+        records = io.BytesIO()
+        records.write(b"\n")  # so that the first record is read like any other, and there is one
         for line in lines:
             line = line.replace("\0", "")
             if '"' not in line or closes_its_quotes(line):
                 records.write(line.encode(errors="replace"))
     stream = pa.BufferReader(records.getvalue())
-    table = _parse(stream, separator, header, lambda _: "skip").select(places)
+    columns = _parse(stream, separator, len(header.names), lambda _: "skip").select(places).columns
     if separator == ";" and options.decimal is None:  # the cells may not settle 1,234; this does
-        table = pa.table(
-            [pc.replace_substring_regex(text, OPEN[","], r"\1.\2") for text in table], wanted
-        )
-    return table
+        columns = [pc.replace_substring_regex(text, OPEN[","], r"\1.\2") for text in columns]
+    return pa.table(columns, wanted)
 
 
 def _parse(
     stream: IO[bytes],
     separator: str,
-    header: Header,
+    width: int,
     on_ragged: Callable[[arrow_csv.InvalidRow], str],
+    *,
     encoding: str = "utf-8",
     skip: int = 0,
+    floats: Sequence[int] = (),
+    decimal: str | None = None,
+    breaks: bool = False,
 ) -> pa.Table:
-    places = [str(place) for place in range(len(header.names))]
+    """Text, but for the `floats` columns. `breaks` allows line breaks within quotes."""
+    kinds = dict.fromkeys(map(str, range(width)), pa.string())
+    kinds |= dict.fromkeys(map(str, floats), pa.float64())
     return arrow_csv.read_csv(
         stream,
         arrow_csv.ReadOptions(
-            column_names=places, skip_rows=skip, encoding=encoding, block_size=BLOCK
+            column_names=list(kinds), skip_rows=skip, encoding=encoding, block_size=BLOCK
         ),
         arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            delimiter=separator, newlines_in_values=breaks, invalid_row_handler=on_ragged
         ),
         arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(places, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
+            column_types=kinds,
+            null_values=list(NULLS),
+            decimal_point="," if decimal == "comma" else ".",
         ),
     )
 
 
+def _cells(text: pa.ChunkedArray, spaced: bool) -> pa.ChunkedArray:
+    if spaced:  # Arrow sees a quote only straight after the separator
+        text = pc.replace_substring_regex(text, '^ +"(.*)" *$', r"\1")
+    return without(text, empty) if any_of(empty := pc.equal(text, "")) else text
+
+
 @contextmanager
-def _lines(file: Opener, options: ReadOptions, errors: str) -> Iterator[Iterator[str]]:
-    """The file's lines, each ending in \\n but for the last; endless ones come as one blank."""
+def _lines(file: Stored, options: ReadOptions, errors: str) -> Iterator[Iterator[str]]:
+    """The file's lines. An overlong one is an error if `errors` is strict, and else left out."""
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
 
     def bounded(text: IO[str]) -> Iterator[str]:
@@ -146,7 +175,7 @@ def _lines(file: Opener, options: ReadOptions, errors: str) -> Iterator[Iterator
                 while line and not line.endswith("\n"):
                     line = text.readline(LONGEST_LINE)
 
-    with file() as stream:
+    with file.open() as stream:
         yield bounded(io.TextIOWrapper(stream, encoding, errors))
 
 
@@ -173,27 +202,32 @@ def _named_header(lines: Iterator[str], wanted: Sequence[str]) -> tuple[Header, 
     return Header([], 0), ","
 
 
-def _check_length(file: Opener, size: int | None, columns: int, lines_above: int) -> None:
+def _check_length(file: Stored, columns: int, lines_above: int) -> None:
     """Count the lines, in little memory, of a file that is large enough to have too many."""
     check_size(0, columns)
-    if size is not None and size <= most_rows(columns) * columns:
+    if file.size is not None and file.size <= most_rows(columns) * columns:
         return
     rows = -lines_above
-    with file() as stream:
+    with file.open() as stream:
         for block in iter(partial(stream.read, BLOCK), b""):
             rows += block.count(b"\n") or block.count(b"\r")
             check_size(rows, columns)
 
 
-def _swallowed_rows(last_cell: str, separator: str) -> bool:
-    return last_cell.endswith(("\n", "\r")) and separator in last_cell
+def _swallowed_rows(table: pa.Table, separator: str) -> bool:
+    """A quote left open in the last column takes in the rows below, and no row is ragged."""
+    last = table.columns[-1]
+    if not is_text(last):
+        return False
+    broken = last.filter(pc.match_substring(last, "\n")).to_pylist()
+    below = (line for cell in broken for line in cell.splitlines()[1:])
+    return any(
+        line.count(separator) == table.num_columns - 1 and f"{separator} " not in line
+        for line in below
+    )
 
 
-def _open_quote() -> InputError:
-    return InputError('It has a quote (") that opens a cell and never closes. Close or remove it.')
-
-
-def _ragged(row: arrow_csv.InvalidRow, file: Opener, options: ReadOptions) -> InputError:
+def _ragged(row: arrow_csv.InvalidRow, file: Stored, options: ReadOptions) -> InputError:
     start = re.split(r"[\r\n]", row.text)[0]
     with _lines(file, options, "replace") as lines:
         found = (n for n, line in enumerate(lines, 1) if line.rstrip("\n") == start)

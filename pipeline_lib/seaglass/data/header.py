@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
+import pyarrow as pa
+
 from seaglass import limits
 from seaglass.data.cells import column_key
-from seaglass.data.text import MISSING, PLACEHOLDERS, tidy_one
+from seaglass.data.text import MISSING, PLACEHOLDERS, is_text, tidy, tidy_one
 from seaglass.errors import InputError
 
 HEAD = 100  # rows that are searched for the header
 UNNAMED = "unnamed"  # the columns of a table with no header are "unnamed 1", "unnamed 2", ...
+INDEX = f"{UNNAMED} index"  # a first column that alone has no name
 
 _VALUE = re.compile(r"[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*")  # a number, a date or a time
 _NOTHING = {"", *MISSING, *PLACEHOLDERS}
@@ -30,12 +33,9 @@ class Header:
 
 def find_header(head: Sequence[Row]) -> Header:
     """The fullest row of names above the data, past any title, notes, groups or units."""
-    cells = ([tidy_one(cell) for cell in row] for row in head)
-    places, rows = [], []
-    for place, row in enumerate(cells):
-        if any(row):
-            places.append(place)
-            rows.append(row)
+    stripped = [list(map(str.strip, row)) for row in head]
+    places = [place for place, row in enumerate(stripped) if any(row)]
+    rows = [stripped[place] for place in places]
     if not rows:
         raise InputError("It is empty. Export the table again.")
 
@@ -47,7 +47,7 @@ def find_header(head: Sequence[Row]) -> Header:
     labelled = [at for at in range(end) if 2 * (filled[at] + (not rows[at][0])) > usual]
     if labelled:
         top = max(labelled, key=lambda at: _count_names(rows[at]))
-        names, start = list(rows[top]), top + 1
+        names, start = list(map(tidy_one, rows[top])), top + 1
     else:
         names, start = [f"{UNNAMED} {n + 1}" for n in range(len(rows[first]))], first
 
@@ -89,6 +89,24 @@ def places_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
             "Check the names, and --encoding if they have accents."
         )
     return [found[name][0] for name in wanted]
+
+
+def named(table: pa.Table) -> pa.Table:
+    """The table with a name of its own for each column, and without the empty unnamed ones."""
+    names = [re.sub(r"^Unnamed: \d+$", "", tidy_one(name)) for name in table.column_names]
+    if names and not names[0]:
+        names[0] = INDEX
+    for place, (name, cells) in enumerate(zip(names, table.columns, strict=True)):
+        if not name and (tidy(cells) if is_text(cells) else cells).drop_null():
+            raise InputError(f"Column {place + 1} has values but no name. Name it, or remove it.")
+    if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise InputError(f"Several columns are named {twice[0]!r}. Give each its own name.")
+    return table.rename_columns(names).select([place for place, name in enumerate(names) if name])
+
+
+def ids_among(names: Sequence[str], ids: Sequence[str]) -> set[str]:
+    keys = set(map(column_key, ids))
+    return {name for name in names if column_key(name) in keys}
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -1,54 +1,63 @@
 """From a table of text to columns of numbers, flags and words."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seaglass.data import numerals
-from seaglass.data.text import (
-    MISSING,
-    Text,
-    by_distinct,
-    first_where,
-    is_among,
-    tidy,
-    values_in,
-    without,
-)
+from seaglass.data.text import NULLS, Text, any_of, by_distinct, first_where, values_in, without
+from seaglass.data.words import words
 from seaglass.errors import InputError
 
 SAMPLE = 1_000  # rows that usually settle the decimal mark
 EXACT = 2**53  # floats tell whole numbers apart below this
-TOTALS = ["total", "totals", "grand total", "sum"]
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def typed(
     table: pa.Table, ids: Collection[str], decimal: str | None, semicolons: bool = False
 ) -> pa.Table:
-    """Give each column the kind that all its cells fit. `ids` are columns that hold names."""
+    """Give each column the kind that all its cells fit. Some may have been parsed as floats."""
     table = _without_total(_without_blank_rows(table))
     decimal = decimal or _decimal_mark(table.drop_columns(list(ids)))
     # Semicolons usually go with a decimal comma, so there 1.234 is as open as 1,234.
     open_marks = "" if decimal else ",." if semicolons else ","
 
     def convert(name: str) -> Text:
-        return _column(table[name], name, name in ids, decimal, open_marks)
+        cells = table[name]
+        if pa.types.is_floating(cells.type):
+            return cells if cells.null_count or _has_fractions(cells) else _narrowed(cells)
+        return _column(cells, name, name in ids, decimal, open_marks)
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         return pa.table(list(threads.map(convert, table.column_names)), table.column_names)
 
 
-def words(distinct: pa.Array, is_id: bool) -> pa.Array:
-    """Tidy text, with null for the spellings of a missing value that cannot be meant as words."""
-    text = tidy(distinct)
-    missing = is_among(text, MISSING)
-    others = text.filter(pc.invert(missing)).drop_null()
-    # NA is a bank among tickers, and Namibia among countries.
-    if is_id or (len(others) > 2 and pc.all(pc.equal(others, pc.utf8_upper(others))).as_py()):
-        missing = pc.and_not(missing, pc.match_substring_regex(text, "^[A-Z]+$"))
-    return without(text, missing)
+def likely_floats(
+    columns: Sequence[Sequence[str]], decimal: str | None
+) -> tuple[str | None, list[int]]:
+    """From a few rows: the decimal mark, and the columns that the parser may take as floats.
+
+    Those have fractions or gaps. Other numbers may be ids, whose spelling matters.
+    """
+    joined = ["\n".join(cell for cell in cells if cell not in NULLS) for cells in columns]
+    found = {}
+    for mark, sign in {"point": ".", "comma": ","}.items():
+        plain = re.compile(
+            rf"(?:-?(?:0|[1-9]\d{{0,14}})(?:[{sign}]\d+)?(?:[eE][-+]?\d+)?(?:\n|$))*+"
+        )
+        places = [place for place, text in enumerate(joined) if plain.fullmatch(text)]
+        fractions = (cell for place in places for cell in columns[place] if sign in cell)
+        if mark == decimal or not (
+            decimal or all(re.match(numerals.OPEN[sign], cell) for cell in fractions)
+        ):
+            found[mark] = [
+                p for p in places if sign in joined[p] or not NULLS.isdisjoint(columns[p])
+            ]
+    return found.popitem() if len(found) == 1 else (None, [])
 
 
 def _column(text: Text, name: str, is_id: bool, decimal: str | None, open_marks: str) -> Text:
@@ -57,12 +66,12 @@ def _column(text: Text, name: str, is_id: bool, decimal: str | None, open_marks:
 
     def read(distinct: pa.Array) -> pa.Array:
         values = values_in(distinct)
-        if not _only_numbers(values[:100], decimal):
-            flags = numerals.read_flags(values)
-            return flags if flags.null_count == values.null_count else words(distinct, is_id)
-        if not _only_numbers(values, decimal):
-            return words(distinct, is_id)
-        return _exact(_settled(values, name, decimal, "" if is_id else open_marks), values, is_id)
+        if _only_numbers(values[:20], decimal) and _only_numbers(values, decimal):
+            return _exact(
+                _settled(values, name, decimal, "" if is_id else open_marks), values, is_id
+            )
+        flags = numerals.read_flags(values)
+        return flags if flags.null_count == values.null_count else words(distinct, name, is_id)
 
     return by_distinct(text, read)
 
@@ -83,22 +92,28 @@ def _only_numbers(values: Text, decimal: str | None) -> bool:
 
 def _exact(numbers: Text, text: Text, is_id: bool) -> Text:
     """Whole numbers as integers; text where numbers would merge names such as 007 and 7."""
-    numbers = without(numbers, pc.is_nan(numbers)) if _any(pc.is_nan(numbers)) else numbers
-    if _any(pc.not_equal(numbers, pc.trunc(numbers))):
+    if _has_fractions(numbers):
         return text if is_id else numbers  # 1.1 and 1.10 are two ids
-    if numbers.null_count == len(numbers):
-        return numbers
-    distinct = pc.unique(text)
-    if _any(pc.match_substring_regex(distinct, r"^0\d")):
+    if any_of(spelt_nan := pc.is_nan(numbers)):
+        numbers, text = without(numbers, spelt_nan), without(text, spelt_nan)
+    if any_of(pc.match_substring_regex(pc.unique(text.filter(pc.starts_with(text, "0"))), r"^0\d")):
         return text
-    if not _any(pc.greater_equal(pc.abs(numbers), float(EXACT))):
-        return numbers.cast(pa.int64())
-    if _any(pc.match_substring_regex(distinct, r"[^\d-]")):
+    numbers = _narrowed(numbers)
+    if pa.types.is_integer(numbers.type) or any_of(pc.match_substring_regex(text, r"[^\d-]")):
         return numbers
     try:
         return text.cast(pa.int64())
     except pa.ArrowInvalid:
         return text
+
+
+def _has_fractions(numbers: Text) -> bool:
+    return any(any_of(pc.greater(part, pc.floor(part))) for part in (numbers[:100], numbers))
+
+
+def _narrowed(whole: Text) -> Text:
+    """As integers, if there are some and floats held each one exactly."""
+    return whole.cast(pa.int64()) if pc.all(pc.less(pc.abs(whole), float(EXACT))).as_py() else whole
 
 
 def _decimal_mark(table: pa.Table) -> str | None:
@@ -122,22 +137,28 @@ def _decimal_mark(table: pa.Table) -> str | None:
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:
     blank = pa.scalar(True)
-    for text in table.columns:
-        blank = pc.and_(blank, pc.utf8_is_space(text).fill_null(True))
-        if not _any(blank):
+    for cells in table.columns:
+        is_float = pa.types.is_floating(cells.type)
+        blank = pc.and_(
+            blank, cells.is_null() if is_float else pc.ascii_is_space(cells).fill_null(True)
+        )
+        if not any_of(blank):
             return table
     return table.filter(pc.invert(blank))
 
 
 def _without_total(table: pa.Table) -> pa.Table:
     """Drop a last row that starts with "Total" and has sums, unless that names earlier rows too."""
-    cells = [(text, text[-1].as_py()) for text in table.columns if len(text) and text[-1].is_valid]
-    if len(cells) < 2 or cells[0][1].strip(" :").lower() not in TOTALS:
+    last = {
+        name: cell
+        for row in table[-1:].to_pylist()
+        for name, cell in row.items()
+        if cell is not None
+    }
+    if len(last) < 2:
         return table
-    (labels, label), sums = cells[0], values_in(pa.array([cell for _, cell in cells[1:]]))
-    is_sum = any(_only_numbers(sums, mark) for mark in ("point", "comma"))
-    return table[:-1] if is_sum and not _any(pc.equal(labels[:-1], label)) else table
-
-
-def _any(holds: Text) -> bool:
-    return pc.any(holds, min_count=0).as_py()
+    (name, label), *sums = last.items()
+    if str(label).strip(" :").lower() not in TOTALS or any_of(pc.equal(table[name][:-1], label)):
+        return table
+    values = values_in(pa.array([str(cell) for _, cell in sums]))
+    return table[:-1] if numerals.read_numbers(values, None).null_count < len(values) else table

@@ -3,11 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seaglass.data.text import Text, beyond_ascii, first_where, is_among, without
+from seaglass.data.text import Text, first_where, is_among, without
 
 # 1,234 and 1.234 are a fraction under one decimal mark, and thousands under the other.
 OPEN = {mark: rf"^([+-]?[1-9]\d{{0,2}})[{mark}](\d{{3}})$" for mark in ",."}
-_ASCII_FORMS = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 
 
 def _grammar(mark: str, group: str) -> str:
@@ -70,6 +69,6 @@ def _fits(text: Text) -> dict[str, Text]:
 
 
 def _bare(text: Text) -> Text:
-    """Without a currency sign, and with ASCII's digits and minus."""
-    text = beyond_ascii(text, lambda cell: cell.translate(_ASCII_FORMS))
+    """Without a currency sign, and with ASCII's minus."""
+    text = pc.replace_substring(text, "−", "-")
     return pc.replace_substring_regex(text, r"^([+-]?)[$€£¥] ?| ?[$€£¥]$", r"\1")

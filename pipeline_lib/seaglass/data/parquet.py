@@ -1,57 +1,55 @@
 """Parquet files, and folders of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from fsspec import AbstractFileSystem
 
-from seaglass.data.header import check_size, places_of
+from seaglass.data.header import check_size, ids_among, named, places_of
+from seaglass.data.kinds import typed
+from seaglass.data.stored import Stored
+from seaglass.data.text import by_distinct, is_text
+from seaglass.data.words import words
 from seaglass.errors import InputError
+from seaglass.settings import ReadOptions
 
-MAGIC = b"PAR1"
+Parts = dict[str, dict[str, str | None]]  # each file, with the values in folder names like id=7
+
 _PART = re.compile(r"(?i)[^.]+|.*\.(parquet|parq|pq)(\.\w+)?")
 _SAVED_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def read_parquet(
-    store: AbstractFileSystem, path: str, wanted: Sequence[str] | None
-) -> tuple[pa.Table, list[str]]:
-    """The table (or its wanted columns), and the columns that came as text from folder names."""
-    parts = _parts(store, path) if store.isdir(path) else {path: {}}
-    rows = 0
-    for part in parts:
-        with store.open(part) as stream:
-            metadata = pq.read_metadata(stream)
-        rows += metadata.num_rows
-        check_size(rows, metadata.num_columns)
-
-    tables = []
-    for part, keys in parts.items():
-        with store.open(part) as stream:
-            table = _with_index(pq.ParquetFile(stream).read())
-        for name in [name for name in keys if name not in table.column_names]:
-            table = table.append_column(
-                name, pa.repeat(pa.scalar(keys[name], "string"), len(table))
-            )
-        if wanted is not None:
-            table = table.select(places_of(table.column_names, wanted)).rename_columns(list(wanted))
-        tables.append(pa.table([_plain(column) for column in table.columns], table.column_names))
-    try:
-        whole = pa.concat_tables(tables, promote_options="permissive") if tables[1:] else tables[0]
-    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise InputError("Its files disagree on a column's type. Write them alike.") from error
-    return whole, list(next(iter(parts.values())))
+def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
+    """Columns keep their types. Only the values in folder names have none."""
+    parts = _parts(file)
+    table = named(_joined(_tables(file, parts)))
+    ids_here, columns = ids_among(table.column_names, ids), {}
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if is_text(cells) and name in next(iter(parts.values())):
+            cells = typed(pa.table({name: cells.fill_null("NaN")}), [name], "point")[name]
+        elif is_text(cells):
+            cells = by_distinct(cells, partial(words, name=name, is_id=name in ids_here))
+        columns[name] = cells
+    return pa.table(columns)
 
 
-def _parts(store: AbstractFileSystem, folder: str) -> dict[str, dict[str, str | None]]:
-    """Each part, in the order of their numbers, with the values in folder names like year=2020."""
+def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
+    return _joined(
+        table.select(places_of(table.column_names, wanted)).rename_columns(list(wanted))
+        for table in _tables(file, _parts(file))
+    )
+
+
+def _parts(file: Stored) -> Parts:
+    if not file.is_folder:
+        return {file.path: {}}
     parts = {}
-    for part in sorted(store.find(folder), key=_by_number):
-        steps = PurePosixPath(part).relative_to(folder).parts
+    for part in sorted(file.store.find(file.path), key=_by_number):
+        steps = PurePosixPath(part).relative_to(file.path).parts
         if _PART.fullmatch(steps[-1]) and not any(step.startswith((".", "_")) for step in steps):
             pairs = (map(unquote, step.split("=", 1)) for step in steps[:-1] if "=" in step)
             parts[part] = {
@@ -61,6 +59,31 @@ def _parts(store: AbstractFileSystem, folder: str) -> dict[str, dict[str, str | 
     if not parts:
         raise InputError("It is a folder with no Parquet file in it. Name one file of a table.")
     return parts
+
+
+def _tables(file: Stored, parts: Parts) -> Iterator[pa.Table]:
+    rows = 0
+    for part in parts:
+        with file.store.open(part) as stream:
+            metadata = pq.read_metadata(stream)
+        rows += metadata.num_rows
+        check_size(rows, metadata.num_columns)
+    for part, keys in parts.items():
+        with file.store.open(part) as stream:
+            table = _with_index(pq.ParquetFile(stream).read())
+        for name in [name for name in keys if name not in table.column_names]:
+            table = table.append_column(
+                name, pa.repeat(pa.scalar(keys[name], "string"), len(table))
+            )
+        yield table
+
+
+def _joined(parts: Iterable[pa.Table]) -> pa.Table:
+    tables = [pa.table(list(map(_plain, table.columns)), table.column_names) for table in parts]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive") if tables[1:] else tables[0]
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise InputError("Its files disagree on a column's type. Write them alike.") from error
 
 
 def _by_number(path: str) -> str:
@@ -83,13 +106,11 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type))
-    if pa.types.is_decimal(kind):  # a whole one may be a long id
+    if pa.types.is_decimal(kind):
         digits = column.cast(pa.large_string())
-        return (
-            digits
-            if kind.scale == 0 and kind.precision > 18
-            else digits.cast("float64" if kind.scale else "int64")
-        )
+        if kind.scale:
+            return digits.cast(pa.float64())
+        return digits if kind.precision > 18 else digits.cast(pa.int64())  # it may be a long id
     if pa.types.is_date(kind):
         return column.cast(pa.timestamp("ms"))
     if pa.types.is_time(kind) or kind in (pa.string(), pa.string_view()):

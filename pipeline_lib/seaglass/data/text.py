@@ -12,34 +12,43 @@ Text = pa.Array | pa.ChunkedArray
 MISSING = ["na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n"]
 MISSING += ["#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"]
 PLACEHOLDERS = ["none", "nil", "missing", "unknown", "nd", "n/d", "-", "--", "–", "—", ".", "?"]
+# The commonest, as programs write them, for the parser to know by itself.
+NULLS = frozenset(["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"])
 
 _PADDING = "".join(map(chr, range(ord(" ") + 1)))
-_INVISIBLE = str.maketrans("\xa0\u2009\u202f\u3000", "    ", "\u200b\u200e\u200f\ufeff")
+_PLAIN = str.maketrans("\xa0\u2009\u202f\u3000", "    ", "\u200b\u200e\u200f\ufeff")
+_PLAIN |= {wide: wide - 0xFEE0 for wide in range(ord("！"), ord("～") + 1)}
 
 
 def tidy_one(text: str) -> str:
-    """One spelling for texts that look the same: no padding, plain spaces, composed accents."""
-    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip(_PADDING)
+    """One spelling for texts that look the same: unpadded, narrow, with composed accents."""
+    return unicodedata.normalize("NFC", text.translate(_PLAIN)).strip(_PADDING)
 
 
 def tidy(text: Text) -> Text:
     """`tidy_one` for each cell, with null for the empty ones."""
-    text = pc.ascii_trim(beyond_ascii(text, tidy_one), _PADDING)
+    if any_of(pc.invert(pc.string_is_ascii(text))):
+        stored = text.cast(pa.large_binary()).to_pylist()  # Parquet's bytes may not be UTF-8
+        cells = [
+            None if cell is None else tidy_one(cell.decode(errors="replace")) for cell in stored
+        ]
+        text = pa.array(cells, text.type)
+    text = pc.ascii_trim(text, _PADDING)
     return without(text, pc.equal(text, ""))
-
-
-def beyond_ascii(text: Text, change: Callable[[str], str]) -> Text:
-    """Apply a change that leaves ASCII alone, and so is rarely needed."""
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        return text
-    cells = text.cast(pa.large_binary()).to_pylist()  # Parquet may hold bytes that are not UTF-8
-    return pa.array([cell and change(cell.decode(errors="replace")) for cell in cells], text.type)
 
 
 def by_distinct(text: Text, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Read each distinct text once."""
     coded = pa.chunked_array(text.cast(pa.large_string())).combine_chunks().dictionary_encode()
     return read(coded.dictionary).take(coded.indices)
+
+
+def is_text(cells: Text) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def any_of(holds: Text) -> bool:
+    return pc.any(holds, min_count=0).as_py()
 
 
 def without(cells: Text, unwanted: Text) -> Text:

@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import IO
 
 import pyarrow as pa
 from python_calamine import (
@@ -21,30 +20,39 @@ from seaglass.data.header import (
     check_size,
     find_header,
     find_named_header,
+    ids_among,
+    named,
     places_of,
 )
+from seaglass.data.kinds import typed
+from seaglass.data.stored import Stored
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
 
-def read_sheet(stream: IO[bytes], options: ReadOptions, wanted: Sequence[str] | None) -> pa.Table:
-    """The whole sheet or, for private data, just the wanted columns."""
-    rows = _rows(stream, options)
-    if wanted is None:
-        header = find_header(rows[:HEAD])
-        places: Sequence[int] = range(len(header.names))
-    else:
-        header = find_named_header(rows[:HEAD], wanted) or Header([], 0)
-        places = places_of(header.names, wanted)
-    check_size(len(rows), len(places))
+def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
+    rows = _rows(file, options)
+    header = find_header(rows[:HEAD])
+    table = named(_table(rows, header, range(len(header.names))))
+    return typed(table, ids_among(table.column_names, ids), options.decimal)
+
+
+def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
+    rows = _rows(file, options)
+    header = find_named_header(rows[:HEAD], wanted) or Header([], 0)
+    return _table(rows, header, places_of(header.names, wanted))
+
+
+def _table(rows: list[Row], header: Header, places: Sequence[int]) -> pa.Table:
     records = rows[header.start :]
+    check_size(len(records), len(places))
     columns = [pa.array([row[place] or None for row in records], pa.string()) for place in places]
     return pa.table(columns, [header.names[place] for place in places])
 
 
-def _rows(stream: IO[bytes], options: ReadOptions) -> list[Row]:
+def _rows(file: Stored, options: ReadOptions) -> list[Row]:
     try:
-        with CalamineWorkbook.from_filelike(stream) as book:
+        with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             cells = _sheet(book, options.sheet).to_python()
     except CalamineError as error:
         raise OSError(error) from error

@@ -1,4 +1,4 @@
-"""A page that shows each candlestick pattern, as candles and as the images that a network sees."""
+"""A page that shows each candlestick pattern, as candles and as Gramian angular fields."""
 
 import numpy as np
 import pandas as pd
