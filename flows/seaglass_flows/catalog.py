@@ -3,9 +3,11 @@
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.settings.pate import PateSettings
 from seaglass_tasks.settings.predict import PredictSettings
 from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.settings.run import RunSettings
+from seaglass_tasks.settings.study import StudySettings
 from seaglass_tasks.settings.tensor import SyntheticSettings, TensorSettings
 from seaglass_tasks.settings.train import TrainSettings
 
@@ -16,6 +18,8 @@ FLOWS: list[type[RunSettings]] = [
     ExplainSettings,
     CandlesSettings,
     DpSgdSettings,
+    PateSettings,
+    StudySettings,
     TensorSettings,
     SyntheticSettings,
 ]

@@ -12,7 +12,14 @@ from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.recurrent import Recurrent
 from seaglass.privacy.ensemble import teachers
 from seaglass.privacy.ensemble.learning import Schedule
-from seaglass.privacy.ensemble.teachers import asking, assign_teachers, shards_of, tally, teach
+from seaglass.privacy.ensemble.teachers import (
+    Exam,
+    asking,
+    assign_teachers,
+    shards_of,
+    tally,
+    teach,
+)
 
 SCHEDULE = Schedule(steps=6, batch_size=4, learning_rate=0.05)
 MODULES = {
@@ -101,6 +108,7 @@ def test_a_stack_learns_what_a_plain_loop_does():
     expected = []
     for teacher, (network, shard) in enumerate(zip(networks, shards, strict=True)):
         x, y = map(torch.from_numpy, shard.padded())
+        network.adapt(torch.from_numpy(asked.padded()[0]))
         optimiser = torch.optim.SGD(network.parameters(), schedule.learning_rate, momentum=0.9)
         for draw in draws:
             batch = (draw[:, teacher] * len(shard)).long()
@@ -108,9 +116,18 @@ def test_a_stack_learns_what_a_plain_loop_does():
             nn.functional.cross_entropy(network(x[batch]), y[batch, -1].long()).backward()
             optimiser.step()
         expected.append(network(torch.from_numpy(asked.padded()[0])).argmax(1))
-    votes = teach(MODULES["gaf-cnn"], shards, asked, schedule, seed=0, looks=3)
-    np.testing.assert_array_equal(votes[-1], torch.stack(expected))
-    assert (votes[0] != votes[-1]).any()
+    votes, examined = teach(MODULES["gaf-cnn"], shards, asked, schedule, 0, Exam(asked, looks=3))
+    np.testing.assert_array_equal(votes, torch.stack(expected))
+    np.testing.assert_array_equal(examined[:, -1], votes)
+    assert (examined[:, 0] != votes).any()
+
+
+@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("subjects", [0, 30])
+def test_an_exam_changes_no_vote(name, subjects):
+    lesson = MODULES[name], [cohort(10, seed) for seed in range(3)], questions(), SCHEDULE, 0
+    exam = Exam.on(cohort(subjects, 5), by_subject=True, looks=2)
+    np.testing.assert_array_equal(teach(*lesson, exam)[0], teach(*lesson)[0])
 
 
 def test_votes_come_in_the_order_of_the_rows_asked():
@@ -121,7 +138,7 @@ def test_votes_come_in_the_order_of_the_rows_asked():
     public = cohort(40, 1, ragged=True)
     rows = np.arange(0, len(public.x), 3)
     votes = teach(lambda: Sign(2, 1), [cohort(5, 0)] * 2, asking(public, rows), SCHEDULE, seed=0)
-    np.testing.assert_array_equal(votes[-1], [public.x[rows, 0] > 0] * 2)
+    np.testing.assert_array_equal(votes[0], [public.x[rows, 0] > 0] * 2)
 
 
 def test_the_tally_keeps_classes_that_nobody_chose():

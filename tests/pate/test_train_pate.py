@@ -71,9 +71,10 @@ def test_all_of_a_units_examples_get_one_vote():
 @pytest.mark.parametrize("by_step", [False, True])
 def test_a_recurrent_network_with_one_logit(by_step):
     x, public = np.random.default_rng(0).normal(size=(2, 400, 4, 2)).astype(np.float32)
-    y = x[..., 0] > 0 if by_step else x[:, -1, 0] > 0
-    result = train_pate(lambda: Recurrent("gru", 2, 1, 8), x, y, public, epsilon=200, teachers=4)
-    right = (result.model(torch.from_numpy(public))[..., 0] > 0).numpy() == (public[..., 0] > 0)
+    y = x[..., 0].cumsum(1) > 0 if by_step else x[..., 0].sum(1) > 0
+    result = train_pate(lambda: Recurrent("gru", 2, 1, 8), x, y, public, epsilon=999, teachers=6)
+    predicted = result.model(torch.from_numpy(public))[..., 0] > 0
+    right = predicted.numpy() == (public[..., 0].cumsum(1) > 0)
     assert (right if by_step else right[:, -1]).mean() > 0.8
     assert result.plan.vote.questions == (1600 if by_step else 400)
 

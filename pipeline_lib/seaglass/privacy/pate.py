@@ -1,7 +1,6 @@
 """PATE for a user's module and arrays."""
 
 import copy
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,18 +13,11 @@ from torch import Tensor, nn
 from seaglass.errors import InputError
 from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting import check_budget, epsilon_of
-from seaglass.privacy.ensemble.learning import MakeModule, adapted, as_sequences, class_scores
+from seaglass.privacy.ensemble.learning import MakeModule, as_sequences, class_scores
 from seaglass.privacy.ensemble.options import Aggregator, Ensemble
 from seaglass.privacy.ensemble.plan import Plan, choose_questions, plan_pate, question_rows
 from seaglass.privacy.ensemble.student import train_student
-from seaglass.privacy.ensemble.teachers import (
-    asking,
-    assign_teachers,
-    groups_of,
-    shards_of,
-    tally,
-    teach,
-)
+from seaglass.privacy.ensemble.teachers import asking, poll, tally
 from seaglass.privacy.mechanisms import Mechanism
 from seaglass.privacy.size import noisy_size, size_mechanism
 
@@ -87,7 +79,6 @@ def train_pate(
     known = np.where((labels >= 0) & (labels < classes), labels, np.nan).astype(np.float32)
     private = as_sequences(inputs, np.broadcast_to(known, inputs.shape[:2]))
     public = as_sequences(public_inputs, np.full(public_inputs.shape[:2], np.nan, np.float32))
-    make_module = adapted(make_module, public)
 
     mechanisms: list[Mechanism] = []
     if size is None:
@@ -99,13 +90,9 @@ def train_pate(
 
     questions = choose_questions(public, by_subject, plan.vote.questions, seed)
     asked = asking(public, questions)
-    assigned = assign_teachers(ids, secrets.token_bytes(32), plan.vote.teachers)
-    votes = [
-        teach(make_module, shards_of(private, assigned, group), asked, plan.teaching, seed + i)[-1]
-        for i, group in enumerate(groups_of(plan.vote.teachers))
-    ]
-    shares = plan.vote.answer(tally(np.concatenate(votes), classes))
-    model = train_student(make_module, public, questions, shares, by_subject, seed)
+    votes, _ = poll(make_module, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
+    shares = plan.vote.answer(tally(votes, classes))
+    model = train_student(module, public, questions, shares, by_subject, seed)
     return PateTraining(model, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
 
 

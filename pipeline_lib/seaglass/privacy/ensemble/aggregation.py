@@ -39,6 +39,10 @@ class Vote(Settings):
         """Its ceiling: every check and every answer is charged, whether or not it is made."""
         return [self.checks, self.answers] if self.checks else [self.answers]
 
+    def part(self, share: float) -> list[Gaussian | Laplace]:
+        """The mechanisms of so large a share of the checks and answers."""
+        return [m.model_copy(update={"repeats": int(share * m.repeats)}) for m in self.mechanisms]
+
     @property
     def questions(self) -> int:
         return self.mechanisms[0].repeats

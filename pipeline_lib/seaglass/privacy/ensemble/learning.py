@@ -1,7 +1,7 @@
 """What PATE's teachers and student share: their inputs, their scores and their descent."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.seeding import seeded
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
@@ -40,24 +39,20 @@ def any_row(sequences: Sequences, chosen: NDArray[np.bool_]) -> NDArray[np.bool_
     return np.bincount(owners[in_row], minlength=len(sequences)) > 0
 
 
-def labelled(sequences: Sequences) -> Sequences:
-    return sequences.take(np.flatnonzero(any_row(sequences, ~np.isnan(sequences.y))))
+def with_answers(
+    sequences: Sequences, rows: NDArray, answers: NDArray, by_subject: bool = False
+) -> Sequences:
+    """The subjects that have an answer, with the answers to these rows as their only labels."""
+    y = np.full((len(sequences.x), *answers.shape[1:]), np.nan, np.float32)
+    y[rows] = answers
+    if by_subject:
+        y = y[sequences.ends - 1].repeat(sequences.lengths, axis=0)
+    return replace(sequences, y=y).take(np.flatnonzero(any_row(sequences, ~np.isnan(y))))
 
 
-def adapted(make_module: MakeModule, public: Sequences) -> MakeModule:
-    """Gives modules that share no tensor. A GAF-CNN's encoding is fitted on the public inputs."""
-    with seeded(0):
-        first = copy.deepcopy(make_module())
-    if isinstance(first, GafCnn):
-        first.adapt(torch.from_numpy(public.padded()[0]))
-
-    def make() -> nn.Module:
-        module = copy.deepcopy(make_module())
-        if isinstance(module, GafCnn):
-            module.contrasts = copy.deepcopy(first.contrasts)
-        return module
-
-    return make
+def adapt(network: nn.Module, public: Sequences) -> None:
+    if isinstance(network, GafCnn):
+        network.adapt(torch.from_numpy(public.padded()[0]))
 
 
 def learned_part(network: nn.Module) -> nn.Module:

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
+from seaglass.errors import InputError
 from seaglass.privacy.accounting import calibrate
 from seaglass.privacy.ensemble.aggregation import Vote
 from seaglass.privacy.ensemble.learning import Schedule
@@ -44,6 +46,14 @@ def plan_pate(size: int, questions: int, epsilon: float, delta: float, ensemble:
 
     noise = calibrate(lambda noise: vote(noise).mechanisms, epsilon, delta)
     return Plan(vote=vote(noise), teaching=_teaching(size // teachers))
+
+
+def require_classes(label: Label) -> None:
+    if label.task == "regression":
+        raise InputError(
+            f"PATE's teachers vote on classes, but {label.name!r} is a quantity. Use dp-sgd for "
+            "regression, or give --task multiclass if its values are classes."
+        )
 
 
 def question_rows(public: Sequences, by_subject: bool) -> NDArray[np.int64]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -12,14 +11,14 @@ from seaglass.data.sequences import Sequences
 from seaglass.models.networks import logits_of
 from seaglass.models.seeding import seeded
 from seaglass.privacy.ensemble.learning import (
-    MakeModule,
     Schedule,
+    adapt,
     batch_of,
     class_scores,
     descend,
     encoded,
-    labelled,
     learned_part,
+    with_answers,
 )
 
 ANSWERS = Schedule(steps=300, batch_size=32, learning_rate=0.005)
@@ -28,23 +27,20 @@ SHARPNESS = 2  # the teachers' shares understate how sure their majority is
 
 
 def train_student(
-    make_module: MakeModule,
+    student: nn.Module,
     public: Sequences,
     questions: NDArray,
     answers: NDArray,
     by_subject: bool,
     seed: int,
 ) -> nn.Module:
-    """Train a module on the `answers` to these public rows, then on its own view of all rows."""
-    y = np.full((len(public.x), answers.shape[1]), np.nan, np.float32)
-    y[questions] = answers
-    if by_subject:
-        y = y[public.ends - 1].repeat(public.lengths, axis=0)
+    """Train `student` on the `answers` to these public rows, then on its own view of all rows."""
+    taught = with_answers(public, questions, answers, by_subject)
+    adapt(student, public)
+    network = learned_part(student)
     with seeded(seed):
-        student = make_module()
-        network = learned_part(student)
         # Squared error is the likelihood of Gaussian noise, and lets it average out unbiased.
-        _fit(network, encoded(student, labelled(replace(public, y=y))), _squared_error, ANSWERS)
+        _fit(network, encoded(student, taught), _squared_error, ANSWERS)
         most = OWN_LABELS.steps * OWN_LABELS.batch_size
         rest = encoded(student, public.take(torch.randperm(len(public))[:most]))
         own = (SHARPNESS * class_scores(logits_of(network.eval(), rest))[:, 0]).softmax(-1)

@@ -2,14 +2,15 @@
 
 import copy
 import hashlib
+import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.func import functional_call, stack_module_state, vmap
+from torch import Tensor
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.loss import subject_losses
@@ -18,18 +19,40 @@ from seaglass.models.seeding import seeded
 from seaglass.privacy.ensemble.learning import (
     MakeModule,
     Schedule,
+    adapt,
     any_row,
     batch_of,
     class_scores,
     descend,
     encoded,
-    labelled,
     learned_part,
+    with_answers,
 )
+from seaglass.privacy.ensemble.plan import question_rows
+from seaglass.privacy.ensemble.stack import Single, Stack, stackable
 from seaglass.settings import Task
 
 GROUP = 25  # teachers that train as one; more would fall out of the processor's cache
 VOTING_ROWS = 4096
+
+Votes = tuple[NDArray[np.int64], NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Labelled rows on which the teachers also vote, for diagnostics. It affects no training."""
+
+    sequences: Sequences
+    looks: int = 1  # at even intervals, the last at the end of training
+
+    @classmethod
+    def on(cls, sequences: Sequences, by_subject: bool, looks: int = 1) -> "Exam":
+        rows = question_rows(sequences, by_subject)
+        return cls(with_answers(sequences, rows, sequences.y[rows]), looks)
+
+    @property
+    def truth(self) -> NDArray[np.float32]:
+        return self.sequences.y[~np.isnan(self.sequences.y)]
 
 
 def assign_teachers(units: Iterable[object], key: bytes, teachers: int) -> NDArray[np.int64]:
@@ -49,10 +72,8 @@ def groups_of(teachers: int) -> list[range]:
 
 
 def asking(public: Sequences, rows: NDArray) -> Sequences:
-    """The subjects that hold these rows, with those rows marked as questions."""
-    marks = np.full(len(public.x), np.nan, np.float32)
-    marks[rows] = 0
-    return labelled(replace(public, y=marks))
+    """The subjects that hold these rows, with a label on those rows to mark them as questions."""
+    return with_answers(public, rows, np.zeros(len(rows)))
 
 
 def teach(
@@ -61,26 +82,51 @@ def teach(
     questions: Sequences,
     schedule: Schedule,
     seed: int,
-    looks: int = 1,
-) -> NDArray[np.int64]:
-    """Train a teacher on each shard, and return their votes (looks, teachers, questions).
+    exam: Exam | None = None,
+) -> Votes:
+    """Train a teacher on each shard. One whose shard is empty votes with its first weights.
 
-    A question is a labelled row of `questions`, whose inputs are public. The teachers vote at
-    `looks` even intervals, the last at the end. One with an empty shard votes as it was born.
+    The votes are (teachers, questions) on the public `questions`, and (teachers, looks, rows) on
+    the exam.
     """
     with seeded(seed):
-        networks = [make_module() for _ in shards]
-        questions = encoded(networks[0], questions)
-        shards = [encoded(networks[0], shard) for shard in shards]
+        networks = [copy.deepcopy(make_module()) for _ in shards]
+        adapt(networks[0], questions)
+        encode = partial(encoded, networks[0])
+        questions, shards = encode(questions), [encode(shard) for shard in shards]
+        exam = exam and replace(exam, sequences=encode(exam.sequences))
         networks = [learned_part(network) for network in networks]
-        if len(networks) > 1 and _stackable(networks[0], questions):
-            return _train(Stack(networks), shards, questions, schedule, looks)
+        if len(networks) > 1 and stackable(networks[0], batch_of(questions, np.zeros(4, int))[0]):
+            return _train(Stack(networks), shards, questions, schedule, exam)
         votes = []
         for network, shard in zip(networks, shards, strict=True):
             # Dropout draws more for longer sequences, so each teacher has its own stream.
             with seeded(int(torch.randint(2**31, ()))):
-                votes.append(_train(Single(network), [shard], questions, schedule, looks))
-        return np.concatenate(votes, axis=1)
+                votes.append(_train(Single(network), [shard], questions, schedule, exam))
+        return joined(votes)
+
+
+def poll(
+    make_module: MakeModule,
+    private: Sequences,
+    units: Iterable[object],
+    teachers: int,
+    questions: Sequences,
+    schedule: Schedule,
+    seed: int,
+    exam: Exam | None = None,
+) -> Votes:
+    """Shard by a new secret key and `teach` every group, all in this process."""
+    assigned = assign_teachers(units, secrets.token_bytes(32), teachers)
+    return joined(
+        teach(make_module, shards_of(private, assigned, g), questions, schedule, seed + g[0], exam)
+        for g in groups_of(teachers)
+    )
+
+
+def joined(groups: Iterable[Votes]) -> Votes:
+    on_questions, on_exam = zip(*groups, strict=True)
+    return np.concatenate(on_questions), np.concatenate(on_exam)
 
 
 def tally(votes: NDArray, classes: int) -> NDArray[np.int64]:
@@ -89,51 +135,13 @@ def tally(votes: NDArray, classes: int) -> NDArray[np.int64]:
     return np.bincount(cells.ravel(), minlength=votes.shape[1] * classes).reshape(-1, classes)
 
 
-class Stack:
-    """Networks of one shape, run as one. Inputs and logits are (batch, networks, ...)."""
-
-    def __init__(self, networks: list[nn.Module]) -> None:
-        self.network = networks[0]
-        self.state = stack_module_state(networks)
-        self.weights = list(self.state[0].values())
-
-    def __call__(self, x: Tensor, shared: bool = False) -> Tensor:
-        def one(state: tuple, x: Tensor) -> Tensor:
-            return functional_call(self.network, state, (x,))
-
-        return vmap(one, (0, None if shared else 1), 1, randomness="different")(self.state, x)
-
-
-class Single:
-    """A stack of one, for networks that vmap cannot run."""
-
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network
-        self.weights = list(network.parameters())
-
-    def __call__(self, x: Tensor, shared: bool = False) -> Tensor:
-        return self.network(x if shared else x[:, 0])[:, None]
-
-
-def _stackable(network: nn.Module, public: Sequences) -> bool:
-    """Judged on public inputs. Recurrent layers, which take ragged batches, always train alone."""
-    if any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in network.modules()):
-        return False
-    x, _ = batch_of(public, np.zeros(4, int))
-    try:
-        Stack([copy.deepcopy(network).train()] * 2)(x.unflatten(0, (2, 2)))
-    except RuntimeError:
-        return False
-    return True
-
-
 def _train(
     teachers: Stack | Single,
     shards: Sequence[Sequences],
     questions: Sequences,
     schedule: Schedule,
-    looks: int,
-) -> NDArray[np.int64]:
+    exam: Exam | None,
+) -> Votes:
     blank = questions.take([0])
     blank.y.fill(np.nan)
     shards = [shard or blank for shard in shards]
@@ -153,19 +161,20 @@ def _train(
         task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
         return subject_losses(logits, y, task).sum() / schedule.batch_size
 
-    moments = np.ceil(np.arange(1, looks + 1) * schedule.steps / looks)
-    votes = []
+    looks = exam.looks if exam and exam.sequences else 0
+    examined = np.zeros((len(shards), looks, len(exam.truth) if exam else 0), np.int64)
+    moments = np.ceil(np.linspace(0, schedule.steps, looks + 1)[1:])
     teachers.network.train()
     for done in descend(teachers.weights, loss, schedule):
-        if done in moments:
-            teachers.network.eval()
-            votes += [_votes(teachers, questions)] * int((moments == done).sum())
+        if exam and done in moments:
+            examined[:, moments == done] = _votes(teachers, exam.sequences)[:, None]
             teachers.network.train()
-    return np.stack(votes)
+    return _votes(teachers, questions), examined
 
 
 @torch.no_grad()
 def _votes(teachers: Stack | Single, questions: Sequences) -> NDArray[np.int64]:
+    teachers.network.eval()
     rows, votes = [], []
     for subjects in similar_lengths(questions.lengths, VOTING_ROWS):
         x, y = batch_of(questions, subjects)

@@ -1,0 +1,76 @@
+"""Fifty teachers as stacks, beside a plain loop over them."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn import functional
+
+from benchmarks import harness
+from seaglass.data.sequences import Sequences
+from seaglass.models.gaf_cnn import GafCnn
+from seaglass.privacy.ensemble.learning import MakeModule, Schedule, as_sequences
+from seaglass.privacy.ensemble.options import Ensemble
+from seaglass.privacy.ensemble.plan import plan_pate
+from seaglass.privacy.ensemble.teachers import asking, assign_teachers, poll, shards_of
+
+TEACHERS, QUESTIONS = 50, 100
+
+
+def windows(count: int) -> Sequences:
+    rows = pd.read_parquet(harness.SHARED / "data/candles/private.parquet")[: 10 * count]
+    x = rows[["open", "high", "low", "close"]].to_numpy(np.float32).reshape(count, 10, 4)
+    return as_sequences(x, rows.pattern.factorize()[0].astype(np.float32).reshape(count, 10))
+
+
+def plain_loop(make: MakeModule, data: Sequences, asked: Sequences, schedule: Schedule) -> None:
+    """The same work one teacher at a time, with images encoded once and a fused optimiser."""
+    assigned = assign_teachers(range(len(data)), b"key", TEACHERS)
+    questions = make().encode(torch.from_numpy(asked.padded()[0]))
+    for shard in shards_of(data, assigned, range(TEACHERS)):
+        network, (x, y) = make(), map(torch.from_numpy, shard.padded())
+        images, labels = network.encode(x), y[:, -1].long()
+        optimiser = torch.optim.AdamW(network.parameters(), schedule.learning_rate, fused=True)
+        for batch in torch.randint(len(shard), (schedule.steps, schedule.batch_size)):
+            optimiser.zero_grad()
+            functional.cross_entropy(network.layers(images[batch]), labels[batch]).backward()
+            optimiser.step()
+        with torch.no_grad():
+            network.layers(questions).argmax(1)
+
+
+def compare(recipe: str, count: int, threads: int) -> dict[str, object]:
+    def make() -> GafCnn:
+        return GafCnn(10, 4, 8, recipe=recipe)
+
+    torch.set_num_threads(threads)
+    data = windows(count)
+    asked = asking(data, data.ends[:QUESTIONS] - 1)
+    schedule = plan_pate(count, QUESTIONS, 14, 1e-5, Ensemble(teachers=TEACHERS)).teaching
+    loop = harness.seconds(lambda: plain_loop(make, data, asked, schedule), 2)
+    ours = harness.seconds(lambda: poll(make, data, range(count), TEACHERS, asked, schedule, 0), 2)
+    return {
+        "network": recipe,
+        "windows": f"{count:,}",
+        "steps × batch": f"{schedule.steps} × {schedule.batch_size}",
+        "threads": threads,
+        "loop, s": f"{loop:.2f}",
+        "stacks, s": f"{ours:.2f}",
+        "speed-up": f"{loop / ours:.1f}×",
+    }
+
+
+def main() -> None:
+    cases = [
+        ("seaglass", 7500, 1),
+        ("seaglass", 7500, 2),
+        ("seaglass", 2000, 1),
+        ("paper", 7500, 1),
+    ]
+    harness.publish(
+        "pate_speed",
+        "Training fifty teachers",
+        "Fifty GAF-CNN teachers on candlestick windows, with PATE's default schedule. Both sides "
+        f"shard, encode each window once, take the same steps and vote on {QUESTIONS} windows. "
+        "The best of two runs. Recurrent teachers always train one by one.",
+        harness.table([compare(*case) for case in cases]),
+    )

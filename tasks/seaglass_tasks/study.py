@@ -1,0 +1,84 @@
+"""Tasks of the study flow."""
+
+from upath import UPath
+
+from seaglass.data.files import read_table
+from seaglass.data.schema import Schema
+from seaglass.errors import InputError
+from seaglass.privacy.ensemble.plan import require_classes
+from seaglass.privacy.study import report
+from seaglass.privacy.study.arms import Outcome, Study
+from seaglass.privacy.study.grid import Arm
+from seaglass.report.page import write_page
+from seaglass.settings import Training
+from seaglass_tasks.ledger import Ledger
+from seaglass_tasks.run import Run
+from seaglass_tasks.settings.study import StudySettings
+from seaglass_tasks.settings.train import TrainSettings
+from seaglass_tasks.staging import read_sequences, write_sequences
+from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, write_table, writing
+from seaglass_tasks.task import task, worker_task
+from seaglass_tasks.train import load_problem
+
+PARTS = ("train", "validation", "test", "public")
+
+
+@task
+def load_study(settings: StudySettings) -> Study:
+    if settings.dataset and Ledger().account(settings.dataset).cap:
+        raise InputError(
+            f"The dataset {settings.dataset!r} has a privacy cap, and a study is not private. "
+            "Study similar public data instead, then run dp-sgd or pate on this."
+        )
+    if fingerprint([settings.public]) == fingerprint([settings.data]):
+        raise InputError("--public is DATA itself. PATE's students need other subjects.")
+    training = TrainSettings(**settings.model_dump(include=set(TrainSettings.model_fields)))
+    problem = load_problem(training)
+    schema = problem.schema
+    require_classes(schema.label)
+    if not problem.test:
+        raise InputError("No subject is left for the test scores. Give --test, or more subjects.")
+    public = schema.read(read_table(settings.public, settings, [settings.subject]), settings)
+    parts = problem.train, problem.validation, problem.test, schema.encode(public)
+    return Study(schema, *parts, training, settings.delta, settings.seed)
+
+
+@task
+def stage_study(work: UPath, study: Study) -> None:
+    for name in PARTS:
+        write_sequences(work / name, getattr(study, name))
+    training = study.training.model_dump(include=set(Training.model_fields))
+    models = {"schema": study.schema.model_dump(), "training": training}
+    write_json(work / "study.json", models | {"delta": study.delta, "seed": study.seed})
+
+
+@worker_task
+def run_arm(work: UPath, arm: Arm) -> Outcome:
+    """Its noise protects nothing and is not charged, so here a worker may draw it."""
+    kept = work / f"arm-{digest(arm.model_dump())}.json"
+    if not kept.exists():
+        staged = read_json(work / "study.json")
+        staged |= {"schema": Schema(**staged["schema"]), "training": Training(**staged["training"])}
+        study = Study(**staged, **{name: read_sequences(work / name) for name in PARTS})
+        write_json(kept, study.run(arm).model_dump())
+    return Outcome(**read_json(kept))
+
+
+@task
+def report_study(run: Run, outcomes: list[Outcome], delta: float) -> None:
+    models, figures = report.model_table(outcomes), report.figures(outcomes)
+    comparison = report.comparison(models)
+    write_table(run.folder / "comparison.parquet", comparison)
+    with writing(run.folder / "report.html") as file:
+        write_page(file, "What privacy costs", report.sections(models, figures, delta))
+
+    for name, rows in comparison.groupby("model", sort=False):
+        prefixes = rows.split.map({"test": "test_", "train": ""})
+        run.log_child(str(name), {}, dict(zip(prefixes + rows.metric, rows.value, strict=True)))
+    for name, figure in figures.items():
+        run.log_figure(name, figure)
+    run.log_file("report.html")
+    run.log_tags({"privacy.method": "none: NOT private"})
+    run.log_metrics({"test_accuracy": models[models.method == "no privacy"].accuracy.max()})
+    run.log_summary(report.verdict(models))
+    run.log_summary(report.NOT_PRIVATE)

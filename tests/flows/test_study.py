@@ -1,0 +1,50 @@
+from uuid import uuid4
+
+import pandas as pd
+import pytest
+
+from seaglass.candles.example import example_bars
+from seaglass.candles.windows import label_windows
+from seaglass_tasks.ledger import Ledger
+
+
+@pytest.fixture
+def command(tmp_path):
+    for seed, (name, bars) in enumerate([("data", 60_000), ("public", 15_000)]):
+        label_windows(example_bars(bars, seed)).to_parquet(tmp_path / f"{name}.parquet")
+    return [
+        *["study", tmp_path / "data.parquet", "--public", tmp_path / "public.parquet"],
+        *["--subject", "window", "--time", "step", "--label", "pattern", "--epochs", 5],
+        *["--architecture", "gaf-cnn", "--grid", "small", "--out", tmp_path / "out"],
+    ]
+
+
+def test_a_small_study_compares_every_method(seaglass, command, mlflow_client):
+    outcome = seaglass(*command)
+    comparison = pd.read_parquet(outcome.folder / "comparison.parquet")
+    assert list(comparison) == ["model", "split", "metric", "value"]
+    models = comparison.pivot(index="model", columns="metric", values="value")
+    assert len(models) == 7 and models.accuracy.notna().all()
+
+    plain, descent = models.loc["no privacy, Seaglass"], models.loc["DP-SGD, Seaglass, ε = 6.32"]
+    assert outcome.run["metrics"]["test_accuracy"] == plain.accuracy > 0.8
+    assert descent.audit_lower_bound < descent.epsilon <= 6.32
+    assert descent.audit_lower_bound < descent.audit_without_noise
+    noisy, clear = (models.loc[f"PATE, paper's recipe, 10 teachers, γ = {g}"] for g in (0.03, 1))
+    assert noisy.epsilon < 14 < clear.epsilon
+
+    page = (outcome.folder / "report.html").read_text()
+    assert "NOT private" in page and page.count("<img") == 3
+    run = mlflow_client.get_run(outcome.run["mlflow_run_id"]).info
+    nested = f"tags.mlflow.parentRunId = '{run.run_id}'"
+    assert len(mlflow_client.search_runs([run.experiment_id], nested)) == 7
+
+
+def test_a_capped_dataset_and_a_public_table_that_is_the_data_are_refused(seaglass, command):
+    Ledger().set_cap(dataset := uuid4().hex, 100)
+    capped = seaglass(*command, "--dataset", dataset)
+    assert capped.status == 2 and "has a privacy cap" in capped.err
+    command[3] = command[1]
+    itself = seaglass(*command)
+    assert itself.status == 2 and "DATA itself" in itself.err
+    assert not command[-1].exists()
