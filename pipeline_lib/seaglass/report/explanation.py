@@ -14,7 +14,7 @@ from seaglass.report.sheet import Sheet, sheets
 from seaglass.report.summary import Summary, summarise
 from seaglass.report.tables import MERGED, Parts, each_part, final_rows, lengths, meter_range
 
-TABLE_ROWS = 200
+TABLE_ROWS, DEPENDENCE_PLOTS = 200, 6
 
 
 def write_report(
@@ -24,6 +24,7 @@ def write_report(
     *,
     drivers: pd.DataFrame | None = None,
     reference: str = "",
+    label: str = "",
     unit: str = "",
     notes: Sequence[str] = (),
     title: str = "Explanation report",
@@ -33,7 +34,8 @@ def write_report(
 
     `attributions` is one frame, or parts that each hold whole subjects; they are read once.
     `drivers` holds the attributions of the features game for `choose_subjects(steps)`.
-    `reference` ends the sentence "An absent feature takes …", and `unit` is the predictions'.
+    `reference` ends the sentence "An absent feature takes …".
+    `label` is the column predicted, and `unit` is "probability", "log-odds" or nothing.
     """
     final = final_rows(steps)
     chosen = selection.choose_subjects(steps)
@@ -53,7 +55,11 @@ def write_report(
     listed = steps[steps["subject"].isin([*selection.choose_circles(steps), *chosen])]
     subjects = pd.Index(listed["subject"].unique()).sort_values()
     game = _game(summary, steps)
-    findings = [summary.headline(), wording.final_predictions(final), wording.history(final)]
+    findings = [
+        summary.headline(),
+        f"{wording.final_predictions(final)} {summary.precision()}",
+        wording.history(final),
+    ]
     render(
         target,
         "explanation.html",
@@ -63,6 +69,7 @@ def write_report(
         unit=unit,
         notes=notes,
         findings=filter(None, findings),
+        has_importance=steps["importance"].notna().any(),
         merged=MERGED in summary.totals["player"].array,
         counts={
             "subjects": final["subject"].nunique(),
@@ -75,7 +82,11 @@ def write_report(
         data={
             "game": game,
             "subjects": subjects.astype(str).tolist(),
-            "outputs": [_view(output, subjects, listed, held) for output in summary.outputs],
+            "outputs": [
+                _view(output, unit, subjects, listed, held)
+                | {"predicted": wording.predicted(output, label, unit)}
+                for output in summary.outputs
+            ],
         },
     )
     return summary
@@ -92,7 +103,7 @@ def _game(summary: Summary, steps: pd.DataFrame) -> str:
 def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any]:
     """The figures of one output."""
     ranking = summary.ranking(output)
-    leading = ranking["player"].head(6 if len(summary.outputs) == 1 else 3)
+    leading = ranking["player"].head(max(DEPENDENCE_PLOTS // len(summary.outputs), 2))
     over_time = None
     if summary.has_steps:
         over_time = figures.importance_over_time(summary, output)
@@ -102,7 +113,6 @@ def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any
         "ranking": ranking.head(TABLE_ROWS),
         "bars": figures.importance_bars(summary, output),
         "beeswarm": figures.beeswarm(summary, output),
-        "points": len(summary.points(leading[0], output)),
         "over_time": over_time,
         "dependence": {
             feature: figures.dependence(summary, output, feature)
@@ -113,16 +123,21 @@ def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any
 
 
 def _view(
-    output: str, subjects: pd.Index, steps: pd.DataFrame, held: dict[tuple[Any, str], Sheet]
+    output: str,
+    unit: str,
+    subjects: pd.Index,
+    steps: pd.DataFrame,
+    held: dict[tuple[Any, str], Sheet],
 ) -> dict[str, Any]:
     """What the page's scripts draw for one output. Subjects go by their place in `subjects`."""
     steps = steps[steps["output"] == output]
     final = final_rows(steps).set_index("subject")["prediction"].reindex(subjects)
-    low, high = meter_range(final)
-    decimals = max(3 - math.ceil(math.log10(high - low)), 0)
+    levels = steps[["prediction", "base"]]
+    spread = levels.max(axis=None) - levels.min(axis=None)
+    decimals = max(3 - math.ceil(math.log10(spread or final.abs().max() or 1)), 0)
     return {
         "name": output,
-        "meter": [low, high],
+        "meter": meter_range(final, unit),
         "decimals": decimals,
         "final": final.astype("float64").round(decimals + 3).tolist(),
         "importance": _importance_in_percent(steps, subjects),

@@ -4,6 +4,9 @@
 `beeswarm` and `dependence` have a point for each subject, and so belong in the run's folder.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -78,7 +81,7 @@ def importance_over_time(attributions: Summary | Parts, output: str | None = Non
         vmax=np.nanquantile(means, 0.99) or None,
         rasterized=True,
     )
-    style.colour_bar(axes, mesh, label)
+    style.colour_bar(axes, mesh, label, extend="max")
     style.step_axis(axes)
     return figure
 
@@ -105,13 +108,12 @@ def beeswarm(attributions: Summary | Parts, output: str | None = None) -> Figure
     figure, axes = _player_rows(players)
     axes.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
     known = np.isfinite(ranks)
-    dots = {"s": 7 if len(shap) > 60 * len(rows) else 18, "linewidths": 0, "rasterized": True}
+    dots = partial(axes.scatter, s=7 if len(shap) > 60 * len(rows) else 18, lw=0, rasterized=True)
     plain = style.GREY if known.any() else style.ACCENT
-    axes.scatter(shap[~known], heights[~known], color=plain, **dots)
+    dots(shap[~known], heights[~known], color=plain)
     if known.any():
-        coloured = axes.scatter(shap[known], heights[known], c=ranks[known], cmap=VALUES, **dots)
-        coloured.set_clim(0, 1)
-        style.colour_bar(axes, coloured, "").set_ticks([0, 1], labels=["low", "high"])
+        coloured = dots(shap[known], heights[known], c=ranks[known], cmap=VALUES, vmin=0, vmax=1)
+        style.colour_bar(axes, coloured, "raw value").set_ticks([0, 1], labels=["low", "high"])
     axes.set_xlabel(_naming("SHAP", summary, output))
     return figure
 
@@ -176,7 +178,7 @@ def _level_positions(axes: Axes, points: pd.DataFrame) -> np.ndarray:
     names = sorted(levels.value_counts().index[:LEVELS])
     codes = pd.Index(names).get_indexer(levels)
     labels = [wording.shorten(name, 12) for name in names] + ["others"] * bool((codes < 0).any())
-    slant = {"rotation": 35, "ha": "right"} if len("".join(labels)) > 24 else {}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(labels)) > 24 else {}
     axes.set_xticks(range(len(labels)), labels, **slant)
     return codes % len(labels) + _jitter(points) * 0.5
 

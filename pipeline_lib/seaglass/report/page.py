@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import jinja2
 import matplotlib
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from seaglass.report import style, wording
 
 Target = str | os.PathLike[str] | IO[bytes]
-Block = str | Figure | pd.DataFrame
+Block: TypeAlias = str | Figure | pd.DataFrame
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _PAGE_FONT = "<style>text{font-family:system-ui,Helvetica,Arial,sans-serif!important}</style>"

@@ -41,7 +41,12 @@ def _rows_by_interest(steps: pd.DataFrame) -> pd.Series:
         rank + 0.1,
         _reversed_bits(rank).rank() / 2,
     ]
-    order = pd.concat(turns, axis="columns").min(axis="columns").sort_values(kind="stable").index
+    order = (
+        pd.concat(turns, axis="columns", sort=False)
+        .min(axis="columns")
+        .sort_values(kind="stable")
+        .index
+    )
     return lengths(steps).reindex(order) * final.shape[1]
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from seaglass import limits
 from seaglass.report import wording
 from seaglass.report.tables import player_names
+from seaglass.report.timeline import HISTORY, Timeline, lay_out_timeline
+from seaglass.report.wording import rounded
 
-DRIVERS, PUSHES, BANDS = 10, 7, 6  # the players named in each plot; the rest are summed
-HISTORY = "history"
+DRIVERS, PUSHES = 10, 7  # the players named in each plot; the rest are summed
 
 
 class Push(NamedTuple):
@@ -33,23 +34,6 @@ class Force(NamedTuple):
     start: float
     end: float
     pushes: list[Push]
-
-
-class Band(NamedTuple):
-    """The area from the timeline's middle out to `edge`, which later bands paint over."""
-
-    label: str
-    role: str
-    edge: list[float]
-    caption: tuple[int, float] | None  # the position and height at which its name fits
-
-
-class Timeline(NamedTuple):
-    """The force plot along time. Without a `base`, the middle is zero and not the prediction."""
-
-    middle: list[float]
-    base: float | None
-    bands: list[Band]
 
 
 class Sheet(NamedTuple):
@@ -77,7 +61,7 @@ def sheets(
     keys = ["subject", "output", "step"]
     played = attributions[[*keys, "time"]].dropna(subset="step").drop_duplicates(keys)
     steps = steps[steps["subject"].isin(attributions["subject"].unique())]
-    steps = pd.concat([steps, played]).drop_duplicates(keys).sort_values("step")
+    steps = pd.concat([steps, played]).drop_duplicates(keys)
     levels = ["prediction", "base", "history", "importance"]
     paths = dict(_split(steps, _records(steps, levels, time=_times(steps))))
     overall = {} if drivers is None else dict(_split(drivers, _players(drivers)))
@@ -99,8 +83,9 @@ def _sheet(
         end = path["prediction"][final]
         drivers = _force(overall, end - overall["shap"].sum(), DRIVERS, name_steps=True)
 
-    timed = players[np.isin(players["step"], path["step"])]
-    timed = timed[np.argsort(timed["step"], kind="stable")]
+    timed = players[
+        slice(*np.searchsorted(players["step"], [path["step"][0], path["step"][-1] + 1]))
+    ]
     at_steps = np.split(timed, np.searchsorted(timed["step"], path["step"][1:]))
     forces = [
         _force(here, row["base"] if stepwise else 0.0, PUSHES, history=row["history"])
@@ -111,10 +96,10 @@ def _sheet(
     return Sheet(
         path["step"].tolist(),
         path["time"].tolist(),
-        [_short(value, 4) if math.isfinite(value) else None for value in path["importance"]],
+        [rounded(value, 4) if math.isfinite(value) else None for value in path["importance"]],
         final,
         drivers,
-        _timeline(timed, path, stepwise),
+        lay_out_timeline(timed, path, stepwise),
         forces,
     )
 
@@ -135,7 +120,7 @@ def _force(
     ].tolist():
         label = f"{name}, step {step}" if name_steps and is_feature and step >= 0 else name
         text = level or ("" if math.isnan(value) else wording.number(value, 6))
-        error = None if math.isnan(error) else _short(error, 3)
+        error = None if math.isnan(error) else rounded(error, 3)
         parts.append((label, _role(shap), shap, error, text, status))
     if len(order) > shown:
         rest = players["shap"][order[shown:]].sum()
@@ -148,72 +133,12 @@ def _force(
     pushes = []
     for label, role, shap, *details in parts:
         reach[shap > 0] -= shap
-        pushes.append(Push(label, role, _short(reach[shap > 0]), _short(shap, 5), *details))
-    return Force(_short(start), _short(end), pushes)
-
-
-def _timeline(players: np.ndarray, path: np.ndarray, stepwise: bool) -> Timeline | None:
-    if not len(players) or (stepwise and np.isnan(path["history"]).any()):
-        predicted = len(path) > 1 and np.isfinite(path["prediction"]).all()
-        base = _short(np.nanmean(path["base"]))
-        return Timeline([_short(y) for y in path["prediction"]], base, []) if predicted else None
-
-    layers = _layers(players, path["step"])
-    if stepwise:
-        layers.append((HISTORY, HISTORY, path["history"]))
-    middle = path["prediction"] if stepwise else np.zeros(len(path))
-    sizes = np.array([layer[2] for layer in layers])
-    # As in a force plot, what raises a prediction pushes it from below. Around zero, up is up.
-    outward = -1 if stepwise else 1
-    sides = {"raises": sizes.clip(min=0) * outward, "lowers": sizes.clip(max=0) * outward}
-    edges = {role: middle + side.cumsum(axis=0) for role, side in sides.items()}
-    height = np.ptp([middle, *(edge[-1] for edge in edges.values())])
-    decimals = 3 - math.floor(math.log10(height or 1))
-
-    bands = []
-    taken: list[tuple[int, float]] = []
-    for role, side in sides.items():
-        for (label, own_role, _), size, edge in zip(layers, side, edges[role], strict=True):
-            if size.any():
-                caption = _caption(size, edge, height, taken) if label else None
-                taken += [caption] if caption else []
-                bands.append(Band(label, own_role or role, edge.round(decimals).tolist(), caption))
-    base = _short(path["base"][-1]) if stepwise else None
-    return Timeline([_short(y) for y in middle], base, bands[::-1])
-
-
-def _layers(players: np.ndarray, steps: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
-    """Label, role if it is fixed, and SHAP at each step: the largest features, then the rest."""
-    codes, names = pd.factorize(np.where(players["is_feature"], players["name"], ""))
-    grid = np.zeros((len(names), len(steps)))
-    grid[codes, np.searchsorted(steps, players["step"])] = players["shap"]
-    order = np.argsort(-np.abs(grid).sum(axis=1), kind="stable")
-    layers = [(names[row], "", grid[row]) for row in order[:BANDS]]
-    if len(order) > BANDS:
-        layers.append(("others", "", grid[order[BANDS:]].sum(axis=0)))
-    return layers
-
-
-def _caption(
-    size: np.ndarray, edge: np.ndarray, height: float, taken: list[tuple[int, float]]
-) -> tuple[int, float] | None:
-    """Where a band is thickest and clear of other captions, if a line of text fits there."""
-    centre, line = edge - size / 2, 0.07 * height
-    room = np.abs(size)
-    for position, level in taken:
-        near = np.abs(np.arange(len(size)) - position) <= len(size) / 6
-        room[near & (np.abs(centre - level) < line)] = 0
-    best = int(room.argmax())
-    return (best, _short(centre[best])) if room[best] > 0.8 * line else None
+        pushes.append(Push(label, role, rounded(reach[shap > 0]), rounded(shap, 5), *details))
+    return Force(rounded(start), rounded(end), pushes)
 
 
 def _role(shap: float) -> str:
     return "raises" if shap > 0 else "lowers"
-
-
-def _short(value: float, digits: int = 7) -> float:
-    """Rounded, because the page stores it as text."""
-    return float(f"{value:.{digits}g}")
 
 
 # Thousands of small slices are far cheaper to take from record arrays than from frames.
@@ -236,7 +161,8 @@ def _records(table: pd.DataFrame, numbers: list[str], **others: np.ndarray) -> n
         **{name: table[name].to_numpy("float64", na_value=np.nan) for name in numbers},
         **others,
     }
-    return np.asarray(np.rec.fromarrays(list(columns.values()), names=list(columns)))
+    fields = [(name, column.dtype) for name, column in columns.items()]
+    return np.asarray(np.rec.fromarrays(columns.values(), dtype=fields))
 
 
 def _texts(column: pd.Series) -> np.ndarray:
@@ -256,5 +182,6 @@ def _times(steps: pd.DataFrame) -> np.ndarray:
 
 
 def _split(table: pd.DataFrame, records: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    """The records of each subject and output, in step order."""
     for key, rows in table.groupby(["subject", "output"], sort=False).indices.items():
-        yield key, records[rows]
+        yield key, records[rows[np.argsort(records["step"][rows], kind="stable")]]

@@ -80,8 +80,8 @@ def step_axis(axes: Axes) -> None:
     axes.set_xlabel("step")
 
 
-def colour_bar(axes: Axes, colours: ScalarMappable, label: str) -> Colorbar:
-    bar = axes.figure.colorbar(colours, ax=axes, aspect=35, pad=0.02)
+def colour_bar(axes: Axes, colours: ScalarMappable, label: str, **options: Any) -> Colorbar:
+    bar = axes.figure.colorbar(colours, ax=axes, aspect=35, pad=0.02, **options)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(labelsize=8, length=0, labelcolor=MUTED)
     bar.set_label(label, fontsize=9, color=MUTED)

@@ -44,7 +44,7 @@ def circles(
     dots = axes.scatter(
         steps["step"].to_numpy("int64"),
         final.index.get_indexer(steps["subject"]),
-        c=steps["importance"].astype("float64").fillna(0),
+        c=_depth(steps["importance"].astype("float64").fillna(0).to_numpy()),
         s=np.clip(380 / (steps["step"].max() + 1), 2, 12) ** 2,
         cmap=style.DIVERGING,
         vmin=-1,
@@ -52,7 +52,9 @@ def circles(
         edgecolors=style.GREY,
         linewidths=0.4 if steps["step"].max() < 100 else 0,
     )
-    style.colour_bar(axes, dots, "instance importance")
+    marks = np.array([-1, -0.25, 0, 0.25, 1])
+    key = style.colour_bar(axes, dots, "instance importance")
+    key.set_ticks(_depth(marks).tolist(), labels=[f"{mark:g}" for mark in marks])
     axes.set_yticks(range(len(final)), [wording.shorten(name) for name in final.index.astype(str)])
     axes.set_ylim(len(final) - 0.5, -0.5)
     style.step_axis(axes)
@@ -100,7 +102,7 @@ def force_along_time(
     sheet, title = _sheet(attributions, steps, subject, output)
     if sheet.timeline is None:
         raise InputError("These tables have nothing for single steps. Use drivers instead.")
-    middle, base, bands = sheet.timeline
+    middle, base, bands, layers = sheet.timeline
     x = np.add.outer(sheet.steps, [-0.25, 0.25]).ravel()
     figure, axes = style.figure(9, 3.4)
     for band in bands:
@@ -121,6 +123,9 @@ def force_along_time(
     axes.set_ylabel("SHAP" if base is None else "prediction")
     axes.margins(x=0)
     style.step_axis(axes)
+    if len(layers) > 1:
+        named = ", ".join(wording.shorten(label, 16) for label in layers)
+        figure.supxlabel(f"Bands, from the line outward: {named}", size=8, color=style.MUTED)
     style.legend(axes)
     axes.set_title(title, loc="left", fontsize=10)
     return figure
@@ -181,6 +186,11 @@ def _find(table: pd.DataFrame, subject: Any) -> Any:
         return subject
     names = ids.astype(str).tolist()
     return ids[names.index(one_of(subject, names, "subject"))]
+
+
+def _depth(importance: np.ndarray) -> np.ndarray:
+    """Colour follows the square root, because most steps matter little."""
+    return np.sign(importance) * np.sqrt(np.abs(importance))
 
 
 def _describe(push: Push) -> str:

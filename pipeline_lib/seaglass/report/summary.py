@@ -75,12 +75,25 @@ class Summary:
         return self.sample[(self.sample["player"] == player) & (self.sample["output"] == output)]
 
     def headline(self) -> str:
-        """Two or three plain sentences about the cohort, and nothing about any one subject."""
-        sums = self.totals[["count", "size", "variance"]].sum()
+        """The leading players and, with one output, which way they push, in plain words."""
+        ranking = self.ranking()
         noun = "feature" if self.has_features else "step"
-        leaders = wording.leaders(self.ranking(), noun, self.subjects)
-        error, size = np.sqrt(sums["variance"] / sums["count"]), sums["size"] / sums["count"]
-        return f"{leaders} {wording.precision(error, size)}"
+        moving = ranking["player"][ranking["mean_abs_shap"] > 0]
+        leading = list(moving.head(3 if len(ranking) > 3 else 1))
+        if not leading:
+            return f"No {noun} moved the prediction."
+        sizes = self._totals_of(None).groupby("player")["size"].sum()
+        share, players = sizes[leading].sum() / sizes.sum(), wording.count(len(ranking), noun)
+        sentence = wording.leaders(leading, share, players, self.subjects)
+        if len(self.outputs) > 1:
+            return sentence
+        points = {player: self.points(player, self.outputs[0]) for player in leading}
+        return f"{sentence} {wording.directions(points)}".strip()
+
+    def precision(self) -> str:
+        """The usual size and standard error of one value, in plain words."""
+        count, size, variance = self.totals[["count", "size", "variance"]].sum()
+        return wording.precision(np.sqrt(variance / count), size / count)
 
     def _totals_of(self, output: str | None) -> pd.DataFrame:
         # Merged steps are many players in one, so they cannot be ranked beside single ones.

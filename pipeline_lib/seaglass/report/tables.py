@@ -1,12 +1,13 @@
 """What the report reads off the `attributions` and `steps` tables of a run."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 
 from seaglass.errors import InputError
 
-Parts = pd.DataFrame | Iterable[pd.DataFrame]
+Parts: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 MERGED = "earlier steps, merged"
 
 
@@ -44,9 +45,9 @@ def one_of(name: object, names: Sequence[str], kind: str) -> str:
     return str(name)
 
 
-def meter_range(predictions: pd.Series) -> tuple[float, float]:
-    """The ends of a meter: 0 and 1 for what may be probabilities, otherwise the extremes."""
+def meter_range(predictions: pd.Series, unit: str = "") -> tuple[float, float]:
+    """The ends of a meter: 0 and 1 for what are or look like probabilities, else the extremes."""
     low, high = float(predictions.min()), float(predictions.max())
-    if low >= 0 and high <= 1:
+    if unit == "probability" or (low >= 0 and 0.1 < high <= 1) or low == high == 0:
         return 0.0, 1.0
     return (low, high) if high > low else (min(low, 0.0), max(high, 0.0))

@@ -12,6 +12,11 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}g}"
 
 
+def rounded(value: float, digits: int = 7) -> float:
+    """To so many significant digits, because the page stores its numbers as text."""
+    return float(f"{value:.{digits}g}")
+
+
 def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
 
@@ -27,23 +32,38 @@ def shorten(name: str, length: int = 28) -> str:
     return name if len(name) <= length else f"{name[:half]}…{name[half + 1 - length :]}"
 
 
-def leaders(ranking: pd.DataFrame, noun: str, subjects: int) -> str:
-    sizes = ranking["mean_abs_shap"]
-    if not sizes.any():
-        return f"Across {count(subjects, 'subject')}, no {noun} moved the prediction."
-    top = ranking[sizes > 0].head(3 if len(ranking) > 3 else 1)
+def predicted(output: str, label: str, unit: str) -> str:
+    """What a prediction is, such as "probability of death = yes"."""
+    name = f"{label} = {output}" if label not in ("", output) else f"“{output}”"
+    return f"{unit or 'prediction'} of {name}"
+
+
+def leaders(names: list[str], share: float, players: str, subjects: int) -> str:
     return (
-        f"Across {count(subjects, 'subject')}, {listing(list(top['player']))} moved the "
-        f"prediction most, with {top['mean_abs_shap'].sum() / sizes.sum():.0%} of the effect of "
-        f"{count(len(ranking), noun)}."
+        f"The prediction moved most with {listing(names)}: {share:.0%} of the total effect of "
+        f"{players}, across {count(subjects, 'subject')}."
+    )
+
+
+def directions(points: dict[str, pd.DataFrame]) -> str:
+    """Which way each feature pushes, where its values and their effects clearly rank together."""
+    verbs: dict[str, list[str]] = {"raise": [], "lower": []}
+    for feature, rows in points.items():
+        agreement = rows[["value", "shap"]].corr("spearman", min_periods=20).loc["value", "shap"]
+        if abs(agreement) > 0.5:
+            verbs["raise" if agreement > 0 else "lower"].append(feature)
+    return " ".join(
+        f"Higher values of {listing(names)} tend to {verb} it."
+        for verb, names in verbs.items()
+        if names
     )
 
 
 def precision(error: float, size: float) -> str:
     if not error:
-        return "Every value has a standard error of 0."
+        return "Every SHAP value has a standard error of 0."
     return (
-        f"A single value is {number(size, 2)} in size on average, and has a standard error of "
+        f"A single SHAP value is {number(size, 2)} in size on average, with a standard error of "
         f"about {number(error, 2)}."
     )
 
@@ -54,12 +74,12 @@ def final_predictions(final: pd.DataFrame) -> str:
     if final["output"].nunique() > 1:
         highest = final.sort_values("prediction").drop_duplicates("subject", keep="last")
         shares = highest["output"].value_counts(normalize=True).head(3)
-        named = [f"{output} for {share:.0%}" for output, share in shares.items()]
+        named = [f"“{output}” for {share:.0%}" for output, share in shares.items()]
         return f"The highest final output is {listing(named)} of the subjects."
     low, middle, high = (number(value) for value in predictions.quantile([0, 0.5, 1]))
     if len(final) == 1:
         return f"The final prediction is {middle}."
-    return f"Final predictions run from {low} to {high}, and half are under {middle}."
+    return f"Final predictions run from {low} to {high}, with a median of {middle}."
 
 
 def history(final: pd.DataFrame) -> str:
@@ -69,7 +89,7 @@ def history(final: pd.DataFrame) -> str:
     if not earlier:
         return ""
     return (
-        f"At a subject's last step, {earlier / (earlier + latest):.0%} of the push on the "
-        "prediction comes from history, which is what the model remembers of earlier steps. "
+        f"At the final prediction, {earlier / (earlier + latest):.0%} of the push "
+        "comes from history, which is what the model remembers of earlier steps. "
         "The ranking counts only what each feature does at its own step."
     )

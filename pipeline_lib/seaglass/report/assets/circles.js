@@ -2,7 +2,7 @@
 
 const ROW_HEIGHT = 26;
 const ROWS_DRAWN = 18;
-const [NARROWEST_STEP, WIDEST_STEP] = [9, 22];
+const [NARROWEST_STEP, WIDEST_STEP] = [9, 44];
 
 const SORT_KEYS = {
   subject: (view, subject) => subject,
@@ -28,6 +28,8 @@ class CirclePlot {
   show(view) {
     this.view = view;
     this.longest = extent(view.importance.map((steps) => steps.length))[1];
+    const ends = view.meter.map((end) => minus(`${Number(end.toFixed(view.decimals))}`));
+    byId("meter-ends").textContent = ends.join(" to ");
     this.arrange();
   }
 
@@ -80,7 +82,7 @@ class CirclePlot {
     const { importance, final, meter, decimals, sheets } = this.view;
     const circles = importance[subject].slice(first, first + fitting).map((percent, i) => {
       const value = percent === null ? null : percent / 100;
-      return circle(x(first + i), ROW_HEIGHT / 2, pitch * 0.41, first + i, value);
+      return circle(x(first + i), ROW_HEIGHT / 2, Math.min(pitch * 0.41, 9), first + i, value);
     });
     const filled = html("i", { style: `--filled: ${scale(meter, [0, 100])(final[subject])}%` });
     const row = html(
@@ -88,6 +90,7 @@ class CirclePlot {
       {
         class: subject in sheets ? "row has-sheet" : "row",
         style: `top: ${place * ROW_HEIGHT}px; height: ${ROW_HEIGHT}px`,
+        tabindex: -1, // Scrolling replaces the rows. The keyboard has the list above the sheet.
         "aria-current": subject === this.chosen,
       },
       html("span", { class: "name", title: this.names[subject] }, this.names[subject]),

@@ -1,4 +1,4 @@
-// The plots of a sheet. sheet.py lays them out, and says what each array holds.
+// The plots of a sheet. sheet.py and timeline.py lay them out, and say what each array holds.
 
 const Z_95 = 1.96;
 const LETTER_WIDTH = 6.2;
@@ -7,20 +7,24 @@ const asPush = ([label, role, origin, shap, error, value, status]) =>
   ({ label, role, origin, shap, error, value, status });
 
 // Keeps a label near either side from running off the plot.
-const anchorAt = (x, width) => (x < 0.1 * width ? "start" : x > 0.9 * width ? "end" : "middle");
+const anchorAt = (x, width) => (x < 90 ? "start" : x > width - 70 ? "end" : "middle");
 
 function pushTable(pushes, [player, valueName], leastDecimals) {
-  const [, largest] = extent(pushes.map(({ shap, error }) => Math.abs(shap) + Z_95 * error));
-  const decimals = clamp(2 - Math.floor(Math.log10(largest)), leastDecimals, leastDecimals + 3);
-  const percent = (value) => `${scale([-largest, largest], [0, 100])(value)}%`;
+  // History would dwarf the features' bars, and the force plot shows it.
+  const barred = pushes.filter(({ role }) => role !== "history");
+  const ends = barred.flatMap(({ shap, error }) => [shap - Z_95 * error, shap + Z_95 * error]);
+  const [low, high] = extent([0, ...ends]);
+  const x = scale([low, high], [0, 100]);
+  const needed = 2 - Math.floor(Math.log10(Math.max(-low, high)));
+  const decimals = clamp(needed, leastDecimals, leastDecimals + 3);
   const rows = pushes.map(({ label, role, shap, error, value, status }) => {
-    const length = `${largest && (50 * Math.abs(shap)) / largest}%`;
-    const bar = svg(
+    const [left, right] = extent([x(0), x(shap)]);
+    const bar = role !== "history" && svg(
       "svg",
       { class: role, "aria-hidden": true },
-      line("50%", -4, "50%", 16, "grid"),
-      svg("rect", { x: percent(Math.min(shap, 0)), width: length, height: 12, rx: 1.5 }),
-      error > 0 && line(percent(shap - Z_95 * error), 6, percent(shap + Z_95 * error), 6, "whisker"),
+      line(`${x(0)}%`, -6, `${x(0)}%`, 18, "grid"),
+      svg("rect", { x: `${left}%`, width: `${right - left}%`, height: 12, rx: 1.5 }),
+      error > 0 && line(`${x(shap - Z_95 * error)}%`, 6, `${x(shap + Z_95 * error)}%`, 6, "whisker"),
     );
     const mark = status && html("small", { class: status === "measured" ? "" : "stale" }, status);
     return html(
@@ -29,7 +33,7 @@ function pushTable(pushes, [player, valueName], leastDecimals) {
       html("td", { title: label }, label),
       html("td", { title: value }, value && html("span", {}, value), mark),
       html("td", { class: "number" }, signed(shap, decimals)),
-      html("td", { class: "error" }, error !== null && `± ${Number(error.toPrecision(2))}`),
+      html("td", { class: "error" }, error !== null && `± ${error && fixed(error, decimals + 1)}`),
       html("td", {}, bar),
     );
   });
@@ -61,12 +65,12 @@ function forcePlot(start, end, pushes, [startName, endName], decimals, width) {
   const marker = (at, y, name, kind) =>
     text(x(at), y, `${name} ${fixed(at, decimals)}`, anchorAt(x(at), width), kind);
   return canvas(
-    width, 84, "Force plot of the chosen step",
+    width, 80, "Force plot of the chosen step",
     arrows,
     line(x(end), 16, x(end), 46, "line"),
     marker(end, 8, endName, "strong"),
-    line(x(start), 60, x(start), 68, "whisker"),
-    marker(start, 75, startName, "tick"),
+    line(x(start), 44, x(start), 66, "guide"),
+    marker(start, 72, startName, "tick"),
   );
 }
 
@@ -76,7 +80,7 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
   const range = extent([base ?? 0, ...middle, ...bands.flatMap(([, , edge]) => edge)]);
   const levels = ticks(range, 6).map((level) => [level, minus(`${level}`)]);
   const left = 12 + LETTER_WIDTH * Math.max(...levels.map(([, label]) => label.length));
-  const [top, bottom] = [8, 200];
+  const [top, bottom] = [8, clamp(width / 4.5, 160, 220)];
   const x = scale([-0.5, steps.length - 0.5], [left, width]);
   const y = scale(range, [bottom, top]);
   const outline = (heights) =>
@@ -98,7 +102,8 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
     importance.map((value, i) => value !== null && circle(x(i), bottom + 14, radius, steps[i], value));
   const tickWidth = 40 + LETTER_WIDTH * times.at(-1).length;
   const axis = ticks([steps[0], steps.at(-1)], (width - left) / tickWidth, 1).map((step) => {
-    const i = step - steps[0];
+    const i = steps.indexOf(step);
+    if (i < 0) return [];
     const anchor = times[i].length > 6 ? anchorAt(x(i), width) : "middle";
     return [text(x(i), bottom + 32, `${step}`), text(x(i), bottom + 45, times[i], anchor, "tick")];
   });

@@ -11,10 +11,10 @@ class SubjectSheet {
   }
 
   draw(width) {
-    const { name, final, decimals } = this.view;
+    const { predicted, final, decimals } = this.view;
     const prediction = html("strong", {}, fixed(final[this.subject], decimals));
     const parts = [
-      spread(html("h2", {}, `Subject ${this.name}`), html("span", {}, name, prediction)),
+      spread(html("h2", {}, `Subject ${this.name}`), html("span", {}, prediction, predicted)),
       this.sheet ? [this.drivers(), this.alongTime(width)] : this.howToDraw(),
     ];
     byId("sheet-body").replaceChildren(html("div", {}, parts));
@@ -41,8 +41,8 @@ class SubjectSheet {
       { id: "drivers" },
       spread(title(`What drove the ${isLast ? "final prediction" : `prediction at step ${steps[final]}`}`)),
       caption(
-        `Over the whole sequence, these take it from a base of ${fixed(start, decimals)}`,
-        ` to ${fixed(end, decimals)}.`,
+        `With every feature absent at every step, it would be ${fixed(start, decimals)}.`,
+        ` These effects take it to ${fixed(end, decimals)}.`,
       ),
       pushTable(pushes.map(asPush), headings[this.game] ?? ["Feature", `Value at step ${steps[final]}`], decimals),
     );
@@ -72,7 +72,9 @@ class SubjectSheet {
   }
 
   timelineHeading() {
-    const [, base, bands] = this.sheet.timeline;
+    const [, base, bands, layers] = this.sheet.timeline;
+    const named = layers.map((label) => shorten(label, 20));
+    const withHistory = this.game === "step-features" && bands.length > 0;
     const roles = ["raises", "lowers", "history"].filter((role) => bands.some((b) => b[1] === role));
     const key = html("span", { class: "key" }, roles.map((role) => [html("i", { class: role }), role]));
     const [first, last] = [this.sheet.steps[0], this.sheet.steps.at(-1)];
@@ -82,9 +84,9 @@ class SubjectSheet {
       caption(
         base === null
           ? "Each step's part in the prediction. "
-          : "The solid line is the prediction and the dashed one the base. ",
-        roles.includes("history") &&
-          "What raises it pushes from below; history is the effect of all earlier steps. ",
+          : `The solid line is the prediction. The dashed one is the base${withHistory ? ", for one step with every feature absent" : ""}. `,
+        withHistory && "History is the effect of all earlier steps. ",
+        named.length > 1 && `Bands, from the line outward: ${named.join(", ")}. `,
         isCut && `The sheet holds steps ${first} to ${last}. `,
         this.sheet.forces[this.sheet.final] && html("span", { class: "on-screen" }, "Click a step to open it."),
       ),
