@@ -1,5 +1,8 @@
 """Every flow, by its parameter model. The command line and the deployments come from this list."""
 
+from pkgutil import resolve_name
+from typing import Any
+
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -28,3 +31,8 @@ FLOWS: list[type[RunSettings]] = [
 def entrypoint(settings: type[RunSettings]) -> str:
     name = settings.flow.replace("-", "_")
     return f"seaglass_flows.{name}.{name}"
+
+
+def flow_for(settings: type[RunSettings]) -> Any:
+    """The Prefect flow, imported only now."""
+    return resolve_name(entrypoint(settings))

@@ -1,26 +1,38 @@
-"""Train and explain on generated data."""
+"""Seaglass on generated data."""
 
 from prefect import flow
 
+from seaglass.candles.example import example_bars
 from seaglass.data import example
+from seaglass_flows.catalog import flow_for
 from seaglass_flows.explain import explain_into
 from seaglass_flows.fan_out import dask_workers
 from seaglass_tasks.explain import prepare
+from seaglass_tasks.folder import read_run
 from seaglass_tasks.models import found_model
 from seaglass_tasks.run import Run, open_run
+from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.settings.pate import PateSettings
+from seaglass_tasks.settings.private import DpSgdSettings
+from seaglass_tasks.settings.tensor import SyntheticSettings
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.storage import write_table
 from seaglass_tasks.train import fit_model, load_problem
+
+BARS = 400_000  # about 5,000 windows
 
 
 @flow
 def demo(settings: DemoSettings = DemoSettings()) -> str:  # noqa: B008  # the form's defaults
     """Run Seaglass on generated data. It needs no input."""
+    if settings.example == "tensor":
+        protocol = SyntheticSettings(**settings.model_dump(exclude={"example"}), seeds=3, ranks=[1])
+        return flow_for(SyntheticSettings)(protocol)
     with open_run(settings, settings.example) as run:
         if not run.finished:
-            _cohort(run, settings)
+            (_cohort if settings.example == "cohort" else _private)(run, settings)
     return str(run.folder)
 
 
@@ -30,13 +42,34 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
     training = TrainSettings(data=str(data), seed=seed, **example.COLUMNS.model_dump())
     fit_model(run, load_problem(training), training, seed, "demo")
     explaining = ExplainSettings(data=str(data), model=str(run.folder / "model"), seed=seed)
-    with (
-        found_model(explaining.model) as found,
-        dask_workers(settings, settings.workers or 1) as workers,
-    ):
+    with found_model(explaining.model) as found, dask_workers(settings, 1) as workers:
         explain_into(run, workers, found, *prepare(found, explaining), explaining)
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(
         f"The generated outcome depends on {drivers} at step {example.PLANTED_STEP}, and on "
         "nothing else. Open report.html to see whether the explanation finds that."
     )
+
+
+def _private(run: Run, settings: DemoSettings) -> None:
+    """Three runs, as the commands `candles`, `dp-sgd` and `pate` would make them."""
+    root, bars = run.folder / "demo-runs", example_bars(BARS, settings.seed)
+    write_table(root / "bars.parquet", bars)
+    dates = bars["timestamp"].quantile([0.7, 0.9]).tolist()
+    cutting = CandlesSettings(
+        bars=[str(root / "bars.parquet")], split_at=dates, out=str(root / "candles")
+    )
+    flow_for(CandlesSettings)(cutting)
+    tables = {"data": "private", "public": "public", "test": "test"}
+    common = {name: str(root / "candles" / f"{table}.parquet") for name, table in tables.items()}
+    common |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
+    cluster = settings.model_dump(include={"cluster", "workers"})
+    for method, own in [(DpSgdSettings, {"epsilon": 1}), (PateSettings, {"epsilon": 8} | cluster)]:
+        out = root / method.flow
+        if not read_run(out):
+            flow_for(method)(method(**common, **own, dataset="generated bars", out=str(out)))
+        metrics = (read_run(out) or {})["metrics"]
+        run.log_summary(
+            f"{method.flow} labels {metrics['test_accuracy']:.1%} of the test windows rightly, at "
+            f"ε = {metrics['epsilon']:.3g}. Its statement is in demo-runs/{method.flow}."
+        )

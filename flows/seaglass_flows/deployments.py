@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from prefect.deployments.runner import RunnerDeployment
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
-from seaglass_flows.catalog import FLOWS, entrypoint
+from seaglass_flows.catalog import FLOWS, flow_for
 from seaglass_tasks.home import home
 from seaglass_tasks.settings.run import RunSettings
 
@@ -50,6 +49,6 @@ def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
 
 
 def _deployment(settings: type[RunSettings], name: str, **options: Any) -> RunnerDeployment:
-    return resolve_name(entrypoint(settings)).to_deployment(
+    return flow_for(settings).to_deployment(
         name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **options
     )

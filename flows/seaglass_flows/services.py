@@ -5,12 +5,11 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pkgutil import resolve_name
 
 from filelock import FileLock, Timeout
 
 from seaglass.errors import InputError
-from seaglass_flows.catalog import entrypoint
+from seaglass_flows.catalog import flow_for
 from seaglass_flows.processes import LOOPBACK, child, listen
 from seaglass_tasks.home import home, local_tracking_uri, prefect_home
 from seaglass_tasks.links import PREFECT_PORT, without_credentials
@@ -30,7 +29,7 @@ def run_flow(settings: RunSettings) -> str:
             later_ui = f"http://{LOOPBACK}:{PREFECT_PORT}"  # where `seaglass up` will show the run
             variables = {"PREFECT_API_URL": f"{url}/api", "PREFECT_UI_URL": later_ui}
             stack.enter_context(environment(variables | {"PREFECT_HOME": str(prefect_home())}))
-        flow = resolve_name(entrypoint(type(settings)))  # slow imports, while the server starts
+        flow = flow_for(type(settings))  # slow imports, while the server starts
         stack.enter_context(prefect_client(START_SECONDS if own_server else 10))
         return flow(settings)
 

@@ -11,5 +11,6 @@ from .privacy.dp_sgd import train_dp_sgd as train_dp_sgd
 from .privacy.pate import train_pate as train_pate
 from .tensor.estimators import TensorRegressor as TensorRegressor
 from .tensor.estimators import TensorRegressorCV as TensorRegressorCV
+from .tensor.model import TensorModel as TensorModel
 
 __version__: str

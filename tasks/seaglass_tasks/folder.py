@@ -23,7 +23,7 @@ TABLES = (
 )
 RESULTS = [
     *["run.json", "tracking.json", "privacy.json", "privacy.md", "report.html"],
-    *["model", "figures", "_work"],
+    *["model", "figures", "demo-runs", "_work"],
     *(f"{table}.parquet" for table in TABLES.split()),
 ]
 
@@ -69,6 +69,11 @@ class Claim:
     def start(self, reading: list[UPath]) -> None:
         """Empty the folder of an earlier run, if the user asked for that, and mark it as ours."""
         held = [self.folder / name for name in RESULTS if (self.folder / name).exists()]
+        if held and not (read_run(self.folder) or (self.folder / "_work").exists()):
+            raise InputError(
+                f"{self.folder} holds a {held[0].name} that no run wrote, and a run may need that "
+                "name. Choose another --out."
+            )
         if held and not self.settings.overwrite:
             raise InputError(
                 f"{self.folder} holds {held[0].name} from another run (other settings or data, or "

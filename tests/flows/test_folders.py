@@ -43,6 +43,12 @@ def test_a_run_never_replaces_what_it_reads(seaglass, trained, cohort_file):
     assert snapshot(trained) == before
 
 
+def test_files_that_no_run_wrote_are_never_replaced(seaglass, trained, cohort_file, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    outcome = seaglass("predict", cohort_file, "--model", trained, "--out", tmp_path, "--overwrite")
+    assert (outcome.status, snapshot(tmp_path)) == (2, {tmp_path / "report.html": b"mine"})
+
+
 def test_a_run_from_a_later_release_is_left_alone(seaglass, trained, cohort_file, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
     outcome = seaglass("predict", cohort_file, "--model", trained, "--out", tmp_path)
