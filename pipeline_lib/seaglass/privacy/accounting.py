@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import get_args
 
 import dp_accounting as dp
@@ -11,6 +11,8 @@ from scipy.optimize import brentq
 
 from seaglass.errors import InputError
 from seaglass.privacy.mechanisms import Gaussian, Laplace, Mechanism, NoisySize, Part
+
+Events = tuple[dp.SelfComposedDpEvent, ...]
 
 EPSILONS = (1e-3, 1e4)
 DELTAS = (1e-12, 1e-3)  # below these, the distribution's rounding errors would count
@@ -74,7 +76,7 @@ def calibrate(build: Callable[[float], Sequence[Mechanism]], epsilon: float, del
     return math.exp(min(enough))
 
 
-def _parts(mechanisms: Sequence[Mechanism]) -> list[tuple[dp.dp_event.SelfComposedDpEvent, ...]]:
+def _parts(mechanisms: Sequence[Mechanism]) -> list[Events]:
     events: dict[str, list] = {part: [] for part in get_args(Part)}
     for m in mechanisms:
         if isinstance(m, NoisySize) or not m.repeats:
@@ -96,7 +98,8 @@ def _divergences(events: Sequence[dp.DpEvent], orders: Sequence[float]) -> list[
     return np.maximum(accountant.rdp, 0).tolist()
 
 
-def _tight_epsilon(events: Sequence[dp.dp_event.SelfComposedDpEvent], delta: float) -> float:
+@lru_cache(maxsize=256)
+def _tight_epsilon(events: Events, delta: float) -> float:
     if all(isinstance(e.event, dp.GaussianDpEvent) for e in events):  # together, one Gaussian
         precision = sum(e.event.noise_multiplier**-2 for e in events)
         return float(dp.get_epsilon_gaussian(precision**-0.5, delta)) if events else 0.0
