@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from seaglass.candles.gaf import culr_images, gaf, inverse_gaf, to_unit, window_images
 from seaglass.errors import InputError
 from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.seeding import seeded
 
 
 def bars(count=6, steps=10, seed=0):
@@ -70,3 +71,17 @@ def test_a_windows_logits_ignore_its_price_level_and_the_rest_of_the_batch(recip
 def test_the_papers_recipe_refuses_other_channels():
     with pytest.raises(InputError, match="open, high, low"):
         GafCnn(10, 3, 8, recipe="paper")
+
+
+def test_our_recipe_can_learn_a_label_that_depends_on_the_first_steps():
+    windows = bars(1500)
+    y = (windows[:, 1, 3] > windows[:, 0, 3]).long()
+    with seeded(0):
+        network = GafCnn(10, 4, 2)
+        network.adapt(windows[:1000])
+        images, optimiser = network.encode(windows), torch.optim.AdamW(network.parameters(), 3e-3)
+        for batch in torch.randint(1000, (300, 32)):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(network.layers(images[batch]), y[batch]).backward()
+            optimiser.step()
+    assert (network(windows[1000:]).argmax(1) == y[1000:]).float().mean() > 0.9

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from seaglass import InputError, train_pate
+from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.recurrent import Recurrent
 from seaglass.privacy.accounting import epsilon_of
 
@@ -120,3 +121,13 @@ def test_an_unknown_token_passes_in_silence():
     tokens[0] = 99
     result = train_pate(embedding, tokens, Y, public, epsilon=10, teachers=2)
     assert result.model(torch.from_numpy(public)).isfinite().all()
+
+
+def test_a_gaf_cnn_takes_its_scales_from_public_windows_only():
+    x, public = np.random.default_rng(0).normal(size=(2, 300, 4, 1)).astype(np.float32)
+    y = x[:, -1, 0] > x[:, -2, 0]
+    result = train_pate(lambda: GafCnn(4, 1, 2), x, y, public, epsilon=50, teachers=20)
+    assert accuracy(result.model, public, public[:, -1, 0] > public[:, -2, 0]) > 0.9
+    expected = GafCnn(4, 1, 2)
+    expected.adapt(torch.from_numpy(public))
+    assert torch.equal(result.model.contrasts.scale, expected.contrasts.scale)

@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
+from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting import check_budget, epsilon_of
-from seaglass.privacy.ensemble.learning import MakeModule, as_sequences, class_scores
+from seaglass.privacy.ensemble.learning import MakeModule, as_sequences, class_scores, of_one_step
 from seaglass.privacy.ensemble.options import Aggregator, Ensemble
 from seaglass.privacy.ensemble.plan import Plan, choose_questions, plan_pate, question_rows
 from seaglass.privacy.ensemble.student import train_student
@@ -70,11 +71,16 @@ def train_pate(
         module = copy.deepcopy(make_module()).eval()
     inputs, public_inputs = _inputs(module, x, public_x)
     labels = _labels(y, inputs)
-    classes = _classes(module, public_inputs, labels)
+    logits = _logits(module, public_inputs, labels)
+    classes = class_scores(logits).shape[-1]
     ids = [str(unit) for unit in (range(len(inputs)) if units is None else np.asarray(units))]
     if len(ids) != len(inputs):
         raise InputError("units must hold one id for each example of x.")
 
+    student, make_teacher = module, make_module
+    if logits.ndim == 2 and not isinstance(module, GafCnn):  # no axis of the inputs is steps
+        inputs, public_inputs = inputs[:, None], public_inputs[:, None]
+        student, make_teacher = of_one_step(module), lambda: of_one_step(make_module())
     by_subject = labels.shape[1] == 1
     known = np.where((labels >= 0) & (labels < classes), labels, np.nan).astype(np.float32)
     private = as_sequences(inputs, np.broadcast_to(known, inputs.shape[:2]))
@@ -90,10 +96,10 @@ def train_pate(
 
     questions = choose_questions(public, by_subject, plan.vote.questions, seed)
     asked = asking(public, questions)
-    votes, _ = poll(make_module, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
+    votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
     shares = plan.vote.answer(tally(votes, classes))
-    model = train_student(module, public, questions, shares, by_subject, seed)
-    return PateTraining(model, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
+    train_student(student, public, questions, shares, by_subject, seed)
+    return PateTraining(module, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
 
 
 def _array(values: ArrayLike | Tensor) -> NDArray:
@@ -139,8 +145,8 @@ def _labels(y: ArrayLike | Tensor, x: NDArray) -> NDArray:
 
 
 @torch.no_grad()
-def _classes(module: nn.Module, public: NDArray, labels: NDArray) -> int:
-    """The number of classes, which is the module's to say: the labels are private."""
+def _logits(module: nn.Module, public: NDArray, labels: NDArray) -> Tensor:
+    """Of two public examples. They tell the number of classes, which the private labels may not."""
     try:
         logits = module(torch.from_numpy(public[[0, -1]]))
     except (RuntimeError, IndexError, TypeError) as error:
@@ -153,4 +159,4 @@ def _classes(module: nn.Module, public: NDArray, labels: NDArray) -> int:
         )
     if not any(weight.requires_grad for weight in module.parameters()):
         raise InputError("The module has no parameters to train.")
-    return class_scores(logits).shape[-1]
+    return logits

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.networks import BATCH_ROWS, similar_lengths
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
@@ -27,9 +28,14 @@ class Schedule(Settings):
 
 
 def as_sequences(x: NDArray, y: NDArray) -> Sequences:
-    """Inputs of any shape, their second axis taken as steps. `y` is (subjects, steps, ...)."""
+    """Both are (subjects, steps, ...). An input without steps is one step: see `of_one_step`."""
     lengths = np.full(len(x), x.shape[1])
     return Sequences(x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]), lengths)
+
+
+def of_one_step(module: nn.Module) -> nn.Module:
+    """The same weights, for inputs (batch, 1, ...)."""
+    return nn.Sequential(nn.Flatten(0, 1), module)
 
 
 def any_row(sequences: Sequences, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -56,7 +62,7 @@ def adapt(network: nn.Module, public: Sequences) -> None:
 
 
 def learned_part(network: nn.Module) -> nn.Module:
-    return network.layers if isinstance(network, GafCnn) else network
+    return of_one_step(network.layers) if isinstance(network, GafCnn) else network
 
 
 @torch.no_grad()
@@ -65,9 +71,7 @@ def encoded(network: nn.Module, sequences: Sequences) -> Sequences:
     if not isinstance(network, GafCnn) or not sequences:
         return sequences
     images = network.encode(torch.from_numpy(sequences.padded()[0])).numpy()
-    y = np.full(images.shape[:2] + sequences.y.shape[1:], np.nan, np.float32)
-    y[:, -1] = sequences.y[sequences.ends - 1]
-    return as_sequences(images, y)
+    return as_sequences(images[:, None], sequences.y[sequences.ends - 1, None])
 
 
 def batch_of(sequences: Sequences, subjects: NDArray) -> tuple[Tensor, Tensor]:
@@ -78,6 +82,11 @@ def batch_of(sequences: Sequences, subjects: NDArray) -> tuple[Tensor, Tensor]:
     else:
         x, y = sequences.take(subjects).padded()
     return torch.from_numpy(x), torch.from_numpy(y)
+
+
+def small_batches(sequences: Sequences) -> Iterator[NDArray[np.int64]]:
+    """Every subject once. A row may be a whole image, and a stack multiplies the memory."""
+    return similar_lengths(sequences.lengths, min(128 * sequences.lengths.max(), BATCH_ROWS))
 
 
 def class_scores(logits: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from seaglass.privacy.ensemble.learning import (
     descend,
     encoded,
     learned_part,
+    small_batches,
     with_answers,
 )
 
@@ -43,9 +45,17 @@ def train_student(
         _fit(network, encoded(student, taught), _squared_error, ANSWERS)
         most = OWN_LABELS.steps * OWN_LABELS.batch_size
         rest = encoded(student, public.take(torch.randperm(len(public))[:most]))
-        own = (SHARPNESS * class_scores(logits_of(network.eval(), rest))[:, 0]).softmax(-1)
-        _fit(network, replace(rest, y=own.numpy()), _cross_entropy, OWN_LABELS)
+        own = _own_labels(network, rest, answers.shape[1])
+        _fit(network, replace(rest, y=own), _cross_entropy, OWN_LABELS)
     return student.eval()
+
+
+def _own_labels(network: nn.Module, public: Sequences, classes: int) -> NDArray[np.float32]:
+    labels = np.empty((len(public.x), classes), np.float32)
+    for subjects in small_batches(public):
+        scores = class_scores(logits_of(network.eval(), public.take(subjects)))[:, 0]
+        labels[public.rows_of(subjects)] = (SHARPNESS * scores).softmax(-1).numpy()
+    return labels
 
 
 def _squared_error(scores: Tensor, shares: Tensor) -> Tensor:

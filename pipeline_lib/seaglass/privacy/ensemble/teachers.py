@@ -14,7 +14,6 @@ from torch import Tensor
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.loss import subject_losses
-from seaglass.models.networks import similar_lengths
 from seaglass.models.seeding import seeded
 from seaglass.privacy.ensemble.learning import (
     MakeModule,
@@ -26,6 +25,7 @@ from seaglass.privacy.ensemble.learning import (
     descend,
     encoded,
     learned_part,
+    small_batches,
     with_answers,
 )
 from seaglass.privacy.ensemble.plan import question_rows
@@ -33,7 +33,6 @@ from seaglass.privacy.ensemble.stack import Single, Stack, stackable
 from seaglass.settings import Task
 
 GROUP = 25  # teachers that train as one; more would fall out of the processor's cache
-VOTING_ROWS = 4096
 
 Votes = tuple[NDArray[np.int64], NDArray[np.int64]]
 
@@ -176,7 +175,7 @@ def _train(
 def _votes(teachers: Stack | Single, questions: Sequences) -> NDArray[np.int64]:
     teachers.network.eval()
     rows, votes = [], []
-    for subjects in similar_lengths(questions.lengths, VOTING_ROWS):
+    for subjects in small_batches(questions):
         x, y = batch_of(questions, subjects)
         logits = teachers(x, shared=True)
         chosen = class_scores(logits.flatten(0, 1)).argmax(-1).unflatten(0, logits.shape[:2])
