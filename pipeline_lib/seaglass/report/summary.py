@@ -78,8 +78,8 @@ class Summary:
         """The leading players and, with one output, which way they push, in plain words."""
         ranking = self.ranking()
         noun = "feature" if self.has_features else "step"
-        moving = ranking["player"][ranking["mean_abs_shap"] > 0]
-        leading = list(moving.head(3 if len(ranking) > 3 else 1))
+        notable = ranking["mean_abs_shap"] > ranking["mean_abs_shap"].max() / 4
+        leading = list(ranking["player"][notable].head(3 if len(ranking) > 3 else 1))
         if not leading:
             return f"No {noun} moved the prediction."
         sizes = self._totals_of(None).groupby("player")["size"].sum()

@@ -67,9 +67,10 @@ def _layers(players: np.ndarray, steps: np.ndarray) -> list[tuple[str, str, np.n
     grid = np.zeros((len(names), len(steps)))
     grid[codes, np.searchsorted(steps, players["step"])] = players["shap"]
     order = np.argsort(-np.abs(grid).sum(axis=1), kind="stable")
-    layers = [(names[row], "", grid[row]) for row in order[:BANDS]]
-    if len(order) > BANDS:
-        layers.append(("others", "", grid[order[BANDS:]].sum(axis=0)))
+    shown = len(order) if len(order) == BANDS + 1 else BANDS
+    layers = [(names[row], "", grid[row]) for row in order[:shown]]
+    if len(order) > shown:
+        layers.append(("others", "", grid[order[shown:]].sum(axis=0)))
     return layers
 
 

@@ -33,6 +33,7 @@ byId("output").append(...outputs.map(({ name }) => new Option(name)));
 byId("output").onchange = ({ target }) => showOutput(target.selectedIndex);
 byId("subject").onchange = ({ target }) => showSubject(Number(target.value));
 byId("print").onclick = () => print();
+byId("print").style.visibility = self === top ? "" : "hidden"; // A sandboxed frame may not print.
 // Not links: a page shown in a sandboxed frame, as in MLflow, has no address to add an anchor to.
 for (const button of document.querySelectorAll("[data-goes-to]")) {
   button.onclick = () => byId(button.dataset.goesTo).scrollIntoView();
