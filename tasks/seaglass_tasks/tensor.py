@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import safetensors.numpy
 from scipy import sparse
 from upath import UPath
 
@@ -19,6 +18,7 @@ from seaglass.tensor.settings import Search
 from seaglass.tensor.trials import Outcome, Trial
 from seaglass_tasks.run import Run
 from seaglass_tasks.settings.tensor import TensorSettings
+from seaglass_tasks.staging import read_arrays, write_arrays
 from seaglass_tasks.storage import write_table, writing
 from seaglass_tasks.task import task, worker_task
 
@@ -42,13 +42,12 @@ def share_periods(folder: UPath, forecast: Forecast, graph: Graph | None) -> lis
         edges = graph.adjacency.tocoo()
         arrays |= {"ends": np.array(edges.coords), "weights": edges.data}
     path = folder / "panel.safetensors"
-    with writing(path) as file:
-        file.write(safetensors.numpy.save({k: np.ascontiguousarray(a) for k, a in arrays.items()}))
-    return [partial(_load_period, str(path), period) for period in forecast.periods]
+    write_arrays(path, **arrays)
+    return [partial(_load_period, path, period) for period in forecast.periods]
 
 
-def _load_period(path: str, period: Period) -> Trial:
-    arrays = safetensors.numpy.load(UPath(path).read_bytes())
+def _load_period(path: UPath, period: Period) -> Trial:
+    arrays = read_arrays(path)
     graph, shape = None, arrays["series"].shape[1:2] * 2
     if "ends" in arrays:
         graph = sparse.csr_array((arrays["weights"], arrays["ends"]), shape)

@@ -41,7 +41,7 @@ def compared(leads, stocks=36):
     panel = to_panel(table, "date", "ticker", ["close", "volume"])
     windowing = Windowing(time="date", entity="ticker", target_column="close", log_returns=True)
     forecast = Forecast.of(panel, index.set_index("date").close, windowing, Splitting())
-    graph = Graph(graphs.from_groups(sectors.sector), list(sectors.sector))
+    graph = Graph(graphs.from_groups(sectors.sector), "sectors", list(sectors.sector))
     trial = trial_of(forecast.features.values, forecast.y, forecast.periods[0], graph.adjacency)
     outcomes = {model: trials.run(trial, model, SEARCH, 0) for model in trials.models(True)}
     return findings.of_forecast(forecast, graph, [outcomes], 0)

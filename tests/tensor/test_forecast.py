@@ -193,3 +193,5 @@ def test_parts_make_up_the_whole(saved, monkeypatch):
     assert len(list(saved.explain_parts(TABLE))) == 3
     for expected, found in zip(whole, saved.explain(TABLE), strict=True):
         pd.testing.assert_frame_equal(expected, found)
+    ((_, steps),) = saved.explain_parts(TABLE, days=[DAYS[7], DAYS[90]])
+    pd.testing.assert_frame_equal(steps, whole[1].loc[[4, 87]].reset_index(drop=True))

@@ -43,6 +43,7 @@ def test_a_panel_is_the_pivot_of_its_table(tmp_path):
         ("t,e,x 1,a,1 1,a,2 2,a,3", "several rows for a at 1"),
         ("t,e,x 1,a,1 2,,2 3,a,3", "'e' of the panel is empty in 1 of 3"),
         ("t,e,x 1,a,up 2,a,down", "no column of numbers"),
+        ("t,e,x 1,a,1 2,a,2 3,a,lots 4,a,4", "text where numbers belong.*'lots'"),
     ],
 )
 def test_a_bad_panel_names_its_cause(written, text, message):
@@ -69,6 +70,8 @@ def test_a_target_is_sorted_and_has_one_value_a_time(written):
     [
         "ticker,sector 007,x NA,x AA,y B,y other,y lone,",
         "name,sector,ticker Bond,1,007 Na,1,NA Alcoa,2,AA Bee,2,b",
+        "ticker,sector,remark 007,x,ok NA,x,ok AA,y,ok b,y,ok",
+        "a,B 007,NA AA,b",
         "AA,y 007,x NA,x b,y",
         "from,to 007,NA AA,b AA,other",
         "AA,b 007,NA b,AA",

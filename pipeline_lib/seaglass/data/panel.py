@@ -11,6 +11,7 @@ from seaglass import limits
 from seaglass.data.cells import DEFAULTS, find_column, to_numbers, to_times
 from seaglass.data.columns import to_levels
 from seaglass.data.files import Source, read_table
+from seaglass.data.schema import numbers_of
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -81,7 +82,7 @@ def to_panel(
         )
     values = np.full((len(times), len(entities), len(fields)), np.nan)
     for place, column in enumerate(columns):
-        numbers = to_numbers(table[column], options).to_numpy()
+        numbers = numbers_of(table[column], options, "").to_numpy()
         values[when, who, place] = numbers
         if (row := _first_conflict(values[when, who, place], numbers)) is not None:
             raise InputError(
@@ -100,10 +101,8 @@ def read_target(
         time, column = (find_column(table.columns, name) for name in (time, column))
     except InputError as error:
         raise InputError(f"In the target's file, {source}: {error}") from None
-    if not _holds_numbers(table[column], options):
-        raise InputError(f"The target {column!r} does not hold numbers. Name a column that does.")
     when, times = _coded(to_times(table[time], options), "target")
-    numbers, values = to_numbers(table[column], options).to_numpy(), np.empty(len(times))
+    numbers, values = numbers_of(table[column], options, "").to_numpy(), np.empty(len(times))
     values[when] = numbers
     if (row := _first_conflict(values[when], numbers)) is not None:
         raise InputError(

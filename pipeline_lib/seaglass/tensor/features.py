@@ -26,10 +26,6 @@ class Features:
         returns = replace(panel, times=panel.times[1:], values=np.diff(values, axis=0))
         return cls(returns, measured[1:])
 
-    def days(self, start: int, stop: int) -> "Features":
-        times, values = self.panel.times[start:stop], self.panel.values[start:stop]
-        return Features(replace(self.panel, times=times, values=values), self.measured[start:stop])
-
 
 def logarithms(values: NDArray) -> NDArray:
     """NaN where there is none, as on a day of zero volume."""

@@ -75,8 +75,11 @@ def of_forecast(
             "grow, the validation days move on, and every model is scaled, tuned and fitted anew. "
             "The saved model is the last period's."
         )
-    if graph and (alone := int((graph.adjacency.sum(1) == 0).sum())):
-        notes.append(f"The graph joins {alone:,} of the entities to no other.")
+    if graph:
+        notes.append(
+            f"The graph was read as {graph.origin}. It has {graph.adjacency.nnz // 2:,} edges, and "
+            f"leaves {(graph.adjacency.sum(1) == 0).sum():,} of the entities without a neighbour."
+        )
     comparison = scores.over_periods(periods, seed)
     return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
 

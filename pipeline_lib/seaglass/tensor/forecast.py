@@ -84,7 +84,7 @@ def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing) -> NDArra
         raise InputError(
             f"The target does not overlap the panel: its times run from {target.index[0]} to "
             f"{target.index[-1]}, the panel's from {times[0]} to {times[-1]}, and none with a "
-            "value is in both. Give the target on the panel's days, in the same time zone."
+            "value is in both. Give the target on the panel's days, written the same way."
         )
     if not windowing.log_returns or windowing.target_as_is:
         return values

@@ -16,13 +16,12 @@ from seaglass.settings import ReadOptions
 from seaglass.tensor import graphs
 from seaglass.tensor.settings import GraphOptions
 
-WHAT = "The graph"
-
 
 @dataclass(frozen=True)
 class Graph:
     adjacency: sparse.csr_array
-    groups: list[str | None]  # each entity's label, where the file gives labels
+    origin: str  # how the file was read, in words
+    groups: Sequence[str | None] = ()  # each entity's label, where the file gives labels
 
 
 def read_graph(
@@ -37,79 +36,88 @@ def read_graph(
     numbers = table.apply(to_numbers, options=options)
     # Read again with every column as names, so that NA and 007 keep their spelling.
     names = read_table(source, options, ids=list(table.columns)).apply(to_levels)
-    headed = places_among(entities, table.columns) >= 0
-    nameless = [None] * len(entities)
     if layout.graph_kind == "matrix" or (not layout.graph_kind and _is_matrix(names, numbers)):
-        if not headed.any():
-            raise _no_shared_names(list(table.columns), entities)
-        return Graph(_joining(_matrix(names, numbers, entities)), nameless)
-    if headed.any():  # no header: the first row is data
-        header = pd.DataFrame([table.columns], columns=table.columns)
-        names = pd.concat([header, names], ignore_index=True)
-        numbers = pd.concat([header.apply(to_numbers, options=options), numbers], ignore_index=True)
+        graph = _matrix(names, numbers, entities)
+    else:
+        if table.columns.isin(entities).any():  # no header: the first row is data
+            first = pd.DataFrame([table.columns], columns=table.columns)
+            names = pd.concat([first, names], ignore_index=True)
+            numbers = pd.concat(
+                [first.apply(to_numbers, options=options), numbers], ignore_index=True
+            )
+        graph = _listing(names, numbers, entities, layout)
+    if not graph.adjacency.count_nonzero():
+        raise InputError(
+            f"The graph, read as {graph.origin}, joins no two entities of the panel. Check its "
+            "names, and its groups or edges."
+        )
+    return graph
 
+
+def _row_labels(names: pd.DataFrame) -> str | None:
+    """The column that repeats the header, if there is one."""
+    shares = names.apply(lambda column: (places_among(list(names), column) >= 0).mean())
+    return shares.idxmax() if shares.max() > 0.5 else None
+
+
+def _is_matrix(names: pd.DataFrame, numbers: pd.DataFrame) -> bool:
+    square = names.shape[0] == names.shape[1] and numbers.notna().all(axis=None)
+    return bool(square or (names.shape[1] > len(names) > 1 and _row_labels(names)))
+
+
+def _matrix(names: pd.DataFrame, numbers: pd.DataFrame, entities: Sequence[str]) -> Graph:
+    header = list(names)
+    labels = _row_labels(names) if len(header) > len(names) else None
+    order = places_among(header, names[labels] if labels else header)
+    if len(order) != len(names) or len(set(order) - {-1}) != len(names):
+        raise InputError(
+            f"The graph's matrix has {len(names)} rows and {len(header)} columns. It needs a "
+            "column for each entity, and the same names down its first column."
+        )
+    columns = [header[place] for place in order]
+    places = places_among(columns, entities)
+    if (places < 0).all():
+        raise _no_shared_names(columns, entities)
+    weights = sparse.csr_array(numbers[columns].mask(names[columns].isna(), 0).to_numpy())
+    matrix = graphs.checked(weights, columns, "The graph")
+    matrix.resize(len(columns) + 1, len(columns) + 1)  # an entity that it lacks gets the last row
+    return Graph(matrix[places][:, places], "an adjacency matrix")
+
+
+def _listing(
+    names: pd.DataFrame, numbers: pd.DataFrame, entities: Sequence[str], layout: GraphOptions
+) -> Graph:
+    """Edges if two columns name entities, and groups if one does."""
     places = names.apply(lambda column: places_among(entities, column))
     shares = (places >= 0).mean()
     if not shares.any():
         raise _no_shared_names(names.iloc[:, 0].tolist(), entities)
-    # Columns of names stand out from one that holds a name by chance.
-    naming = list(shares.index[shares > shares.max() / 2])
-    others = [column for column in names if column not in naming]
-    if not layout.graph_kind and _reads_two_ways(numbers[naming]):
+    naming = list(shares.index[shares > shares.max() / 2])  # not those that hold a name by chance
+    kind = layout.graph_kind or ("edges" if len(naming) > 1 else "groups")
+    if kind == "groups":
+        column = _label_column(names.drop(columns=naming[0]), layout)
+        return _groups(places[naming[0]], names[column], entities)
+    numbered = numbers[naming].notna().all(axis=None)
+    if not layout.graph_kind and numbered and names[naming[0]].is_unique:
         raise InputError(
             f"In the graph's file, {naming[1]!r} could hold entities or group labels. "
             "Set --graph-kind to edges or groups."
         )
-    if layout.graph_kind == "edges" or (not layout.graph_kind and len(naming) > 1):
-        ends = naming[:2] if len(naming) > 1 else list(names)[:2]
-        weighing = [c for c in names if c not in ends and numbers[c].notna().mean() > 0.5]
-        weights = numbers[_chosen(weighing, layout)] if weighing else np.ones(len(names))
-        return Graph(_joining(_edges(places[ends], np.asarray(weights), entities)), nameless)
-    candidates = others + naming[1:]
-    repeating = [column for column in candidates if 2 * names[column].nunique() <= len(names)]
-    column = _chosen(candidates if layout.graph_column else repeating or candidates, layout)
-    groups = _groups(places[naming[0]], names[column], entities)
-    return Graph(_joining(graphs.from_groups(groups)), groups)
-
-
-def _is_matrix(names: pd.DataFrame, numbers: pd.DataFrame) -> bool:
-    rows, columns = names.shape
-    if columns == rows + 1:
-        return bool((places_among(list(names)[1:], names.iloc[:, 0]) >= 0).all())
-    return columns == rows and bool(numbers.notna().all(axis=None))
-
-
-def _reads_two_ways(naming: pd.DataFrame) -> bool:
-    """Numbered entities, each listed once beside a number that could be a group's."""
-    return naming.shape[1] > 1 and naming.notna().all(axis=None) and naming.iloc[:, 0].is_unique
-
-
-def _matrix(
-    names: pd.DataFrame, numbers: pd.DataFrame, entities: Sequence[str]
-) -> sparse.csr_array:
-    columns = list(names)[-len(names) :]
-    labelled = names.shape[1] == len(names) + 1
-    rows = places_among(columns, names.iloc[:, 0] if labelled else columns)
-    if names.shape[1] - labelled != len(names) or len(set(rows) - {-1}) != len(names):
-        raise InputError(
-            f"The graph's matrix has {len(names)} rows and {names.shape[1]} columns. It needs a "
-            "column for each entity, and the same names down its first column."
-        )
-    weights = numbers[columns].mask(names[columns].isna(), 0).to_numpy()[np.argsort(rows)]
-    matrix = graphs.checked(sparse.csr_array(weights), columns, WHAT)
-    matrix.resize(len(columns) + 1, len(columns) + 1)  # an entity that it lacks gets the last row
-    places = places_among(columns, entities)
-    return matrix[places][:, places]
-
-
-def _edges(ends: pd.DataFrame, weights: np.ndarray, entities: Sequence[str]) -> sparse.csr_array:
-    if ends.shape[1] < 2:
+    ends = list(shares.nlargest(2).index)
+    if len(ends) < 2:
         raise InputError("An edge list needs two columns of entities. Add the second.")
-    known = (ends >= 0).all(axis="columns").to_numpy()
-    return graphs.from_edges(ends.to_numpy()[known], weights[known], entities, WHAT)
+    weighing = [c for c in names if c not in ends and numbers[c].notna().mean() > 0.5]
+    return _edges(places[ends], numbers[_chosen(weighing, layout)] if weighing else None, entities)
 
 
-def _groups(places: pd.Series, labels: pd.Series, entities: Sequence[str]) -> list[str | None]:
+def _edges(ends: pd.DataFrame, weights: pd.Series | None, entities: Sequence[str]) -> Graph:
+    known = (ends >= 0).all(axis="columns")
+    values = np.ones(known.sum()) if weights is None else weights[known].to_numpy()
+    adjacency = graphs.from_edges(ends[known].to_numpy(), values, entities, "The graph")
+    return Graph(adjacency, "edges" if weights is None else f"edges weighted by {weights.name!r}")
+
+
+def _groups(places: pd.Series, labels: pd.Series, entities: Sequence[str]) -> Graph:
     known = pd.DataFrame({"place": places, "label": labels})[places >= 0].dropna().drop_duplicates()
     if len(twice := known.place[known.place.duplicated()]):
         raise InputError(
@@ -117,28 +125,29 @@ def _groups(places: pd.Series, labels: pd.Series, entities: Sequence[str]) -> li
             "Give each entity one group, or list edges between entities of the panel."
         )
     label_of = dict(zip(known.place, known.label, strict=True))
-    return [label_of.get(place) for place in range(len(entities))]
+    groups = [label_of.get(place) for place in range(len(entities))]
+    return Graph(graphs.from_groups(groups), f"group labels in {labels.name!r}", groups)
+
+
+def _label_column(others: pd.DataFrame, layout: GraphOptions) -> str:
+    """Labels repeat, unlike full names, and vary, unlike a remark."""
+    if others.columns.empty:
+        raise InputError("The graph's file lists entities, but no groups or edges. Add a column.")
+    likely = [
+        column for column in others if 1 < others[column].nunique() < 0.9 * others[column].count()
+    ]
+    return _chosen(likely if likely and not layout.graph_column else list(others), layout)
 
 
 def _chosen(columns: list[str], layout: GraphOptions) -> str:
     if layout.graph_column:
         return find_column(columns, layout.graph_column)
-    if not columns:
-        raise InputError("The graph's file lists entities, but no groups or edges. Add a column.")
     if len(columns) > 1:
         raise InputError(
             f"In the graph's file, any of {columns[:8]} could hold the group labels or the edges' "
             "weights. Name one with --graph-column."
         )
     return columns[0]
-
-
-def _joining(adjacency: sparse.csr_array) -> sparse.csr_array:
-    if not adjacency.count_nonzero():
-        raise InputError(
-            "The graph joins no two entities of the panel. Check its names and its groups or edges."
-        )
-    return adjacency
 
 
 def _no_shared_names(found: list[str], entities: Sequence[str]) -> InputError:

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,20 +38,15 @@ class TensorModel:
     scaling: Scaling
     weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
 
-    @property
-    def coefficients(self) -> NDArray:
-        """The weights of the inputs in their own units: (window, entities, fields)."""
-        return self.weights.dense * self.scaling.gain
-
     def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
         """`subject, step, time, output, prediction` for every window of a long panel."""
         panel = self._features(table, options).panel
         return self.predict_series(panel.times, panel.values)
 
     def predict_series(self, times: pd.Index, features: NDArray) -> pd.DataFrame:
-        window = self.windowing.window
-        predictions = self.weights.predict(windows_of(self.scaling.apply(features), window))
-        return tables.predictions(times, window, self.windowing.target_column, predictions)
+        window, output = self.windowing.window, self.windowing.target_column
+        values = self.weights.predict(windows_of(self.scaling.apply(features), window))
+        return tables.predictions(times, window, output, np.arange(len(values)), values)
 
     def explain(
         self, table: pd.DataFrame, players: str = "cells", options: ReadOptions | None = None
@@ -61,20 +56,33 @@ class TensorModel:
         return pd.concat(attributions, ignore_index=True), pd.concat(steps, ignore_index=True)
 
     def explain_parts(
-        self, table: pd.DataFrame, players: str = "cells", options: ReadOptions | None = None
+        self,
+        table: pd.DataFrame,
+        players: str = "cells",
+        options: ReadOptions | None = None,
+        days: Collection | None = None,
     ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """The same tables, a few whole windows at a time."""
+        """The same tables, a few whole windows at a time; with `days`, those that end on them."""
         if players not in tables.GAMES:
             raise InputError(f"players must be one of {list(tables.GAMES)}, not {players!r}.")
-        features, window = self._features(table, options), self.windowing.window
-        count = max(PART_CELLS // self.weights.dense.size, 1)
-        for first in range(0, len(features.measured) - window + 1, count):
-            part = features.days(first, first + count + window - 1)
-            shap = windows_of(self.scaling.apply(part.panel.values), window) * self.weights.dense
-            predictions = self.predict_series(part.panel.times, part.panel.values)
+        features = self._features(table, options)
+        window, output = self.windowing.window, self.windowing.target_column
+        times, x = (
+            features.panel.times,
+            windows_of(self.scaling.apply(features.panel.values), window),
+        )
+        chosen = (
+            np.arange(len(x)) if days is None else np.flatnonzero(times[window - 1 :].isin(days))
+        )
+        count = max(PART_CELLS // x[0].size, 1)
+        for windows in (chosen[first : first + count] for first in range(0, len(chosen), count)):
+            cells = x[windows]
+            predicted = tables.predictions(
+                times, window, output, windows, self.weights.predict(cells)
+            )
             yield (
-                tables.attributions(part, shap, players, self.windowing.target_column),
-                tables.steps(predictions, self.weights.intercept),
+                tables.attributions(features, windows, cells * self.weights.dense, players, output),
+                tables.steps(predicted, self.weights.intercept),
             )
 
     def save(self, folder: str | os.PathLike | UPath) -> None:

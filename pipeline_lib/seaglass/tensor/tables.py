@@ -19,9 +19,11 @@ GAMES = {
 }
 
 
-def predictions(times: pd.Index, window: int, output: str, values: NDArray) -> pd.DataFrame:
+def predictions(
+    times: pd.Index, window: int, output: str, windows: NDArray, values: NDArray
+) -> pd.DataFrame:
     last = np.full(len(values), window - 1)
-    keys = _keys(times, window, output, np.arange(len(values)), last)
+    keys = _keys(times, window, output, windows, last)
     return pd.DataFrame(keys | {"step": last, "prediction": values})
 
 
@@ -31,20 +33,23 @@ def steps(predicted: pd.DataFrame, base: float) -> pd.DataFrame:
     return predicted.astype({"step": "Int64"}).assign(base=base, **empty)
 
 
-def attributions(features: Features, shap: NDArray, players: str, output: str) -> pd.DataFrame:
+def attributions(
+    features: Features, windows: NDArray, shap: NDArray, players: str, output: str
+) -> pd.DataFrame:
     """From the cells' values, (windows, steps, entities, fields). Larger players are their sums."""
     panel, window = features.panel, shap.shape[1]
     names = [f"{entity}: {field}" for entity in panel.entities for field in panel.fields]
     has_step, has_feature = GAMES[players]
     summed = (1,) * (not has_step) + (2,) * (not has_feature)
     shap = shap.reshape(len(shap), window, -1).sum(summed, keepdims=True)
-    subject, step, feature = np.indices(shap.shape).reshape(3, -1)
+    place, step, feature = np.indices(shap.shape).reshape(3, -1)
+    subject = windows[place]
     if not has_step:
         step[:] = SPANS
     # A feature that spans the steps shows its value on the window's last day.
     cell = (subject + step % window) * len(names) + feature
-    value = panel.values.ravel()[cell]
-    status = np.where(np.isnan(value), 2, ~features.measured.ravel()[cell])
+    value = panel.values.take(cell)
+    status = np.where(np.isnan(value), 2, ~features.measured.take(cell))
     if not has_feature:
         feature[:], value[:], status[:] = SPANS, np.nan, SPANS
     return pd.DataFrame(
