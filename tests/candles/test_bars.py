@@ -58,6 +58,7 @@ def test_each_layout_equals_its_expected_file(shared, layout):
         {"Date": clock("%d %b %Y"), "Time": clock("%I:%M %p")},
         {"date": clock("%Y-%m-%d"), "datetime": clock("%Y-%m-%d %H:%M")},
         {"datetime": clock("%Y%m%d%H%M")},
+        {"unix": SECONDS.round(-4), "date": clock("%Y-%m-%d %H:%M")},
         {"Local time": clock("%Y.%m.%d %H:%M:%S.000 GMT%z", "Asia/Kolkata")},
         {"date": SECONDS / 86_400 + 25_569},
         {"": clock("%Y-%m-%dT%H:%M:%SZ")},

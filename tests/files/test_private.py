@@ -38,6 +38,21 @@ def test_a_broken_record_spoils_no_other(read, broken, place):
     assert list(table.dtypes) == ["str"] * 3
 
 
+@pytest.mark.parametrize("header", [b"id,dose,note", b"id,dose,note,", b'"id", "dose", "note"'])
+def test_last_separators_and_spaced_quotes_lose_no_record(read, header):
+    table = read(header, b"1,2,a,", b"3,4,b", b'"5", "6", "c",,')
+    assert table.to_numpy().tolist() == [["1", "2", "a"], ["3", "4", "b"], ["5", "6", "c"]]
+
+
+def test_ids_whose_bytes_are_no_text_stay_apart(read, tmp_path):
+    ids = [b"Zo\xeb" * 4 + b"1234", b"Zo\xe9" * 4 + b"1234"]
+    assert read(b"id,dose,note", *(name + b",1,a" for name in ids)).id.nunique() == 2
+    for kind in (pa.binary(), pa.binary(16), pa.uuid()):
+        pq.write_table(pa.table({"id": pa.array(ids, kind)}), tmp_path / "ids.parquet")
+        read_ids = read_cells(tmp_path / "ids.parquet", OPTIONS, ["id"]).id
+        assert (read_ids.dtype, read_ids.nunique()) == ("str", 2)
+
+
 def test_no_records_are_no_error(read):
     table = read(b"id,t,dose,note")
     assert table.empty

@@ -40,7 +40,7 @@ def read_bars(
     if not sources:
         raise InputError("No file of bars was given. Name at least one.")
     if timezone is not None:
-        options = ReadOptions(**options.model_dump() | {"timezone": timezone})
+        options = options.model_copy(update={"timezone": ReadOptions(timezone=timezone).timezone})
     files: list[pd.DataFrame] = []
     for each in sources:
         files.append(_read_file(each, options, bad_bars))

@@ -73,7 +73,7 @@ def _by_shape(table: pd.DataFrame, timestamps: pd.Series, options: ReadOptions) 
         holds = (
             above[highs, opens] & above[highs, closes] & above[opens, lows] & above[closes, lows]
         )
-        return np.count_nonzero(holds)
+        return int(holds.sum())
 
     orders = [order for order in permutations(range(4)) if order[0] < order[3]]
     order = max(orders, key=enclosed)

@@ -26,12 +26,11 @@ def find_timestamps(table: pd.DataFrame, options: ReadOptions) -> tuple[pd.Serie
     if not dated:
         raise InputError("No column holds the bars' dates. Name that column 'timestamp'.")
 
-    # A count since 1970 needs neither a time zone nor a date order, so it comes first.
-    if counts := [name for name in dated if _is_epoch(table[name])]:
-        return _from_epoch(table[counts[0]]), names
-    local = options.model_copy(update={"timezone": None})
-    finest = max(dated, key=lambda name: table[name][:1000].nunique())
-    times = _from_calendar(table[finest], local)
+    # A count since 1970 needs neither a time zone nor a date order, so it wins a tie.
+    finest = max(dated, key=lambda name: (table[name][:1000].nunique(), _is_epoch(table[name])))
+    if _is_epoch(table[finest]):
+        return _from_epoch(table[finest]), names
+    times = _from_calendar(table[finest], options.model_copy(update={"timezone": None}))
     if clocks and times.dt.tz is None:
         times = times.dt.normalize() + _clock(table[clocks[0]])
     times = in_zone(times, options, finest)
@@ -75,9 +74,11 @@ def _clock(cells: pd.Series) -> pd.Series:
 
 
 def _is_epoch(cells: pd.Series) -> bool:
-    """From 1973 on. Smaller numbers, and those such as 201906271830, are calendar dates."""
-    if not pd.api.types.is_numeric_dtype(cells) or not cells.min() >= 1e8:
+    """Counts that reach 1973. Smaller numbers, and those like 201906271830, are calendar dates."""
+    if not pd.api.types.is_numeric_dtype(cells) or not 1e8 <= cells.max() < 1e19:
         return False
+    if cells.min() < 1e8:  # close to 1970 a count's size no longer tells its unit
+        return cells.abs().max() < 1e11
     ends = pd.Series([cells.min(), cells.max()]).map("{:.0f}".format)
     return not _matches(ends, r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){1,2}")
 

@@ -2,18 +2,20 @@
 
 import contextlib
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seaglass.data.text import first_where
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
 _COMPACT = r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?(Z|[+-]\d{4})?$"
-_MOMENT = (
-    r"(?i)^(?P<day>.*?)(?:(?:^|[T ,_]+)"
-    r"(?P<hour>\d{1,4}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?)?)? ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?))?$"
+_BEFORE_COLON = r"(?i)^(?P<day>.*?)(?:^|[T ,_]+)(?P<hour>\d{1,4})$"
+_AFTER_COLON = (
+    r"(?i)^(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?)?)? ?(?P<half>[ap]m)? ?"
+    r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)$"
 )
 _WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b"
 _CLEAR_FORMS = ["%Y %m %d", "%Y %m", "%Y %b %d", "%d%b%Y", "%b %Y", "%B %Y"]
@@ -32,22 +34,19 @@ def read_dates(text: pa.Array, options: ReadOptions, name: object) -> pd.Series:
             text[:100].cast(pa.timestamp("us", zone))
             return in_zone(text.cast(pa.timestamp("us", zone)).to_pandas(), options, name)
 
-    distinct = text.dictionary_encode()
-    parts = _parts(distinct.dictionary)
-    if parts.day.eq("").all() and parts.clock.notna().all():
+    parts = _parts(text)
+    if parts.day.dropna().eq("").all():
         moments = parts.clock
     else:
         days = _settled_days(parts.day, options, name)
         moments = days + _duration(parts.clock.where(parts.clock < _DAY) - parts.offset.fillna(0))
-    if moments.isna().any():
+    if stray := first_where(text, pa.array(moments.isna())):
         raise InputError(
-            f"Column {name!r} has {distinct.dictionary[moments.isna().argmax()].as_py()!r}, which "
-            "is not a date or time like the others. Correct it (2020-01-31 13:45 is always read)."
+            f"Column {name!r} has {stray!r}, which is not a date or time like the others. "
+            "Correct it (2020-01-31 13:45 is always read)."
         )
-    places = distinct.indices.fill_null(-1).to_numpy()
-    moments = moments.reindex(places).reset_index(drop=True)
-    zoned = parts.offset.notna().reindex(places, fill_value=False).to_numpy()
-    if not zoned.any():
+    zoned = parts.offset.notna()
+    if not zoned.any() or moments.dtype.kind != "M":
         return in_zone(moments, options, name)
     if options.timezone is None and moments[~zoned].notna().any():
         raise InputError(
@@ -96,24 +95,38 @@ def in_zone(times: pd.Series, options: ReadOptions, name: object) -> pd.Series:
 
 def _parts(text: pa.Array) -> pd.DataFrame:
     """Each cell's day as text, its seconds into that day, and its offset from UTC in seconds."""
-    found = pc.extract_regex(pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5"), _MOMENT)
-    part = dict(zip(found.type.names, found.flatten(), strict=True))
+    text = pc.replace_substring_regex(text, _COMPACT, r"\1 \2:\3:\4\5")
+    midnight = pc.binary_join_element_wise(text, *pa.array(["0:00", " "], text.type))
+    halves = pc.split_pattern(
+        pc.if_else(pc.match_substring(text, ":"), text, midnight), ":", max_splits=1
+    )
+    # Times seldom repeat, but their halves do, so each distinct half is parsed once.
+    before, rows_before = _groups(pc.list_element(halves, 0), _BEFORE_COLON)
+    after, rows_after = _groups(pc.list_element(halves, 1), _AFTER_COLON)
 
-    def number(name: str) -> pd.Series:
-        digits = pc.utf8_lpad(pc.replace_substring(part[name], ",", "."), 1, "0")
-        return digits.cast(pa.float64()).to_pandas()
-
-    hour, half = number("hour"), part["half"].to_pandas().str.lower()
-    hour = hour.where(half == "", hour.where(hour <= 12) % 12 + 12 * (half == "pm"))
-    offset = 3600 * number("hours") + 60 * number("minutes")
-    offset = offset.mask(part["sign"].to_pandas() == "-", -offset)
+    hour, half = _number(before.hour)[rows_before], after.half.str.lower()
+    am, pm = (half.eq(name).to_numpy()[rows_after] for name in ("am", "pm"))
+    hour = np.where(am | pm, np.where(hour <= 12, hour % 12 + 12 * pm, np.nan), hour)
+    offset = 3600 * _number(after.hours) + 60 * _number(after.minutes)
+    offset = np.select([after.zone == "", after.sign == "-"], [np.nan, -offset], offset)
     return pd.DataFrame(
         {
-            "day": part["day"].to_pandas(),
-            "clock": 3600 * hour + 60 * number("minute") + number("second"),
-            "offset": offset.mask(part["zone"].to_pandas() == ""),
+            "day": before.day.array.take(rows_before),
+            "clock": 3600 * hour + (60 * _number(after.minute) + _number(after.second))[rows_after],
+            "offset": offset[rows_after],
         }
     )
+
+
+def _groups(text: pa.Array, pattern: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The pattern's groups in each distinct text, and each cell's row among them."""
+    coded = text.dictionary_encode(null_encoding="encode")
+    found = pa.Table.from_struct_array(pc.extract_regex(coded.dictionary, pattern))
+    return found.to_pandas(), coded.indices.to_numpy()
+
+
+def _number(digits: pd.Series) -> np.ndarray:
+    return ("0" + digits).str.replace(",", ".").astype("float64").to_numpy()
 
 
 def _settled_days(days: pd.Series, options: ReadOptions, name: object) -> pd.Series:

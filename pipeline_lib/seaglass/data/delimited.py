@@ -55,10 +55,10 @@ def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
     names, skip = header.names, lines_above[header.start]
     _check_length(file, len(names), skip)
 
-    ids = ids_among(names, ids)
+    id_columns = ids_among(names, ids)
     sample = zip(names, zip_longest(*rows[header.start :], fillvalue=""), strict=False)
     decimal, floats = likely_floats(
-        [["id"] if name in ids else cells for name, cells in sample], options.decimal
+        [["id"] if name in id_columns else cells for name, cells in sample], options.decimal
     )
     ragged: list[arrow_csv.InvalidRow] = []
 
@@ -94,27 +94,19 @@ def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
         raise UnicodeError if "UTF8" in str(error) else InputError(_OPEN_QUOTE) from None
     if _swallowed_rows(table, separator):
         raise InputError(_OPEN_QUOTE)
-    spaced = f'{separator} "' in "".join(head)
-    columns = [_cells(cells, spaced) if is_text(cells) else cells for cells in table.columns]
-    return typed(named(pa.table(columns, names)), ids, decimal, semicolons=separator == ";")
+    columns = [_cells(cells) if is_text(cells) else cells for cells in table.columns]
+    return typed(named(pa.table(columns, names)), id_columns, decimal, semicolons=separator == ";")
 
 
 def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
     """The wanted columns as text. Each line is one record, and a broken one is left out."""
-    with _lines(file, options, "replace") as lines:
+    with _lines(file, options, "backslashreplace") as lines:
         header, separator = _named_header(lines, wanted)
         places = places_of(header.names, wanted)
         _check_length(file, len(header.names), header.start)
-        field = rf'(?:"(?:[^"]|"")*+"|(?!"))[^{separator}]*+'
-        closes_its_quotes = re.compile(rf"{field}(?:[{separator}]{field})*+").fullmatch
-        records = io.BytesIO()
-        records.write(b"\n")  # so that the first record is read like any other, and there is one
-        for line in lines:
-            line = line.replace("\0", "")
-            if '"' not in line or closes_its_quotes(line):
-                records.write(line.encode(errors="replace"))
-    stream = pa.BufferReader(records.getvalue())
-    columns = _parse(stream, separator, len(header.names), lambda _: "skip").select(places).columns
+        records = b"".join(_whole_records(lines, separator, len(header.names)))
+    table = _parse(pa.BufferReader(records), separator, len(header.names), lambda _: "skip")
+    columns = [_cells(table.column(place)) for place in places]
     if separator == ";" and options.decimal is None:  # the cells may not settle 1,234; this does
         columns = [pc.replace_substring_regex(text, OPEN[","], r"\1.\2") for text in columns]
     return pa.table(columns, wanted)
@@ -151,10 +143,22 @@ def _parse(
     )
 
 
-def _cells(text: pa.ChunkedArray, spaced: bool) -> pa.ChunkedArray:
-    if spaced:  # Arrow sees a quote only straight after the separator
-        text = pc.replace_substring_regex(text, '^ +"(.*)" *$', r"\1")
+def _cells(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if any_of(pc.starts_with(text, ' "')):  # Arrow sees a quote only straight after the separator
+        text = pc.replace_substring_regex(text, '^ "(.*)" *$', r"\1")
     return without(text, empty) if any_of(empty := pc.equal(text, "")) else text
+
+
+def _whole_records(lines: Iterator[str], separator: str, width: int) -> Iterator[bytes]:
+    """The lines that have `width` cells and close their quotes, less any empty cells past those."""
+    cell = rf'(?:"(?:[^"]|"")*+"|(?!"))[^{separator}\n]*+'
+    record = re.compile(rf"({cell}(?:[{separator}]{cell}){{{width - 1}}})[{separator}\s]*+")
+    yield b"\n"  # so that the first record is read like any other, and Arrow has something to read
+    for line in lines:
+        line = line.replace("\0", "")
+        if '"' in line or line.count(separator) != width - 1:
+            line = f"{whole[1]}\n" if (whole := record.fullmatch(line)) else ""
+        yield line.encode(errors="backslashreplace")
 
 
 @contextmanager
@@ -229,7 +233,7 @@ def _swallowed_rows(table: pa.Table, separator: str) -> bool:
 
 def _ragged(row: arrow_csv.InvalidRow, file: Stored, options: ReadOptions) -> InputError:
     start = re.split(r"[\r\n]", row.text)[0]
-    with _lines(file, options, "replace") as lines:
+    with _lines(file, options, "backslashreplace") as lines:
         found = (n for n, line in enumerate(lines, 1) if line.rstrip("\n") == start)
         line = next(found, "?")
     return InputError(

@@ -58,8 +58,7 @@ def find_header(head: Sequence[Row]) -> Header:
     if start == len(filled):
         raise InputError("It has a header but no rows. Export the table again.")
 
-    while not names[-1]:
-        names.pop()
+    names = _trimmed(names)
     width = Counter(map(len, rows[start:-1])).most_common(1)[0][0]
     return Header(names + [""] * (width - len(names)), places[start])
 
@@ -70,7 +69,7 @@ def find_named_header(head: Sequence[Row], wanted: Sequence[str]) -> Header | No
     for place, row in enumerate(head):
         names = [tidy_one(cell) for cell in row]
         if 2 * len(keys.intersection(map(column_key, names))) > len(keys):
-            return Header(names, place + 1)
+            return Header(_trimmed(names), place + 1)
     return None
 
 
@@ -124,6 +123,10 @@ def check_size(rows: int, columns: int) -> None:
 
 def most_rows(columns: int) -> int:
     return min(limits.ROWS, limits.CELLS // max(columns, 1))
+
+
+def _trimmed(names: Row) -> Row:
+    return names[: max((place + 1 for place, name in enumerate(names) if name), default=0)]
 
 
 def _is_record(row: Row, below: Row) -> bool:

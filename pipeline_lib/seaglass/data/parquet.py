@@ -113,6 +113,16 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return digits if kind.precision > 18 else digits.cast(pa.int64())  # it may be a long id
     if pa.types.is_date(kind):
         return column.cast(pa.timestamp("ms"))
-    if pa.types.is_time(kind) or kind in (pa.string(), pa.string_view()):
-        return column.cast(pa.large_string())
+    if pa.types.is_time(kind) or kind in (
+        pa.string(),
+        pa.string_view(),
+        pa.binary(),
+        pa.large_binary(),
+    ):
+        return column.cast(
+            pa.large_string(), safe=False
+        )  # `tidy` deals with bytes that are no text
+    if pa.types.is_fixed_size_binary(kind) or kind == pa.uuid():
+        ids = column.cast(pa.binary(kind.byte_width)).to_pylist()
+        return pa.chunked_array([[cell and cell.hex() for cell in ids]], pa.large_string())
     return column

@@ -2,11 +2,12 @@
 
 import unicodedata
 from collections.abc import Callable
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Text = pa.Array | pa.ChunkedArray
+Text: TypeAlias = pa.Array | pa.ChunkedArray
 
 # In lower case. Among numbers and dates both kinds mean missing; among words, only the first.
 MISSING = ["na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n"]
@@ -30,7 +31,8 @@ def tidy(text: Text) -> Text:
     if any_of(pc.invert(pc.string_is_ascii(text))):
         stored = text.cast(pa.large_binary()).to_pylist()  # Parquet's bytes may not be UTF-8
         cells = [
-            None if cell is None else tidy_one(cell.decode(errors="replace")) for cell in stored
+            None if cell is None else tidy_one(cell.decode(errors="backslashreplace"))
+            for cell in stored
         ]
         text = pa.array(cells, text.type)
     text = pc.ascii_trim(text, _PADDING)

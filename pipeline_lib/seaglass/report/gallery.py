@@ -74,7 +74,7 @@ def _draw_candles(axes: Axes, bars: np.ndarray, in_pattern: int) -> None:
     steps, rising = np.arange(STEPS), closes > opens
     edges, faces = np.where(rising, BLUE, VERMILION), np.where(rising, "#ffffff", VERMILION)
     axes.axvspan(STEPS - in_pattern - 0.5, STEPS - 0.5, color=RULE, linewidth=0, zorder=0)
-    axes.vlines(steps, lows, highs, edges, linewidth=1, zorder=1)
+    axes.vlines(steps, lows, highs, list(edges), linewidth=1, zorder=1)
     axes.bar(steps, closes - opens, 0.6, opens, color=faces, edgecolor=edges, zorder=2)
     axes.use_sticky_edges = False
     axes.set(xlim=(-0.6, STEPS - 0.5), xticks=[])
