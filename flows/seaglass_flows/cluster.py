@@ -1,15 +1,17 @@
 """Choosing a Dask cluster by its profile's name, and connecting to it."""
 
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pkgutil import resolve_name
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 from prefect_dask import DaskTaskRunner
-from pydantic import Field, FilePath, ValidationError
+from pydantic import BeforeValidator, Field, FilePath, ValidationError, model_validator
 
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
@@ -18,38 +20,47 @@ from seaglass_flows.services import dask_server
 from seaglass_tasks.home import cluster_profiles, home
 from seaglass_tasks.links import without_credentials
 
-# A form names a profile and never a class, because a class name would import any code.
-MANAGERS = {
-    "slurm": "dask_jobqueue:SLURMCluster",
-    "kubernetes": "dask_kubernetes.operator:KubeCluster",
-}
+PemFile = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expanduser())]
 
 
 class Profile(Settings):
-    kind: Literal["local", "existing", "slurm", "kubernetes"]
+    """A form names a profile and never a class, because a class name would import any code."""
+
+    kind: Literal["local", "existing", "slurm"]
     address: str | None = None
     """Of an existing scheduler."""
-    workers: int | None = None
-    wait: float = 30
+    workers: int | None = Field(None, ge=1)
+    wait: float = Field(30, gt=0)
     """Seconds to go without any worker before the run fails. Raise it for a batch queue."""
-    tls_ca: FilePath | None = None
-    tls_cert: FilePath | None = None
-    tls_key: FilePath | None = None
+    tls_ca: PemFile | None = None
+    tls_cert: PemFile | None = None
+    tls_key: PemFile | None = None
     options: dict[str, Any] = Field(default_factory=dict)
-    """Passed to SLURMCluster or KubeCluster."""
+    """Passed to SLURMCluster."""
+
+    @model_validator(mode="after")
+    def _uses_all_that_it_states(self) -> Self:
+        files = [self.tls_ca, self.tls_cert, self.tls_key]
+        if (self.kind == "existing") != bool(self.address):
+            raise ValueError("The kind `existing` needs an `address`, and no other kind takes one")
+        if self.options and self.kind != "slurm":
+            raise ValueError("Only the kind `slurm` takes `options`")
+        if any(files) and not all(files):
+            raise ValueError("Give tls_ca, tls_cert and tls_key together")
+        if any(files) and self.kind != "slurm" and not str(self.address).startswith("tls://"):
+            raise ValueError("TLS files need an address that starts with tls://")
+        return self
 
     @property
-    def security(self) -> dict[str, Security]:
+    def security(self) -> Security | None:
         if not self.tls_ca:
-            return {}
+            return None
         files = {
-            f"tls_{role}_{kind}": str(path or self.tls_cert)
+            f"tls_{role}_{kind}": str(path)
             for role in ("client", "scheduler", "worker")
             for kind, path in [("cert", self.tls_cert), ("key", self.tls_key)]
         }
-        return {
-            "security": Security(require_encryption=True, tls_ca_file=str(self.tls_ca), **files)
-        }
+        return Security(require_encryption=True, tls_ca_file=str(self.tls_ca), **files)
 
 
 def find_profile(name: str) -> Profile:
@@ -64,12 +75,9 @@ def find_profile(name: str) -> Profile:
             "clusters.toml in SEAGLASS_HOME."
         )
     try:
-        profile = Profile(**profiles[name])
+        return Profile.model_validate(profiles[name])
     except ValidationError as error:
         raise InputError(f"Correct the cluster profile {name!r}. {describe(error)}") from None
-    if profile.kind == "existing" and not profile.address:
-        raise InputError(f"The cluster profile {name!r} needs the scheduler's `address`. Add it.")
-    return profile
 
 
 @contextmanager
@@ -77,16 +85,19 @@ def task_runner(profile: Profile, workers: int | None, jobs: int) -> Iterator[Da
     """A runner on the profile's cluster. One that we start has no more workers than jobs."""
     asked = workers or profile.workers
     workers = max(1, min(jobs, asked or CPU_COUNT))
+    security = profile.security
     with ExitStack() as stack:
         if profile.kind == "existing":
             address = profile.address
-        elif profile.kind != "local":
-            address = stack.enter_context(_managed(profile, workers))
+        elif profile.kind == "slurm":
+            # Without a certificate, anyone on the cluster's network could run code as this user.
+            security = security or Security.temporary()
+            address = stack.enter_context(_on_slurm(profile.options, security, workers))
         elif jobs > 1 or asked:
             address = stack.enter_context(dask_server(workers))
         else:  # a worker process would take longer to start than one job to run
             address = stack.enter_context(_in_this_process()).scheduler_address
-        options = {"timeout": 10, **profile.security}
+        options = {"timeout": 10, "security": security}
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
         try:
             _ = runner.client
@@ -113,13 +124,26 @@ def _in_this_process() -> LocalCluster:
 
 
 @contextmanager
-def _managed(profile: Profile, workers: int) -> Iterator[str]:
+def _on_slurm(options: dict[str, Any], security: Security, workers: int) -> Iterator[str]:
     try:
-        manager = resolve_name(MANAGERS[profile.kind])
+        from dask_jobqueue import SLURMCluster
     except ImportError:
-        raise InputError(
-            f"This profile needs Seaglass's `{profile.kind}` extra. Install it."
-        ) from None
-    with manager(**profile.options, **profile.security) as cluster:
+        raise InputError("This profile needs Seaglass's `slurm` extra. Install it.") from None
+    if not shutil.which("sbatch"):
+        raise InputError("There is no sbatch here. Run this on a node that can submit SLURM jobs.")
+    no_dashboard = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}  # it has no password
+    defaults = {"shared_temp_directory": str(home()), "log_directory": str(home() / "logs")}
+    scheduler = {"scheduler_options": no_dashboard | options.get("scheduler_options", {})}
+    try:
+        cluster = SLURMCluster(**defaults | options | scheduler, security=security)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Correct the SLURM profile's `options`. {error}") from None
+    with cluster:
+        # dask-jobqueue only logs a job that SLURM refuses, and the run would wait for it.
+        trial = subprocess.run(
+            ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
+        )
+        if trial.returncode:
+            raise InputError(f"Correct the SLURM profile's `options`. {trial.stderr.strip()}")
         cluster.scale(workers)
         yield cluster.scheduler_address

@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
+import fsspec.config
 import pandas as pd
 from upath import UPath
 
 from seaglass.errors import InputError
+
+# Other machines write to a run's folder, and a remembered listing would hide their parts.
+for protocol in ("s3", "gcs", "abfs"):
+    fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
 
 
 def is_local(path: UPath) -> bool:
