@@ -1,14 +1,13 @@
 """From a table of text to columns of numbers, flags and words."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seaglass.data import numerals
-from seaglass.data.text import NULLS, Text, any_of, by_distinct, first_where, values_in, without
+from seaglass.data.text import Text, any_of, by_distinct, first_where, values_in, without
 from seaglass.data.words import words
 from seaglass.errors import InputError
 
@@ -34,30 +33,6 @@ def typed(
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         return pa.table(list(threads.map(convert, table.column_names)), table.column_names)
-
-
-def likely_floats(
-    columns: Sequence[Sequence[str]], decimal: str | None
-) -> tuple[str | None, list[int]]:
-    """From a few rows: the decimal mark, and the columns that the parser may take as floats.
-
-    Those have fractions or gaps. Other numbers may be ids, whose spelling matters.
-    """
-    joined = ["\n".join(cell for cell in cells if cell not in NULLS) for cells in columns]
-    found = {}
-    for mark, sign in {"point": ".", "comma": ","}.items():
-        plain = re.compile(
-            rf"(?:-?(?:0|[1-9]\d{{0,14}})(?:[{sign}]\d+)?(?:[eE][-+]?\d+)?(?:\n|$))*+"
-        )
-        places = [place for place, text in enumerate(joined) if plain.fullmatch(text)]
-        fractions = (cell for place in places for cell in columns[place] if sign in cell)
-        if mark == decimal or not (
-            decimal or all(re.match(numerals.OPEN[sign], cell) for cell in fractions)
-        ):
-            found[mark] = [
-                p for p in places if sign in joined[p] or not NULLS.isdisjoint(columns[p])
-            ]
-    return found.popitem() if len(found) == 1 else (None, [])
 
 
 def _column(text: Text, name: str, is_id: bool, decimal: str | None, open_marks: str) -> Text:
