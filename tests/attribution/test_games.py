@@ -52,7 +52,7 @@ def test_sequence_game_equals_enumeration(name, players):
 
 @pytest.mark.parametrize("name", zoo.LOOKING_AHEAD)
 def test_a_module_that_looks_ahead_has_no_step_game(name):
-    with pytest.raises(InputError, match='later rows.*"features", "steps" or "cells"'):
+    with pytest.raises(InputError, match=r'later rows.*"features", "steps" or "cells"'):
         explain(zoo.build(name, 3), X)
 
 
@@ -64,6 +64,21 @@ def test_the_state_is_carried_wherever_that_is_right(name):
     )
     explain(module, X[:1])
     assert any(replayed) == (name in zoo.REPLAYED)
+
+
+def test_an_outlier_does_not_blur_the_coalitions_without_it():
+    module, x = zoo.build("gru", 3), X.copy()
+    x[0, 1, 0] = 3e6
+    close(explain(module, x).values[0, 1], twins.step_game(module, x[0], 1)[0])
+
+
+def test_nan_inside_the_module_is_not_hidden():
+    def spoil_one_coalition(m, x):
+        only_first = ((x != 0) == (torch.arange(11) == 0)).all(2, keepdim=True)
+        return zoo.plain(m, torch.where(only_first, torch.nan, x))
+
+    with pytest.raises(InputError, match="NaN"):
+        explain(zoo.around(spoil_one_coalition)(11), zoo.normal(1, 2, 11))
 
 
 def test_mixing_that_only_a_rare_row_sets_off_is_noticed():

@@ -9,6 +9,7 @@ from seaglass.attribution.compiled import compiled
 LSTM, GRU, TANH, RELU = range(4)
 CHUNK = 128  # rows whose gates stay in the cache
 F = np.float32
+LARGEST_SHARED = F(100)  # a larger input would swamp the other rows' digits
 
 
 @njit(inline="always")
@@ -28,17 +29,22 @@ def _sigmoid(x: np.float32) -> np.float32:
 
 @compiled
 def activate(
-    kind: int, centre: NDArray, moves: NDArray, recurrent: NDArray, h: NDArray, c: NDArray
+    kind: int,
+    centre: NDArray,
+    moves: NDArray,
+    picks: NDArray,
+    recurrent: NDArray,
+    h: NDArray,
+    c: NDArray,
 ) -> None:
-    """Advance h and c in place. The input's part of the gates is centre + moves.
+    """Advance h and c in place. Gates are (rows, gates, units); `recurrent` may have one row.
 
-    Gates are (rows, gates, units). One row of `moves` or `recurrent` may serve all rows, and half
-    as many moves as rows serve pairs, with opposite signs.
+    The input's part of a row's gates is centre + moves[m] for a pick of m, and centre − moves[m]
+    for a pick of ~m.
     """
     units = c.shape[1]
     for row in range(len(h)):
-        m = row * len(moves) // len(h)
-        s = F(-1 if len(moves) < len(h) and row % 2 else 1)
+        m, s = (picks[row], F(1)) if picks[row] >= 0 else (~picks[row], F(-1))
         r = row if len(recurrent) > 1 else 0
         if kind == LSTM:
             for k in range(units):
@@ -69,28 +75,32 @@ def copy_row(source: NDArray, i: int, target: NDArray, j: int, width: int) -> No
 
 
 @compiled
-def _deviations(u: NDArray, middle: NDArray, out: NDArray) -> int:
-    """Split rows into their middle and as few deviations from it as describe them; how many.
+def _deviations(u: NDArray, middle: NDArray, out: NDArray, picks: NDArray) -> int:
+    """Describe rows by their middle and as few deviations from it as will do; how many.
 
-    A coalition and its complement lie opposite each other, unless the module has mixed its
-    columns by more than a linear map.
+    A row that repeats the one before needs none of its own. Nor does a coalition's complement,
+    which lies opposite it unless the module has mixed its columns by more than a linear map.
     """
     rows, width = u.shape
     for j in range(width):
-        middle[0, j] = F(0.5) * (u[0, j] + u[min(1, rows - 1), j])
-    unequal = unpaired = 0
-    for i in range(rows // 2):
-        for j in range(width):
-            a, b = u[2 * i, j], u[2 * i + 1, j]
-            out[i, j] = F(0.5) * (a - b)
-            unequal += (a != middle[0, j]) | (b != a)
-            unpaired += abs(F(0.5) * (a + b) - middle[0, j]) > F(2e-7) * (abs(a) + abs(b))
-    if rows % 2 == 0 and not unpaired:
-        return rows // 2 if unequal else 1
+        halfway = F(0.5) * (u[0, j] + u[min(1, rows - 1), j])
+        middle[0, j] = halfway if abs(halfway) < LARGEST_SHARED else F(0)
+    count = 0
     for i in range(rows):
+        unequal = unpaired = 0
         for j in range(width):
-            out[i, j] = u[i, j] - middle[0, j]
-    return rows
+            a, b = u[max(i - 1, 0), j], u[i, j]
+            out[count, j] = b - middle[0, j]
+            unequal += a != b
+            unpaired += abs(F(0.5) * (a + b) - middle[0, j]) > F(2e-7) * (abs(a) + abs(b))
+        if i and not unequal:
+            picks[i] = picks[i - 1]
+        elif i % 2 and not unpaired:
+            picks[i] = ~picks[i - 1]
+        else:
+            picks[i] = count
+            count += 1
+    return count
 
 
 @compiled
@@ -109,7 +119,7 @@ def run_layer(
     last_c = np.empty((rows if kind == LSTM else 0, units), F)
     h, c = np.ones((CHUNK, units + 1), F), np.empty((CHUNK, units), F)
     middle, deviations = np.ones((1, width + 1), F), np.empty((CHUNK, width), F)
-    centre = np.empty(gates * units, F)
+    centre, picks = np.empty(gates * units, F), np.empty(CHUNK, np.int64)
     moves, recurrent = np.empty((CHUNK, gates * units), F), np.empty((CHUNK, gates * units), F)
     shared = len(h0) < rows
     for first in range(0, rows, block):
@@ -120,7 +130,7 @@ def run_layer(
                 copy_row(h0, source, h, i, units)
                 copy_row(c0, source, c, i, units if kind == LSTM else 0)
             for t in range(steps):
-                moved = _deviations(u[t, start : start + n], middle, deviations)
+                moved = _deviations(u[t, start : start + n], middle, deviations, picks)
                 np.dot(middle[0], w_in, centre)
                 np.dot(deviations[:moved], w_in[:width], moves[:moved])
                 states = 1 if shared and t == 0 else n
@@ -132,6 +142,7 @@ def run_layer(
                     kind,
                     centre.reshape(gates, units),
                     moves[:moved].reshape(moved, gates, units),
+                    picks,
                     recurrent[:states].reshape(states, gates, units),
                     h[:n],
                     c[:n],

@@ -27,26 +27,7 @@ def product_values(p: NDArray, q: NDArray, r: NDArray) -> NDArray:
     return 2 / 3 * values
 
 
-def correct(
-    solver: Solver,
-    values: NDArray,
-    residuals: NDArray,
-    likeness: tuple[NDArray, NDArray] | None,
-    wide: bool,
-) -> tuple[NDArray, NDArray]:
-    """Better values (games, outputs, players), and the squared residuals that they leave.
-
-    `likeness` holds a surrogate's gaps and its Shapley values. `wide` fits more terms.
-    """
-    if likeness:
-        values, residuals = _subtract_likeness(solver, values, residuals, *likeness)
-    values, residuals, terms = _subtract_cubics(solver, values, residuals, wide)
-    # Each fitted factor hides some of the residuals, and adds some error of its own.
-    share = (terms + bool(likeness)) / (residuals.shape[2] - values.shape[2])
-    return values, residuals**2 * ((1 + share) / (1 - share))[:, None, None]
-
-
-def _subtract_likeness(
+def subtract_likeness(
     solver: Solver, values: NDArray, residuals: NDArray, gaps: NDArray, known: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Use a surrogate of each game and output, with one fitted factor for each game."""
@@ -57,10 +38,10 @@ def _subtract_likeness(
     return values - factor * (estimated - known), residuals - factor * left
 
 
-def _subtract_cubics(
+def subtract_cubics(
     solver: Solver, values: NDArray, residuals: NDArray, wide: bool
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Use third-order terms. Also returns how many of them each game has, in effect, fitted."""
+) -> tuple[NDArray, NDArray]:
+    """Use third-order terms, and more of them if `wide`."""
     rows, players = solver.signs.shape
     families = _families(players, rows - players, wide)
     a, b, c = np.concatenate(families).T
@@ -74,7 +55,7 @@ def _subtract_cubics(
     gram += 1e-9 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(len(a))
     whiten = np.linalg.inv(np.linalg.cholesky(gram))
     starts = np.cumsum([len(family) for family in families])[:-1]
-    fitted = np.zeros(len(values))
+    fitted = np.ones(len(values))  # one for a surrogate's factor
     for basis, error in zip(
         *(np.split(whiten @ m, starts, axis=1) for m in (left, errors)), strict=True
     ):
@@ -86,7 +67,9 @@ def _subtract_cubics(
         factors *= trust[:, None, None]
         values, residuals = values - factors @ error, residuals - factors @ basis
         fitted += trust * basis.shape[1]
-    return values, residuals, fitted
+    # Each fitted factor hides some of the residuals, and adds some error of its own.
+    share = fitted[:, None, None] / (rows - players)
+    return values, residuals * np.sqrt((1 + share) / (1 - share))
 
 
 def _forms(values: NDArray, count: int) -> NDArray:

@@ -41,6 +41,7 @@ def fit_cubics(
     cubics, middle = np.empty((games, len(terms), units), F), np.empty((games, units), F)
     h, c = np.empty((2 * len(points), units), F), np.empty((2 * len(points), units), F)
     probes, odd = np.empty((len(points), gates, units), F), np.empty((len(points), units), F)
+    picks = np.array([~(p // 2) if p % 2 else p // 2 for p in range(len(h))])
     for g in range(games):
         total, square = _moments(gate_moves(moves[g], w_in, gates))
         spread = np.empty((gates, units), F)  # over coalitions whose sizes are uniform
@@ -52,7 +53,7 @@ def fit_cubics(
         for p in range(len(h)):
             copy_row(h0, g, h, p, units)
             copy_row(c0, g, c, p, units)
-        activate(kind, centre[g], probes, recurrent[g : g + 1], h, c)
+        activate(kind, centre[g], probes, picks, recurrent[g : g + 1], h, c)
         for p in range(len(points)):
             for k in range(units):
                 odd[p, k] = F(0.5) * (h[2 * p, k] - h[2 * p + 1, k])

@@ -134,6 +134,10 @@ class Solver:
     influence: NDArray  # (rows,): squared residuals to the sum of the variances
     noise: float  # that sum, for a typical game, whose residuals grow as size × (players − size)
 
+    def total_variance(self, residuals: NDArray) -> NDArray:
+        """(games,), from residuals (games, outputs, rows)."""
+        return (residuals**2).sum(axis=1) @ self.influence
+
     def solve(self, gaps: NDArray) -> tuple[NDArray, NDArray]:
         """Values (..., players) and residuals (..., rows), from gaps (..., rows)."""
         values = gaps.reshape(-1, len(self.signs)) @ self.projection

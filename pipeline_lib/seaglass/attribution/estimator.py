@@ -2,43 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution import controls, design
 from seaglass.attribution.batches import alike, blocks
+from seaglass.attribution.sample import Games, Sample
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
 MARGIN = 1.4  # by which the default aims to beat shap's variance, since it can only estimate both
 GROWTH = 1.35  # of the sample, from one round to the next
-
-
-class Surrogate(Protocol):
-    """Likenesses of some games, with known Shapley values."""
-
-    @property
-    def values(self) -> NDArray:
-        """(games, outputs, seats)."""
-
-    def gaps(self, games: NDArray, coalitions: NDArray) -> NDArray:
-        """(games, outputs, rows): v(S) − v(not S), for the games at these positions."""
-
-
-class Games(Protocol):
-    """`seats[g, s]` is the player of game `games[g]` that column s of the coalitions stands for."""
-
-    active: NDArray[np.bool_]  # (games, players): False for a null player
-    keys: NDArray[np.uint64]  # (games,): the source of each game's randomness
-    outputs: int
-    costly: bool  # whether a coalition costs so much that a wide search for controls pays
-
-    def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
-        """(games, rows, 2, outputs): the value of each coalition, and of its complement."""
-
-    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None: ...
 
 
 @dataclass(frozen=True)
@@ -75,21 +50,22 @@ class Effort:
             rounds.append(int(rounds[-1] * GROWTH))
         return [*rounds[:-1], most]
 
-    def suffices(self, pairs: int, variances: NDArray, uncontrolled: NDArray) -> NDArray[np.bool_]:
-        """Which games may stop, from their variances (games, outputs, players).
+    def excess(self, pairs: int, variances: NDArray, uncontrolled: NDArray) -> NDArray:
+        """How many times too large each game's variances (games, outputs, players) still are.
 
-        `uncontrolled` is what each game's variances would total without control variates.
+        `uncontrolled` is what they would total without control variates.
         """
         games, _, players = variances.shape
         most = self.rounds(players)[-1]
         if pairs == most:
-            return np.ones(games, bool)
+            return np.zeros(games)
         if self.tolerance is not None:
-            return variances.max(axis=(1, 2)) <= self.tolerance**2
+            return variances.max(axis=(1, 2)) / self.tolerance**2
         now, at_most = (design.solver(players, most, used).noise for used in (pairs, most))
         # shap draws mostly very small and very large coalitions, which costs it this factor.
         unevenness = (np.log(players) + np.euler_gamma) / 3
-        return MARGIN * variances.sum(axis=(1, 2)) < uncontrolled * at_most / now * unevenness
+        shaps = uncontrolled * at_most / now * unevenness
+        return (MARGIN * variances.sum(axis=(1, 2)) + controls.TINY) / (shaps + controls.TINY / 2)
 
 
 @dataclass(frozen=True)
@@ -147,37 +123,20 @@ def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found
         found.empty[chosen], found.coalitions[chosen] = found.full[chosen], 2
         return
     rounds = effort.rounds(players)
-    coalitions = design.draw(players, rounds[-1])
-    surrogate = games.surrogate(chosen, seats) if _controlled(players, rounds[0]) else None
-    gaps, likeness = np.empty((2, len(chosen), games.outputs, len(coalitions)))
-    live, rows = np.arange(len(chosen)), slice(0)
+    sample = Sample(games, chosen, seats, rounds)
+    due = np.zeros(len(chosen))  # the pairs before which a game is not worth solving again
     for pairs in rounds:
-        rows = slice(rows.stop, pairs + 1)
-        played = games.play(chosen[live], seats[live], coalitions[rows])
-        if rows.start == 0:
-            found.full[chosen], found.empty[chosen] = played[:, 0].swapaxes(0, 1)
-        gaps[live, :, rows] = (played[:, :, 0] - played[:, :, 1]).swapaxes(1, 2)
-
-        solver = design.solver(players, rounds[-1], pairs)
-        values, residuals = solver.solve(gaps[live, :, : rows.stop])
-        plain = squares = residuals**2
-        if _controlled(players, pairs):
-            known = None
-            if surrogate:
-                likeness[live, :, rows] = surrogate.gaps(live, coalitions[rows])
-                known = likeness[live, :, : rows.stop], surrogate.values[live]
-            values, squares = controls.correct(solver, values, residuals, known, games.costly)
-        variances = np.tensordot(squares, solver.spread, 1)
-
-        settled = effort.suffices(pairs, variances, plain.sum(axis=1) @ solver.influence)
-        done, live = live[settled], live[~settled]
-        place = chosen[done, None], seats[done]
-        found.values[place] = values[settled].swapaxes(1, 2)
-        found.standard_errors[place] = np.sqrt(variances[settled]).swapaxes(1, 2)
-        found.coalitions[chosen[done]] = 2 * rows.stop
-        if not len(live):
-            return
-
-
-def _controlled(players: int, pairs: int) -> bool:
-    return players + controls.SPARE_PAIRS <= pairs < design.all_pairs(players)
+        sample.extend(np.flatnonzero(due < np.inf), pairs)
+        now = np.flatnonzero(due <= pairs)
+        if not len(now):
+            continue
+        values, variances, uncontrolled = sample.solve(now)
+        place = chosen[now, None], seats[now]
+        found.values[place], found.standard_errors[place] = values.mT, np.sqrt(variances).mT
+        found.coalitions[chosen[now]] = 2 * pairs + 2
+        excess = effort.excess(pairs, variances, uncontrolled)
+        hoped = np.minimum(pairs * np.minimum(excess / GROWTH, 3), rounds[-1])
+        due[now] = np.where(excess <= 1, np.inf, hoped)
+        if np.isinf(due).all():
+            break
+    found.full[chosen], found.empty[chosen] = sample.ends.swapaxes(0, 1)

@@ -10,7 +10,7 @@ from torch import nn
 from tqdm import tqdm
 
 from seaglass.attribution import carry
-from seaglass.attribution.estimator import Effort, Games, estimate, mix
+from seaglass.attribution.estimator import Effort, estimate, mix
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games import Carried, Replayed
 from seaglass.attribution.importance import fresh_outputs, require_scale, squeezed, timeline
@@ -18,6 +18,7 @@ from seaglass.attribution.labels import Labels, distinct_names, label
 from seaglass.attribution.layout import Players, lay_out
 from seaglass.attribution.links import Link
 from seaglass.attribution.network import Network, evaluating, precision
+from seaglass.attribution.sample import Games
 from seaglass.attribution.subjects import Groups, Subjects, describe_reference, gather
 from seaglass.errors import InputError
 

@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 from seaglass.attribution import surrogate
 from seaglass.attribution.batches import alike, blocks
 from seaglass.attribution.carry import Trace
-from seaglass.attribution.estimator import Surrogate, mix
 from seaglass.attribution.compiled import compiled
+from seaglass.attribution.estimator import mix
 from seaglass.attribution.layout import Layout
 from seaglass.attribution.network import Network
+from seaglass.attribution.sample import Surrogate
 from seaglass.attribution.subjects import Subjects
 
 

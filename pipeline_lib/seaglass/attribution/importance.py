@@ -135,25 +135,27 @@ def _carried(network: Network, subjects: Subjects, trace: Trace) -> NDArray:
     y = trace.outputs[everyone, lengths - 1][:, None].repeat(x.shape[1], axis=1)
     y[everyone, lengths - 1] = trace.outputs[everyone, lengths - 2]
     longest_first = np.argsort(-lengths, kind="stable")
-    for block in blocks(len(x), network.size(1) * int(lengths.mean())):
+    for block in blocks(len(x), 2 * network.size(1) * int(lengths.mean())):
         batch = longest_first[block]
-        states = np.empty((0, len(batch), trace.states.shape[1]), trace.states.dtype)
+        # (subjects, deletions, numbers), oldest first
+        states = np.empty((len(batch), 0, trace.states.shape[1]), trace.states.dtype)
         for step in range(1, lengths[batch[0]]):
             batch = batch[lengths[batch] > step]
-            states = np.concatenate([states[:, : len(batch)], trace.before(batch, step - 1)[None]])
+            states = np.hstack([states[: len(batch)], trace.before(batch, step - 1)[:, None]])
             if step % 32 == 0:
-                states = _remembered(states, trace.before(batch, step))
-            rows = np.tile(x[batch, step], (len(states), 1))
+                states = _remembered(states, trace.before(batch, step)[:, None])
+            deletions = states.shape[1]
+            rows = x[batch, step].repeat(deletions, axis=0)
             outputs, after = carry.advance(network, rows, states.reshape(len(rows), -1))
             states = after.reshape(states.shape)
             if (ending := lengths[batch] == step + 1).any():
-                outputs = outputs.reshape(len(states), len(batch), -1)[:, ending].swapaxes(0, 1)
-                y[batch[ending], step - len(states) : step] = network.linked(outputs)
+                outputs = outputs.reshape(len(batch), deletions, -1)[ending]
+                y[batch[ending], step - deletions : step] = network.linked(outputs)
     return y
 
 
 def _remembered(states: NDArray, real: NDArray) -> NDArray:
-    """Drop the oldest deletions that the state has forgotten, so long sequences cost linear time."""
+    """Drop the oldest deletions once they are forgotten, so long sequences take linear time."""
     rounding = 4 * np.finfo(real.dtype).eps * np.maximum(np.abs(real), 1)
-    differs = (np.abs(states[:-1] - real) > rounding).any(axis=(1, 2))
-    return states[np.append(differs, True).argmax() :]
+    differs = (np.abs(states[:, :-1] - real) > rounding).any(axis=(0, 2))
+    return states[:, np.append(differs, True).argmax() :]

@@ -47,7 +47,7 @@ class Layout:
         return np.broadcast_to(owners, (len(games), steps, self.groups))
 
     def by_prediction(self, rows: NDArray, shape: tuple[int, ...]) -> NDArray:
-        """From a row for each game to (subjects, steps, ...) or, in a sequence game, (subjects, ...)."""
+        """From (games, ...) to (subjects, steps, ...) or, in a sequence game, (subjects, ...)."""
         if self.players != "step-features":
             return rows
         grid = np.zeros(shape[:2] + rows.shape[1:], rows.dtype)

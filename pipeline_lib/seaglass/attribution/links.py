@@ -30,7 +30,7 @@ def apply_link(link: Link | None, y: NDArray, eps: float) -> NDArray:
                 raise InputError('link="logit" needs probabilities, but an output is outside 0–1.')
             return special.logit(y.clip(eps / 2, 1 - eps / 2))
         case "softmax-logit":
-            # The likeliest class is set against the rest directly, because its 1 − p may round to 0.
+            # The likeliest class is set against the rest directly: its 1 − p may round to 0.
             likeliest = np.arange(y.shape[-1]) == y.argmax(axis=-1, keepdims=True)
             rest = special.logsumexp(np.where(likeliest, -np.inf, y), axis=-1, keepdims=True)
             log_p = np.where(likeliest, -np.inf, special.log_softmax(y, axis=-1))

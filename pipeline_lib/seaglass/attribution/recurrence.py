@@ -75,7 +75,7 @@ class Recurrence(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None
     ) -> Any:
-        if func in SORTS:
+        if func in SORTS and args and args[0].dim() == 1 and not args[0].is_floating_point():
             return _stable_sort(func, *args, **(kwargs or {}))
         if func not in KINDS or kwargs:
             return func(*args, **(kwargs or {}))
@@ -105,17 +105,19 @@ class Recurrence(TorchFunctionMode):
         """The operation's result by our own cell, or None for a case that is left to torch."""
         x = args[0]
         parameters, _, depth, _, _, bidirectional = args[2 + packed : 8 + packed]
+        block = self._block if self._block and rows % self._block == 0 else rows
         if (
             x.dtype != torch.float32
             or x.device.type != "cpu"
             or start[0].shape != start[-1].shape  # an LSTM with projections
             or (packed and args[1][-1] != rows)  # sequences of several lengths
+            or start[0].shape[1] not in (rows, rows // block)
+            or not x.sum().isfinite()  # our cell would hide a NaN
         ):
             return None
         batch_first = not packed and args[-1]
         u = as_array(x)
         u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
-        block = self._block if self._block and rows % self._block == 0 else rows
         h0, c0 = as_array(start[0]), as_array(start[-1])
         layers = self._layers(kind, parameters, len(h0))
         last_h, last_c = [], []
@@ -129,7 +131,7 @@ class Recurrence(TorchFunctionMode):
                 last_c.append(c)
             u = np.concatenate(directions, axis=2) if bidirectional else directions[0]
         u = u.reshape(-1, u.shape[2]) if packed else u.swapaxes(0, 1) if batch_first else u
-        last = [np.stack(last_h)]
+        last = [np.stack(last_h)]  # a copy, because the module may write to its outputs
         if kind == cell.LSTM:
             last.append(np.stack(last_c) if len(last_c) > 1 else last_c[0][None])
         return tuple(map(torch.from_numpy, [u, *last]))
