@@ -1,6 +1,7 @@
 """The time, memory and size of the explanation report, and how quickly its page responds."""
 
 import io
+import multiprocessing
 import resource
 import shutil
 import tempfile
@@ -99,7 +100,8 @@ def write(folder: Path) -> tuple[float, float]:
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+    # A process started in any other way inherits this one's peak memory.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(work, *arguments).result()
 
 

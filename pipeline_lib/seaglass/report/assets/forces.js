@@ -122,6 +122,7 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
     times[0] && times[0].length <= 6 && text(0, bottom + 45, "time", "start", "tick"),
   );
   plot.classList.add("timeline");
+  plot.classList.toggle("dense", steps.length > width / 3);
   plot.onclick = ({ clientX }) => {
     const position = (clientX - plot.getBoundingClientRect().left - x(0)) / (x(1) - x(0));
     onPick(clamp(Math.round(position), 0, steps.length - 1));
