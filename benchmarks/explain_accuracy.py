@@ -114,8 +114,8 @@ def main() -> None:
         "explain_accuracy",
         "Error bars, and finding what matters",
         "How often the value ± 1.96 standard errors holds the exact one, on held-out subjects, "
-        "over three seeds. Features are joined into groups so that all coalitions can be enumerated. "
-        "Only sampled values of games with 12 or more active players count.",
+        "over three seeds. Features are joined into groups so that all coalitions can be "
+        "enumerated. Only sampled values of games with 12 or more active players count.",
         harness.table(intervals),
         "The article's toy table of 14 rows, in the step game, with a model trained for each seed. "
         "The article finds Var2 and Var3 first, then Var0, then Var1.",

@@ -95,7 +95,7 @@ def test_a_small_budget_names_the_least_shap_644():
 @pytest.mark.parametrize("players", ["step-features", "features"])
 @pytest.mark.parametrize("with_ids", [True, False])
 def test_one_seed_gives_one_result_shap_1835(players, with_ids, monkeypatch):
-    module, x, lengths = zoo.build("gru", 16).eval(), zoo.normal(4, 3, 16), np.array([3, 1, 2, 3])
+    module, x, lengths = zoo.build("gru", 16), zoo.normal(4, 3, 16), np.array([3, 1, 2, 3])
 
     def values(chosen, seed=7):
         ids = np.array(list("abcd"))[chosen] if with_ids else None
@@ -118,6 +118,7 @@ def test_one_seed_gives_one_result_shap_1835(players, with_ids, monkeypatch):
     assert_allclose(parts, whole[[3, 2, 0, 1]], atol=1e-6)
     assert np.abs(values([0], seed=8) - whole[:1]).max() > 1e-4
     assert global_states() == before
+    assert module.training
 
 
 def test_nan_is_located_shap_357():

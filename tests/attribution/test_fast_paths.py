@@ -12,7 +12,8 @@ from torch import nn
 from seaglass import explain, instance_importance
 from seaglass.attribution import carry, importance, surrogate
 from seaglass.attribution.games import Carried
-from seaglass.attribution.network import Network, evaluating
+from seaglass.attribution.modules import evaluating
+from seaglass.attribution.network import Network
 from seaglass.attribution.recurrence import Recurrence
 from seaglass.attribution.subjects import gather
 from tests.attribution import twins, zoo
@@ -116,6 +117,29 @@ def test_explain_leaves_out_importance_that_would_take_too_long(monkeypatch):
     found = explain(module, x, [4, 3], "features").importance
     assert np.isnan(found.importance[0]).all()
     assert_allclose(found.occlusion[1, :3], twins.occlusion(module, x[1, :3]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "window"), [(3, 4), (6, 8), (20, 20)])
+def test_a_convolution_is_replayed_only_as_far_as_it_reaches(kernel, window):
+    module = zoo.Function(
+        lambda m, x: m.conv(nn.functional.pad(x.mT, (kernel - 1, 0))).mT.tanh(),
+        conv=nn.Conv1d(3, 2, kernel),
+    )
+    x, lengths = zoo.normal(2, 20, 3), [20, 5]
+    subjects = gather(x, lengths, None, None, np.float32)
+    with evaluating(module):
+        assert carry.reach(Network(module, subjects, None, None), subjects) == window
+    values = explain(module, x, lengths).values[0]
+    assert_allclose(values, [twins.step_game(module, x[0], t)[0] for t in range(20)], atol=1e-5)
+
+
+def test_large_games_share_a_design_and_still_add_up():
+    module, x = zoo.build("gru", 70, gain=1), zoo.normal(2, 1, 70)
+    x[1, 0, :4] = 0
+    e, long = explain(module, x), explain(module, x, budget=20_000)
+    assert not e.values[1, 0, :4].any()
+    assert_allclose(e.values.sum(axis=2), e.prediction - e.base, atol=1e-6)
+    assert 0.85 < (np.abs(e.values - long.values) <= 1.96 * e.standard_errors).mean() < 1
 
 
 def test_the_default_is_as_accurate_as_shap():

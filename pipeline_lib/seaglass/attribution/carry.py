@@ -1,6 +1,7 @@
-"""Running a module a step at a time from its carried state, where that gives the same outputs."""
+"""Running a module from its carried state, or on recent rows, where that changes no output."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,28 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
             return None
     found.outputs[subjects.valid] = network.linked(found.outputs[subjects.valid])
     return found
+
+
+def reach(network: Network, subjects: Subjects) -> int:
+    """How many recent rows give a step's output: few for a causal convolution, and at most all."""
+    window, steps = 4, subjects.x.shape[1]
+    while window < steps and network.per_step and network.fixed_steps is None:
+        real = (subjects.x[batch, :n] for batch, n in network.batches(subjects.lengths))
+        if all(_within(network, x, window) for x in chain([network.probe], real)):
+            return window
+        window *= 2
+    return steps
+
+
+def _within(network: Network, x: NDArray, window: int) -> bool:
+    plain = network.raw(x.copy())
+    subject, step = np.nonzero(np.broadcast_to(np.arange(x.shape[1]) >= window, x.shape[:2]))
+    for block in blocks(len(subject), network.size(window)):
+        rows, last = subject[block, None], step[block, None]
+        recent = network.raw(x[rows, last + np.arange(1 - window, 1)])
+        if not network.agree(recent[:, -1:], plain[rows, last]):
+            return False
+    return True
 
 
 def _first_state(network: Network) -> NDArray | None:

@@ -1,14 +1,14 @@
 """Kernel SHAP for many games at once. It knows nothing of torch or of time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution import controls, design
 from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.sample import Games, Sample
+from seaglass.attribution.sample import EMPTY, Games, Sample
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
@@ -65,7 +65,8 @@ class Effort:
         # shap draws mostly very small and very large coalitions, which costs it this factor.
         unevenness = (np.log(players) + np.euler_gamma) / 3
         shaps = uncontrolled * at_most / now * unevenness
-        return (MARGIN * variances.sum(axis=(1, 2)) + controls.TINY) / (shaps + controls.TINY / 2)
+        # No residuals at all prove little: such a game goes on, in case its terms are just rare.
+        return (MARGIN * variances.sum(axis=(1, 2)) + 2 * controls.TINY) / (shaps + controls.TINY)
 
 
 @dataclass(frozen=True)
@@ -90,29 +91,32 @@ def estimate(
 ) -> Estimate:
     count, players = games.active.shape
     effort.check(int(games.active.sum(axis=1).max(initial=0)))
-    shape = (count, players, games.outputs)
-    ends = np.zeros((2, count, games.outputs))
-    found = Estimate(np.zeros(shape), np.zeros(shape), ends[0], ends[1], np.zeros(count, int))
-    for chosen, seats in _tables(games, effort):
+    values, errors = np.zeros((2, count, players + 1, games.outputs))  # the last is for EMPTY seats
+    empty, full = np.zeros((2, count, games.outputs))
+    found = Estimate(values, errors, empty, full, np.zeros(count, int))
+    for chosen, seats in _seatings(games, effort):
         _settle(games, chosen, seats, effort, found)
         advance(len(chosen))
-    return found
+    return replace(found, values=values[:, :-1], standard_errors=errors[:, :-1])
 
 
-def _tables(games: Games, effort: Effort) -> Iterator[tuple[NDArray, NDArray]]:
-    """Batches of games with equally many active players, and those players in random seats.
+def _seatings(games: Games, effort: Effort) -> Iterator[tuple[NDArray, NDArray]]:
+    """Batches of games that share a design, with their active players in random seats.
 
     Each game has its own seating, so that a shared design does not repeat one error in all.
     """
-    for seated, group in alike(games.active.sum(axis=1)):
-        size = (effort.rounds(seated)[-1] + games.active.shape[1]) * (
-            games.outputs + 32 * games.costly
-        ) + seated**2 // 8
+    active = games.active.sum(axis=1)
+    # Large designs are slow to factorise, so they come in a few sizes, and some seats stay empty.
+    grain = np.where((active > 64) & (effort.budget is None), 2 ** np.frexp(active)[1] // 16, 1)
+    for count, group in alike(-(-active // grain) * grain):
+        columns = games.outputs + 32 * games.costly  # of gaps and of controls, roughly
+        size = (effort.rounds(count)[-1] + games.active.shape[1]) * columns + count**2 // 8
         for block in blocks(len(group), size):
             chosen = group[block]
-            players = np.nonzero(games.active[chosen])[1].reshape(len(chosen), seated)
-            order = mix(games.keys[chosen, None], np.arange(seated)).argsort(axis=1)
-            yield chosen, np.take_along_axis(players, order, axis=1)
+            seats = np.full((len(chosen), count), EMPTY)
+            seats[np.arange(count) < active[chosen, None]] = np.nonzero(games.active[chosen])[1]
+            order = mix(games.keys[chosen, None], np.arange(count)).argsort(axis=1)
+            yield chosen, np.take_along_axis(seats, order, axis=1)
 
 
 def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found: Estimate) -> None:

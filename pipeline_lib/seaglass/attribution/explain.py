@@ -12,13 +12,13 @@ from tqdm import tqdm
 from seaglass.attribution import carry
 from seaglass.attribution.estimator import Effort, estimate, mix
 from seaglass.attribution.explanation import Explanation
-from seaglass.attribution.games import Carried, Replayed
+from seaglass.attribution.games import set_up
 from seaglass.attribution.importance import fresh_outputs, require_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, distinct_names, label
 from seaglass.attribution.layout import Players, lay_out
 from seaglass.attribution.links import Link
-from seaglass.attribution.network import Network, evaluating, precision
-from seaglass.attribution.sample import Games
+from seaglass.attribution.modules import evaluating, precision
+from seaglass.attribution.network import Network
 from seaglass.attribution.subjects import Groups, Subjects, describe_reference, gather
 from seaglass.errors import InputError
 
@@ -85,10 +85,7 @@ def explain(
         layout = lay_out(network, subjects, players, step, max_steps)
         keys = _keys(subjects, None if ids is None else labels.ids, seed)
         trace = carry.trace(network, subjects)
-        if trace and players == "step-features":
-            games: Games = Carried(network, subjects, layout, keys, trace)
-        else:
-            games = Replayed(network, subjects, layout, keys)
+        games = set_up(network, subjects, layout, keys, trace)
         with tqdm(total=len(layout.subject), unit=" games", disable=not progress) as bar:
             found = estimate(games, effort, bar.update)
         base = found.empty

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution import surrogate
 from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.carry import Trace
+from seaglass.attribution.carry import Trace, reach
 from seaglass.attribution.compiled import compiled
 from seaglass.attribution.estimator import mix
 from seaglass.attribution.layout import Layout
@@ -37,10 +37,12 @@ def _fill_cells(x: NDArray, absent: NDArray, seats: NDArray, coalitions: NDArray
 
 
 class Replayed:
-    """Games in which every coalition is a whole sequence, given to the module."""
+    """Games in which every coalition is a whole sequence, or its last `window` rows."""
 
-    def __init__(self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray) -> None:
-        self.network, self.subjects, self.layout = network, subjects, layout
+    def __init__(
+        self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, window: int
+    ) -> None:
+        self.network, self.subjects, self.layout, self.window = network, subjects, layout, window
         self.outputs, self.costly = network.outputs, layout.players != "step-features"
         self.keys = mix(keys[layout.subject], layout.step)
         differs = subjects.differs()
@@ -55,7 +57,7 @@ class Replayed:
     def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
         values = np.zeros((len(games), len(coalitions), 2, self.outputs))
         background = self.subjects.reference.shape[1]
-        for steps, group in alike(self._steps_played(games)):
+        for steps, group in alike(np.minimum(self.layout.seen[games], self.window)):
             size = 2 * self.network.size(steps)
             for rows in blocks(len(coalitions), size):
                 some = coalitions[rows]
@@ -69,14 +71,11 @@ class Replayed:
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
         return None
 
-    def _steps_played(self, games: NDArray) -> NDArray:
-        return self.layout.seen[games]
-
     def _fill(
         self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice, steps: int
     ) -> NDArray:
         """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
-        seat_of = np.full((len(games), self.active.shape[1]), -1, np.int32)
+        seat_of = np.full((len(games), self.active.shape[1] + 1), -1, np.int32)  # + 1 for EMPTY
         np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
         owners = self.layout.owners(games, steps)[..., self.subjects.group_of]
         cells = seat_of[np.arange(len(games))[:, None, None], owners]
@@ -94,7 +93,7 @@ class Replayed:
         )
         y = self.network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
         y = y.reshape(*x.shape[:4], -1, self.outputs)
-        step = self.layout.step[games] if self.network.per_step else 0
+        step = self.layout.step[games] - self.layout.seen[games] if self.network.per_step else -1
         return self.network.linked(y[np.arange(len(games)), ..., step, :])
 
 
@@ -104,7 +103,7 @@ class Carried(Replayed):
     def __init__(
         self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace
     ) -> None:
-        super().__init__(network, subjects, layout, keys)
+        super().__init__(network, subjects, layout, keys, window=1)
         self.trace = trace
 
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
@@ -114,9 +113,6 @@ class Carried(Replayed):
         rows = self._fill(games, seats, alone, slice(1), 1)[:, 0, :, :, 0]
         return surrogate.fit(self.network, rows[:, :, 0].copy(), rows[:, 0, 1], self._state(games))
 
-    def _steps_played(self, games: NDArray) -> NDArray:
-        return np.ones(len(games), int)
-
     def _state(self, games: NDArray) -> NDArray:
         return self.trace.before(self.layout.subject[games], self.layout.step[games])
 
@@ -124,3 +120,14 @@ class Carried(Replayed):
         state = self._state(games).repeat(x.shape[1], axis=0)
         recurrence = self.network.recurrence(state, block=2 * x.shape[2])
         return self.network(x.reshape(-1, *x.shape[4:]), recurrence).reshape(*x.shape[:4], -1)
+
+
+def set_up(
+    network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace | None
+) -> Replayed:
+    """The games, played in the quickest way that is right for this module."""
+    if layout.players != "step-features":
+        return Replayed(network, subjects, layout, keys, window=subjects.x.shape[1])
+    if trace:
+        return Carried(network, subjects, layout, keys, trace)
+    return Replayed(network, subjects, layout, keys, reach(network, subjects))

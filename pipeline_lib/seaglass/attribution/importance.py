@@ -11,7 +11,8 @@ from seaglass.attribution import carry
 from seaglass.attribution.batches import blocks
 from seaglass.attribution.carry import Trace
 from seaglass.attribution.links import Link
-from seaglass.attribution.network import Network, evaluating, precision
+from seaglass.attribution.modules import evaluating, precision
+from seaglass.attribution.network import Network
 from seaglass.attribution.subjects import Subjects, gather
 from seaglass.errors import InputError
 

@@ -1,10 +1,8 @@
 """A user's module as a function on arrays, and what probing tells about it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property
-from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,44 +12,11 @@ from torch import Tensor, nn
 from seaglass.attribution import probing
 from seaglass.attribution.batches import NUMBERS, alike, blocks
 from seaglass.attribution.links import Link, apply_link, check_link
+from seaglass.attribution.modules import evaluating as evaluating
+from seaglass.attribution.modules import typical_weight
 from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Subjects, as_array
 from seaglass.errors import InputError
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Switch off dropout and gradients, then give each submodule its own mode back."""
-    attributes = [(part, part.training, dict(vars(part))) for part in module.modules()]
-    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
-    try:
-        module.eval()
-        with torch.no_grad():
-            yield
-    except InputError:
-        # It may have been refused for keeping state, which our calls have moved.
-        for part, _, before in attributes:
-            vars(part).update(before)
-        for name, buffer in buffers.items():
-            module.get_buffer(name).data = buffer
-        raise
-    finally:
-        for part, training, _ in attributes:
-            part.training = training
-
-
-def _typical_weight(module: nn.Module) -> Tensor | None:
-    if not isinstance(module, nn.Module):
-        raise InputError(f"module must be a torch.nn.Module, not {type(module).__name__}.")
-    tensors = chain(module.parameters(), module.buffers())
-    return next((tensor for tensor in tensors if tensor.is_floating_point()), None)
-
-
-def precision(module: nn.Module, x: Any) -> type[np.floating]:
-    """The module's precision or, if it has no weights, that of x."""
-    weight = _typical_weight(module)
-    dtype = getattr(x if weight is None else weight, "dtype", None)
-    return np.float64 if str(dtype).endswith("float64") else np.float32
 
 
 class Network:
@@ -61,7 +26,7 @@ class Network:
         self, module: nn.Module, subjects: Subjects, link: Link | None, per_step: bool | None
     ) -> None:
         self.module, self.link = module, link
-        weight = _typical_weight(module)
+        weight = typical_weight(module)
         self._like = torch.from_numpy(subjects.x[:0]) if weight is None else weight
         self._lengths_argument = probing.lengths_argument(module)
         self._eps = torch.finfo(self._like.dtype).eps

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution import controls, design
 
+EMPTY = -1  # a seat without a player
 WORTHWHILE = 0.8  # the most variance that a surrogate may leave, and still be evaluated
 
 
@@ -76,4 +77,7 @@ class Sample:
             values, residuals = controls.subtract_cubics(
                 solver, values, residuals, self.games.costly
             )
+        # An empty seat's true value is 0, so what it was given goes back to the players.
+        empty = self.seats[live, None] == EMPTY
+        values += (values * empty).sum(axis=2, keepdims=True) / (~empty).sum(axis=2, keepdims=True)
         return values, np.tensordot(residuals**2, solver.spread, 1), uncontrolled
