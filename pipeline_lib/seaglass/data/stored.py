@@ -31,7 +31,9 @@ class Stored:
         """The content's bytes, if that is known without reading it."""
         self.is_folder = found["type"] == "directory"
         self.is_workbook = self.path.lower().endswith(WORKBOOKS)
-        self.is_parquet = self.is_folder or self.store.cat_file(self.path, 0, 4) == PARQUET_START
+        self.is_parquet = (
+            self.is_folder or self.store.cat_file(self.path, start=0, end=4) == PARQUET_START
+        )
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
