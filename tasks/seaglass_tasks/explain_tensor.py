@@ -35,10 +35,9 @@ def explain_windows(
     run: Run, model: TensorModel, table: pd.DataFrame, days: pd.Series, settings: ExplainSettings
 ) -> None:
     def write(players: str, wanted: pd.Series, *names: str) -> None:
-        for number, frames in enumerate(model.explain_parts(table, players, settings)):
+        for number, frames in enumerate(model.explain_parts(table, players, settings, days=wanted)):
             for name, frame in zip(names, frames, strict=False):
-                if len(kept := frame[frame["subject"].isin(wanted)]):
-                    write_table(run.folder / f"{name}.parquet" / f"part-{number:06}.parquet", kept)
+                write_table(run.folder / f"{name}.parquet" / f"part-{number:06}.parquet", frame)
 
     write(settings.players or "cells", days, "attributions", "steps")
     if settings.players != "features":

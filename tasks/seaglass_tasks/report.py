@@ -10,6 +10,7 @@ from seaglass_tasks.task import task
 from seaglass_tasks.withholding import NOT_COVERED, withholding
 
 LOGGED_FEATURES = 100
+LEAST_CHOSEN = 10
 
 
 @task
@@ -34,7 +35,9 @@ def report(run: Run, found: Found, settings: ExplainSettings, reference: str, un
                 title=f"Explanation of {found.name}",
                 seed=settings.seed,
             )
-    if withheld:
+    # Means over a few chosen subjects are figures about those subjects.
+    few = summary.subjects < (LEAST_CHOSEN if settings.subjects else 2)
+    if withheld or (few and not settings.share_report):
         return
     run.log_summary(summary.headline())
     ranking = summary.ranking().head(LOGGED_FEATURES)

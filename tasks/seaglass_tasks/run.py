@@ -78,9 +78,8 @@ class Run:
         with writing(path) as file:
             figure.savefig(file, format="png", dpi=110)
         self.log_file(f"figures/{name}.png")
-        create_image_artifact(
-            f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
-        )
+        image = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+        create_image_artifact(image, description=as_markdown(name.replace("_", " ").capitalize()))
 
     def log_model(self, name: str) -> None:
         """The folder's `model`, as a new version of this registered model."""
@@ -125,7 +124,9 @@ def open_run(
             write_json(run.work / "attempt.json", ids)
             with get_client(sync_client=True) as client:
                 client.set_flow_run_name(flow_run.id, record.name)
-            create_link_artifact(tracker.url(record.run_id), "Open this run in MLflow")
+            create_link_artifact(
+                tracker.url(record.run_id), "Open this run in MLflow", description="MLflow"
+            )
             yield run
             _finish(run, claim, tracker, record, flow_run)
         except BaseException as error:

@@ -69,7 +69,7 @@ def run_url(run_id: str) -> str | None:
 
 
 def _url(experiment: str, run_id: str | None) -> str:
-    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}"
+    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}?workflowType=machine_learning"
 
 
 class Tracker:

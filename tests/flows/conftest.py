@@ -74,11 +74,15 @@ def mlflow_client(services):
     return MlflowClient(tracking_uri())
 
 
+def bare(home):
+    """The environment of a subprocess with nothing configured but its home."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(SERVICE_VARIABLES)}
+    return kept | {"SEAGLASS_HOME": str(home)}
+
+
 @pytest.fixture
 def bare_environment(tmp_path):
-    """For a subprocess with nothing configured but an empty home."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(SERVICE_VARIABLES)}
-    return kept | {"SEAGLASS_HOME": str(tmp_path / "home")}
+    return bare(tmp_path / "home")
 
 
 @pytest.fixture(scope="session")

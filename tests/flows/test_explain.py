@@ -89,15 +89,16 @@ def test_values_depend_on_neither_workers_nor_parts(seaglass, trained, cohort_fi
     pd.testing.assert_frame_equal(one_worker, two_workers, atol=1e-6)
 
 
-def test_a_users_own_model_and_preprocessing(seaglass, cohort_file):
+def test_a_users_own_model_and_preprocessing(seaglass, cohort_file, mlflow_client):
     table = pd.read_csv(cohort_file)
     rows = table.query("patient == 3")
     with torch.no_grad():
         x = torch.tensor(own_model.preprocess(rows), dtype=torch.float32)
         theirs = own_model.load().module(x[None])[0].sigmoid()[0]
-    attributions, steps = tables(
-        seaglass("explain", cohort_file, "--model", OWN, "--subjects", 3).folder
-    )
+    outcome = seaglass("explain", cohort_file, "--model", OWN, "--subjects", 3)
+    assert not mlflow_client.get_run(outcome.run["mlflow_run_id"]).data.metrics  # of one subject
+    assert not mlflow_client.list_artifacts(outcome.run["mlflow_run_id"])
+    attributions, steps = tables(outcome.folder)
     np.testing.assert_allclose(steps.prediction, theirs, atol=1e-6)
     assert set(attributions.feature) == set(own_model.SIGNALS)
     np.testing.assert_allclose(

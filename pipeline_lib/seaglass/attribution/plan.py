@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.batch import Batch
 from seaglass.attribution.explain import explain
-from seaglass.attribution.network import Link, Network, evaluating
+from seaglass.attribution.links import Link
+from seaglass.attribution.modules import evaluating
+from seaglass.attribution.network import Network
 from seaglass.attribution.request import Request
 from seaglass.attribution.subjects import as_array, gather, typical_row
 from seaglass.data.cells import find_column
