@@ -1,0 +1,131 @@
+"""DP-SGD's test scores on candlesticks, Fashion-MNIST and the ICU cohort."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+import seaglass
+from benchmarks import cohorts, harness
+from seaglass.data.sequences import Sequences
+from seaglass.data.split import TEST
+from seaglass.models.scores import scores
+from seaglass.privacy.declared import Declared
+from seaglass.privacy.intake import take_in
+from seaglass.privacy.options import Descent
+from seaglass.privacy.plan import schedule
+from seaglass.privacy.public import Public
+from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.subjects import trained_weights, untrained_model
+from seaglass.settings import Columns, Design, ReadOptions
+
+DELTA = 1e-5
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+PAPER = Descent(batch_size=100, clip=1, optimiser="momentum", learning_rate=0.03)  # by validation
+
+
+def runs(
+    table: pd.DataFrame,
+    public: Public,
+    test: Sequences,
+    design: Design,
+    descent: Descent,
+    epsilon: float,
+    count: int,
+) -> pd.DataFrame:
+    """The scores of several runs, each as the flow makes it."""
+    data, counting = take_in(table, public.schema, public.options), size_mechanism(epsilon)
+    left, found = epsilon - counting.epsilon, []
+    for seed in range(count):
+        plan = schedule(noisy_size(data.size, counting), left, descent).within(left, DELTA)
+        model = untrained_model(public, design, seed)
+        model.network.load_state_dict(trained_weights(model, data, plan))
+        found.append(scores(model.network, test, public.schema.label))
+    return pd.DataFrame(found)
+
+
+def candles() -> str:
+    private, rows, test = (
+        pd.read_parquet(harness.SHARED / f"data/candles/{name}.parquet")
+        for name in ("private", "public", "test")
+    )
+    columns = Columns(subject="window", time="step", label="pattern")
+    public = Public.of(columns, ReadOptions(), public=rows, test=test, windows=True)
+    assert public.test is not None
+    half = private[pd.factorize(private.window)[0] % 2 == 0]
+    table = []
+    for name, windows, recipe, descent in [
+        ("Seaglass's defaults", private, "seaglass", Descent()),
+        ("Seaglass's defaults", half, "seaglass", Descent()),
+        ("the paper's", private, "paper", PAPER),
+    ]:
+        design = Design(architecture="gaf-cnn", recipe=recipe)
+        row: dict[str, object] = {"recipe": name, "windows": f"{windows.window.nunique():,}"}
+        for epsilon in (6.32, 1):
+            accuracy = runs(windows, public, public.test, design, descent, epsilon, 5).accuracy
+            row[f"ε = {epsilon}"] = f"{accuracy.mean():.1%} ± {100 * accuracy.std():.1f}"
+        table.append(row)
+    return harness.table(table)
+
+
+def fashion_images(part: str) -> tuple[Tensor, Tensor]:
+    def read(kind: str, header: int) -> Tensor:
+        content = gzip.decompress((FASHION / f"{part}-{kind}-ubyte.gz").read_bytes())
+        return torch.tensor(np.frombuffer(content, np.uint8, offset=header))
+
+    return read("images-idx3", 16).view(-1, 1, 28, 28) / 127.5 - 1, read("labels-idx1", 8)
+
+
+def fashion_network() -> nn.Module:
+    return nn.Sequential(
+        *(nn.Conv2d(1, 16, 8, stride=2, padding=2), nn.Tanh(), nn.MaxPool2d(2, 1)),
+        *(nn.Conv2d(16, 32, 4, stride=2), nn.Tanh(), nn.MaxPool2d(2, 1)),
+        *(nn.Flatten(), nn.Linear(512, 32), nn.Tanh(), nn.Linear(32, 10)),
+    )
+
+
+def fashion() -> str:
+    result = seaglass.train_dp_sgd(fashion_network(), *fashion_images("train"), epsilon=3)
+    x, y = fashion_images("t10k")
+    with torch.no_grad():
+        accuracy = (result.model(x).argmax(1) == y).float().mean()
+    return (
+        f"**Fashion-MNIST**, a small tanh CNN through `train_dp_sgd` with its defaults, one run: "
+        f"{accuracy:.1%} at ε = {result.epsilon:.2f}. Tramèr and Boneh's published figure for such "
+        "a network is 86.0% at ε = 3, by a looser accountant (about 2.4 by ours)."
+    )
+
+
+def icu() -> str:
+    problem = cohorts.icu_problem()
+    table, held = problem.cohort.rows, problem.parts == TEST
+    declared = Declared.read(str(Path(__file__).with_name("icu_schema.yaml")))
+    public = Public.of(cohorts.ICU_COLUMNS, ReadOptions(), declared=declared)
+    test = take_in(table[held], public.schema, public.options).sequences
+    row: dict[str, object] = {
+        "no privacy": f"{problem.scores(cohorts.icu_model())['test_auc']:.3f}"
+    }
+    for epsilon in (8, 3, 1):
+        auc = runs(table[~held], public, test, Design(), Descent(), epsilon, 3).auc
+        row[f"ε = {epsilon}"] = f"{auc.mean():.3f} ± {auc.std():.3f}"
+    return harness.table([row])
+
+
+def main() -> None:
+    harness.publish(
+        "dp_sgd_accuracy",
+        "DP-SGD: accuracy",
+        "δ is 1e-5, and every ε includes the noisy count. The defaults were chosen on validation "
+        "parts of the training data. Noise has no seed, so a rerun differs a little.",
+        "**Candlesticks**: test accuracy, the mean and standard deviation of five runs. The "
+        "paper's recipe has its CULR images, network, batches of 100, momentum and a clip of 1.",
+        candles(),
+        "**ICU mortality**: test AUC of a GRU on one split, from a declared schema "
+        "(`benchmarks/icu_schema.yaml`) and no public rows; three runs for each ε. "
+        "The split's own standard error is about 0.02.",
+        icu(),
+        fashion(),
+    )

@@ -1,0 +1,94 @@
+"""Values planted in one subject may reach no released file, store or log."""
+
+import hashlib
+import pickle
+import struct
+import traceback
+
+import pandas as pd
+import pytest
+from prefect.logging.handlers import APILogHandler
+
+from seaglass.data.example import example_cohort
+from seaglass_tasks import dp_sgd
+from seaglass_tasks.home import home
+from seaglass_tasks.sealed import sealed
+from seaglass_tasks.storage import fingerprint
+
+ID, WARD, MISFIT, CLASS, NUMBER = "zqxj7731", "zyzzyva", "quokka88", "wombat55", 91827.3645
+PLANTED = [
+    *(text.encode() for text in (ID, WARD, MISFIT, CLASS, "91827.3")),
+    struct.pack("<d", NUMBER),
+]
+ROLES = ["--subject", "patient", "--time", "hour", "--label", "deteriorated"]
+
+
+@pytest.fixture
+def planted(tmp_path):
+    """A table that can be explained, and the same with broken records."""
+    table = example_cohort(150).astype({"patient": str})
+    table.loc[table.patient == "7", ["patient", "lactate", "ward"]] = ID, NUMBER, WARD
+    table.to_csv(tmp_path / "sound.csv", index=False)
+    row = table[table.patient == ID][:1]
+    broken = [row.assign(**{column: MISFIT}) for column in ("hour", "glucose")]
+    pd.concat([table, *broken, row.assign(deteriorated=CLASS)]).to_csv(
+        tmp_path / "broken.csv", index=False
+    )
+    with (tmp_path / "broken.csv").open("ab") as file:
+        file.write(f'{ID},"{MISFIT},'.encode() + b"\xff" + b",1" * 20 + b"\n")
+    example_cohort(60, seed=1).to_csv(tmp_path / "public.csv", index=False)
+    return tmp_path
+
+
+@pytest.fixture
+def leaks(caplog):
+    """What is found in these outcomes, in these folders, and in Prefect, MLflow and the ledger."""
+    caplog.set_level("INFO", "seaglass")
+
+    def search(outcomes, folders=(), needles=PLANTED):
+        APILogHandler().flush()
+        files = [p for folder in (home(), *folders) for p in folder.rglob("*") if p.is_file()]
+        places = {str(path): path.read_bytes() for path in files}
+        places["terminal"] = "".join([caplog.text, *(o.out + o.err for o in outcomes)]).encode()
+        return {(name, n) for name, content in places.items() for n in needles if n in content}
+
+    return search
+
+
+def private_run(seaglass, folder, flow, out):
+    flags = ["--public", folder / "public.csv", "--dataset", "leaks", "--epsilon", 8]
+    quick = {"dp-sgd": ["--epochs", 1, "--batch-size", 50], "pate": ["--teachers", 4]}[flow]
+    return seaglass(flow, folder / "broken.csv", *ROLES, *flags, *quick, "--out", folder / out)
+
+
+@pytest.mark.parametrize("flow", ["dp-sgd", "pate"])
+def test_a_private_run_and_its_explanation_release_nothing(seaglass, planted, leaks, flow):
+    trained = private_run(seaglass, planted, flow, "model")
+    data = planted / "broken.csv"
+    hashes = [fingerprint([data]), hashlib.sha256(data.read_bytes()).hexdigest()]
+    assert not leaks([trained], [trained.folder], [*PLANTED, *map(str.encode, hashes)])
+    # The search does reach both servers' stores.
+    stores = {name for name, _ in leaks([], needles=[str(data).encode()])}
+    assert any("prefect.db" in name for name in stores) and any("mlflow.db" in n for n in stores)
+
+    explained = seaglass(
+        "explain", planted / "sound.csv", "--model", trained.folder, "--out", planted / "explained"
+    )
+    assert ID in set(pd.read_parquet(explained.folder / "attributions.parquet").subject)
+    assert not leaks([explained])
+
+
+def test_an_error_that_quotes_a_record_is_withheld(seaglass, planted, leaks, monkeypatch):
+    monkeypatch.setattr(dp_sgd, "trained_weights", lambda model, data, *_: float(max(data.units)))
+    monkeypatch.setattr("seaglass.privacy.held_out.SHARE", 0)
+    with pytest.raises(RuntimeError, match=r"ValueError at test_leaks\.py"):
+        private_run(seaglass, planted, "dp-sgd", "failed")
+    assert not leaks([], [planted / "failed"])
+
+
+def test_a_sealed_error_carries_no_trace_of_the_first():
+    with pytest.raises(RuntimeError) as caught:
+        sealed(lambda cell: float(cell))(MISFIT)
+    assert caught.value.__context__ is None
+    assert MISFIT not in "".join(traceback.format_exception(caught.value))
+    assert MISFIT.encode() not in pickle.dumps(caught.value)
