@@ -1,6 +1,6 @@
 """Awkward shapes: time and memory."""
 
-import tracemalloc
+import resource
 from functools import partial
 
 import numpy as np
@@ -26,26 +26,23 @@ def measure(name: str, players: str) -> dict[str, object]:
     link = "softmax" if outputs > 1 else "sigmoid"
     explain = partial(seaglass.explain, module, players=players, link=link)
     explain(x[:1, :2])  # loads the compiled code
-    tracemalloc.start()
     seconds = harness.seconds(lambda: explain(x).to_tables(), repeats=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
     return {
         "input": f"{name} ({' × '.join(map(str, shape))})",
         "game": f"`{players}`",
         "seconds": f"{seconds:.1f}",
-        "peak of arrays: MB": f"{peak / 1e6:.0f}",
     }
 
 
 def main() -> None:
     runs = [(name, players) for name in SHAPES for players in ("step-features", "features")]
     runs[2:2] = [("one subject of 5,000 steps", players) for players in ("steps", "cells")]
+    rows = [measure(*run) for run in runs]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     harness.publish(
         "explain_shapes_speed",
         "Explaining awkward shapes",
         "`explain` and `to_tables` with default settings, on an untrained GRU of 64 units and one "
-        "core. Memory is what `tracemalloc` sees, which leaves out torch's own tensors; tracing it "
-        "is part of the time.",
-        harness.table([measure(*run) for run in runs]),
+        f"core. One process ran them all, and peaked at {peak:.1f} GB with its imports.",
+        harness.table(rows),
     )

@@ -11,6 +11,8 @@ from seaglass.attribution.network import Network
 from seaglass.attribution.recurrence import as_state
 from seaglass.attribution.subjects import Subjects
 
+PROBED_STEPS = 64  # a step costs a call, and the real sequences are checked in full
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -85,10 +87,10 @@ def _first_state(network: Network) -> NDArray | None:
 
 
 def _holds_on_probe(network: Network, first: NDArray) -> bool:
-    probe = network.probe
+    probe = network.probe[:, :PROBED_STEPS]
     batch, steps, _ = probe.shape
     found = _run(network, probe, np.full(batch, steps), first)
-    for cut in [steps] if network.per_step else network.cuts:
+    for cut in [steps] if network.per_step else {min(cut, steps) for cut in network.cuts}:
         plain = network.raw(probe[:, :cut].copy())
         if not network.agree(found.outputs[:, cut - plain.shape[1] : cut], plain):
             return False

@@ -30,7 +30,7 @@ def product_values(p: NDArray, q: NDArray, r: NDArray) -> NDArray:
 def subtract_likeness(
     solver: Solver, values: NDArray, residuals: NDArray, gaps: NDArray, known: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Use a surrogate of each game and output, with one fitted factor for each game."""
+    """Better values and residuals, from a surrogate's gaps and known values; one factor a game."""
     estimated, left = solver.solve(gaps)
     weighted = left * solver.influence
     size = np.einsum("gor,gor->g", weighted, left) + TINY
@@ -56,9 +56,8 @@ def subtract_cubics(
     whiten = np.linalg.inv(np.linalg.cholesky(gram))
     starts = np.cumsum([len(family) for family in families])[:-1]
     fitted = np.ones(len(values))  # one for a surrogate's factor
-    for basis, error in zip(
-        *(np.split(whiten @ m, starts, axis=1) for m in (left, errors)), strict=True
-    ):
+    for family in np.split(whiten, starts, axis=1):
+        basis, error = family @ left, family @ errors
         weighted = basis * solver.influence
         factors = residuals @ weighted.mT
         # Shrink by the share that noise alone would give (James and Stein).

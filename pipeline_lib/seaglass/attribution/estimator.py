@@ -45,7 +45,9 @@ class Effort:
         most = min(int(self.budget or usual) // 2 - 1, design.all_pairs(players))
         if self.tolerance is None and (self.budget or most == design.all_pairs(players)):
             return [most]
-        rounds = [players + max(players // 2, controls.SPARE_PAIRS)]
+        # Stopping at a tolerance favours error bars that came out small, so they must be steady.
+        spare = controls.SPARE_PAIRS * (1 if self.tolerance is None else 4)
+        rounds = [players + max(players // 2, spare)]
         while rounds[-1] < most:
             rounds.append(int(rounds[-1] * GROWTH))
         return [*rounds[:-1], most]

@@ -88,13 +88,12 @@ class Replayed:
 
     def _run(self, games: NDArray, x: NDArray) -> NDArray:
         """(games, references, coalitions, 2, outputs)."""
-        recurrence = (
-            self.network.recurrence(block=2 * x.shape[2]) if self.network.recurrent else None
-        )
-        y = self.network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
+        network = self.network
+        recurrence = network.recurrence(block=2 * x.shape[2]) if network.recurrent else None
+        y = network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
         y = y.reshape(*x.shape[:4], -1, self.outputs)
-        step = self.layout.step[games] - self.layout.seen[games] if self.network.per_step else -1
-        return self.network.linked(y[np.arange(len(games)), ..., step, :])
+        step = self.layout.step[games] - self.layout.seen[games] if network.per_step else -1
+        return network.linked(y[np.arange(len(games)), ..., step, :])
 
 
 class Carried(Replayed):

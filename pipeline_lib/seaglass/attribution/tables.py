@@ -114,10 +114,6 @@ def _values_and_levels(raw: NDArray, known: NDArray) -> tuple[NDArray, Extension
     codes, distinct = pd.factorize(raw)
     codes[~known] = -1
     is_number = [isinstance(item, int | float | np.number | np.bool_) for item in distinct]
-    numbers = np.where(is_number, distinct, None).astype(float) if any(is_number) else None
-    names = [
-        None if number else str(item) for item, number in zip(distinct, is_number, strict=True)
-    ]
-    if numbers is None:
-        return np.full(len(raw), np.nan), _texts(names, codes)
-    return np.append(numbers, np.nan)[codes], _texts(names, codes)
+    items = pd.Series(distinct, dtype=object)
+    numbers = items.where(is_number).astype(float).array.take(codes, allow_fill=True)
+    return np.asarray(numbers), _texts(items.mask(is_number), codes)
