@@ -191,6 +191,11 @@ def test_a_surprise_far_below_the_head(read, late, expected):
     np.testing.assert_equal(read("n,x\n" + "1,0.5\n" * 500 + f"2,{late}\n").x[500], expected)
 
 
+def test_a_saved_index_may_hold_ids(read):
+    table = read(",x\nNA,1\nFord,2\n", ids=["unnamed index"])
+    assert table["unnamed index"].tolist() == ["NA", "Ford"]
+
+
 def test_ids_are_names(read):
     table = read(
         "Site ID,ticker,n\n1.1,NA,1\n1.10,Ford,2\n", ids=["site_id", "ticker", "n", "gone"]

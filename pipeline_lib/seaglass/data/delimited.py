@@ -42,7 +42,8 @@ def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
         raise InputError(_OPEN_QUOTE)
     columns = [_cells(cells) if is_text(cells) else cells for cells in table.columns]
     table = named(pa.table(columns, dialect.names))
-    return typed(table, ids_among(dialect.names, ids), dialect.decimal, dialect.separator == ";")
+    semicolons = dialect.separator == ";"
+    return typed(table, ids_among(table.column_names, ids), dialect.decimal, semicolons)
 
 
 def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
