@@ -97,7 +97,7 @@ def _factors(findings: Findings, figures: Mapping[str, Figure]) -> Iterator[Sect
             table = table.iloc[np.argsort(-np.abs(factor).max(1))[:LISTED]]
             yield Section(
                 f"Factors by {mode.name}",
-                f"The {len(table):,} largest of {len(factor):,}.",
+                f"The {LISTED:,} largest." if len(factor) > LISTED else f"All {len(factor):,}.",
                 table.sort_values(["group", names[0]], ascending=[True, False]).dropna(
                     axis="columns", how="all"
                 ),

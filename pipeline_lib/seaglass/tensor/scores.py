@@ -38,6 +38,8 @@ def over_periods(periods: Sequence[Outcomes], seed: int) -> pd.DataFrame:
 
 def over_seeds(repeats: Sequence[Outcomes], seed: int) -> pd.DataFrame:
     """The median of each score over independent trials."""
+    if len(repeats) == 1:  # one trial has no spread, so its rows give the intervals
+        return over_periods(repeats, seed)
     scores = [over_periods([trial], seed).set_index(KEYS).value for trial in repeats]
     values = np.array(scores)
     draws = np.random.default_rng(seed).integers(len(values), size=(RESAMPLES, len(values)))
