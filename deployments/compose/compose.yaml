@@ -17,7 +17,7 @@ x-no-telemetry: &no-telemetry
   MLFLOW_MODEL_CATALOG_URI: ""
 
 x-s3-keys: &s3-keys
-  AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?run make-secrets.sh}
+  AWS_ACCESS_KEY_ID: seaglass # a name, which SeaweedFS logs
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run make-secrets.sh}
 
 x-s3-client: &s3-client
@@ -118,11 +118,13 @@ services:
       <<: *health
       test: python -c "import httpx; httpx.get('http://127.0.0.1:5000/health').raise_for_status()"
 
+  # Dask answers nobody while it imports a task's modules, so the slow ones are preloaded.
   scheduler:
     <<: *image
     command: >-
       dask scheduler --host scheduler --protocol tls --no-dashboard --dashboard-address 127.0.0.1:0
       --tls-ca-file /srv/tls/ca.pem --tls-cert /srv/tls/cert.pem --tls-key /srv/tls/key.pem
+      --preload seaglass_tasks.explain
     volumes: ["./secrets/tls:/srv/tls:ro"]
 
   dask-worker:
@@ -130,6 +132,7 @@ services:
     command: >-
       dask worker tls://scheduler:8786 --nthreads 1 --no-dashboard --dashboard-address 127.0.0.1:0
       --tls-ca-file /srv/tls/ca.pem --tls-cert /srv/tls/cert.pem --tls-key /srv/tls/key.pem
+      --preload seaglass_tasks.explain
     environment:
       <<: [*no-telemetry, *s3-client]
     volumes: ["./secrets/tls:/srv/tls:ro"]

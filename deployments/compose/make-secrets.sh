@@ -12,6 +12,6 @@ mkdir secrets
 ../make-certificates.sh secrets/tls
 chmod -R a+rX secrets/tls # for the containers' user; secrets/ keeps this machine's other users out
 for name in {PREFECT,MLFLOW,POSTGRES}_PASSWORD {PREFECT,MLFLOW,LEDGER}_DATABASE_PASSWORD \
-    MLFLOW_SESSION_KEY S3_ACCESS_KEY S3_SECRET_KEY; do
+    MLFLOW_SESSION_KEY S3_SECRET_KEY; do
     echo "$name=$(openssl rand -hex 20)"
 done >.env

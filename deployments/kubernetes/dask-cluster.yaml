@@ -20,10 +20,11 @@ spec:
           image: seaglass:0.1.0
           # The operator calls the HTTP port to scale down, so that port stays open.
           command: [dask, scheduler, --protocol, tls, --no-dashboard]
-          args: &tls
+          args: &common
             - --tls-ca-file=/srv/tls/ca.pem
             - --tls-cert=/srv/tls/cert.pem
             - --tls-key=/srv/tls/key.pem
+            - --preload=seaglass_tasks.explain # Dask answers nobody while it imports a task
           volumeMounts: &mounts
             - { name: tls, mountPath: /srv/tls, readOnly: true }
           ports:
@@ -57,7 +58,7 @@ spec:
             - --nthreads=1
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
-          args: *tls
+          args: *common
           env: # in place of the operator's own, which is a tcp:// address
             - { name: DASK_SCHEDULER_ADDRESS, value: "tls://seaglass-scheduler:8786" }
           envFrom:

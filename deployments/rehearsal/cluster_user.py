@@ -33,7 +33,7 @@ TABLE = {"data": str(COHORT), **COLUMNS.model_dump(include={"subject", "time", "
 
 
 def main() -> None:
-    write_table(COHORT, example_cohort(1500))
+    write_table(COHORT, example_cohort(1000))
     write_table(PUBLIC, example_cohort(200, seed=1))
     with get_client(sync_client=True) as prefect:
         deployed = prefect.read_deployments()
