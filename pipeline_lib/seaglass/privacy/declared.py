@@ -36,7 +36,7 @@ class DeclaredLabel(Settings):
                 name=name, task="regression", by_subject=by_subject, mean=mean, scale=scale
             )
         task: Literal["binary", "multiclass"] = "binary" if len(self.classes) == 2 else "multiclass"
-        return Label(name=name, task=task, by_subject=by_subject, classes=self.classes)
+        return Label(name=name, task=task, by_subject=by_subject, classes=self.classes, scale=1)
 
 
 class Declared(Settings):

@@ -30,7 +30,7 @@ def noisy_sums(network: nn.Module, data: PrivateData, label: Label, mechanism: G
     return add_noise(exact_sums(network, data, label), mechanism)
 
 
-def exact_sums(network: nn.Module, data: PrivateData, label: Label) -> NDArray[np.float64]:
+def exact_sums(network: nn.Module, data: PrivateData, label: Label) -> NDArray:
     """Private. A unit's scored steps share a weight of 1."""
     sequences = data.sequences
     empty = np.empty((0, len(label.outputs)))

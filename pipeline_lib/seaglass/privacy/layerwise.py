@@ -30,16 +30,8 @@ class Layerwise:
         # Points of the forward pass, each with what turns its gradient into parameters' gradients.
         self.taps: list[tuple[GradientEdge, Callable[[Tensor], Gradients]]] = []
         for layer in module.modules():
-            if not any(p.requires_grad for p in layer.parameters(recurse=False)):
-                continue
-            if type(layer) in (nn.GRU, nn.LSTM, nn.RNN):
-                layer.forward = partial(unrolled, layer, self._tap_steps)
-            elif type(layer) is nn.Linear:
-                layer.forward = partial(self._linear, layer)
-            elif isinstance(layer, Convolution) and _is_plain(layer):
-                layer.forward = partial(self._convolution, layer)
-            else:
-                layer.forward = partial(self._other, layer.forward, _left_to_opacus(layer))
+            if any(p.requires_grad for p in layer.parameters(recurse=False)):
+                layer.forward = self._tapped_forward(layer)
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
         self.taps.clear()
@@ -52,6 +44,15 @@ class Layerwise:
                     if parameter is not None and parameter.requires_grad:
                         uses[parameter].append(use)
             return {parameter: combine(each) for parameter, each in uses.items()}
+
+    def _tapped_forward(self, layer: nn.Module) -> Callable:
+        if isinstance(layer, nn.RNNBase) and type(layer) in (nn.GRU, nn.LSTM, nn.RNN):
+            return partial(unrolled, layer, self._tap_steps)
+        if type(layer) is nn.Linear:
+            return partial(self._linear, layer)
+        if isinstance(layer, Convolution) and _is_plain(layer):
+            return partial(self._convolution, layer)
+        return partial(self._other, layer.forward, _left_to_opacus(layer))
 
     def _tap(self, output: Tensor, rule: Callable[[Tensor], Gradients]) -> Tensor:
         """`output` must be no view: a later change in place would then pass its edge by."""
@@ -66,7 +67,7 @@ class Layerwise:
     def _convolution(self, layer: Convolution, x: Tensor) -> Tensor:
         """An affine layer on the input's patches, which the gradient needs anyway."""
         if any(layer.padding):
-            x = functional.pad(x, [int(side) for side in reversed(layer.padding) for _ in range(2)])
+            x = functional.pad(x, [int(side) for side in layer.padding[::-1] for _ in range(2)])
         places = _patch_places(x.shape[1:], layer.kernel_size, layer.stride, layer.dilation)
         patches = x.flatten(1).gather(1, places.to(x.device).flatten().expand(len(x), -1))
         patches = patches.view(len(x), len(places), -1)

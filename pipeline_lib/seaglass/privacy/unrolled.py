@@ -41,7 +41,8 @@ def unrolled(
 
 def _sweep(mode: str, weights: list, tap: Tap, x: Tensor, state: State) -> tuple[Tensor, State]:
     """One layer in one direction, over x (steps, batch, inputs)."""
-    input_weight, hidden_weight, input_bias, hidden_bias = (*weights, None, None)[:4]
+    input_weight, hidden_weight, *biases = weights
+    input_bias, hidden_bias = biases or (None, None)
     from_input = functional.linear(x, input_weight, input_bias)
     if mode == "GRU":  # its reset gate scales the hidden side alone, which so needs its own tap
         bias = x.new_zeros(()) if hidden_bias is None else hidden_bias
