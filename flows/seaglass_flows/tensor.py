@@ -50,10 +50,16 @@ def compare(
     def store(result: tuple[str, pd.DataFrame]) -> None:
         write_table(stored(result[0]), result[1])
 
-    searches, fits = [], []
+    searches: list[dict] = []
+    fits = []
     for number, source in enumerate(sources):
         for model in models:
-            job = {"source": source, "model": model, "settings": settings, "seed": settings.seed}
+            job: dict = {
+                "source": source,
+                "model": model,
+                "settings": settings,
+                "seed": settings.seed,
+            }
             pieces = [
                 job | {"name": f"{name}, trial {number}", "settings": piece}
                 for name, piece in trials.slices(model, settings).items()

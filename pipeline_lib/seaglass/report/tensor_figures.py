@@ -110,7 +110,7 @@ def _rows(names: list[str], columns: int, height: float = 0.28) -> tuple[Figure,
 
 
 def _intervals(axes: Axes, rows: pd.DataFrame, main: str) -> None:
-    colours = np.where(rows.index == main, style.BLUE, style.MUTED)
+    colours = [style.BLUE if model == main else style.MUTED for model in rows.index]
     axes.hlines(range(len(rows)), rows.low, rows.high, colors=colours)
     axes.scatter(rows.value, range(len(rows)), c=colours, s=24, zorder=3)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -119,8 +119,16 @@ def _intervals(axes: Axes, rows: pd.DataFrame, main: str) -> None:
 
 def _note(axes: Axes, text: str, x: float, y: float, right: float, up: float = 0) -> None:
     side = "left" if right > 0 else "right"
-    placing = {"textcoords": "offset points", "ha": side, "va": "center"}
-    axes.annotate(text, (x, y), (right, up), fontsize=7, color=style.INK, **placing)
+    axes.annotate(
+        text,
+        (x, y),
+        (right, up),
+        fontsize=7,
+        color=style.INK,
+        textcoords="offset points",
+        ha=side,
+        va="center",
+    )
 
 
 def _colours(values: NDArray) -> NDArray:

@@ -70,13 +70,13 @@ class _TensorModel(RegressorMixin, BaseEstimator):
         _check("restarts", [self.restarts], Integral, 1)
         _check("max_iter", [self.max_iter], Integral, 1)
         _check("tol", [self.tol], Real, 0)
-        x, y = validate_data(self, X, y, y_numeric=True, **_INPUT)
+        x, target = validate_data(self, X, y, y_numeric=True, **_INPUT)
         x = self._shaped(x)
         if not x.size:
             raise InputError(f"X has shape {x.shape}. Every mode needs at least one entry.")
         seed = int(np.random.default_rng(self.random_state).integers(2**63))
         effort = Effort(self.restarts, self.max_iter, self.tol, seed)
-        return x, y, laplacians(self.graphs, x.shape[1:]), effort
+        return x, target, laplacians(self.graphs, x.shape[1:]), effort
 
     def _check_smoothness(self, smoothness: Smoothness) -> None:
         if not isinstance(smoothness, Mapping):
@@ -227,7 +227,7 @@ def _dates(*tables: Any) -> pd.Index | None:
     return next((i for i in indexes if isinstance(i, pd.DatetimeIndex | pd.PeriodIndex)), None)
 
 
-def _check(name: str, values: Sequence[Any], kind: type, least: int) -> None:
+def _check(name: str, values: Sequence[Any], kind: Any, least: int) -> None:
     for value in values:
         if not (isinstance(value, kind) and least <= value < math.inf):
             number = "a whole number" if kind is Integral else "a number"

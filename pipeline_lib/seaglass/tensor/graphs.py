@@ -1,17 +1,17 @@
 """Graphs over a mode's entries, from an adjacency matrix, an edge list or group labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 
 from seaglass.errors import InputError
 
 
-def from_groups(labels: ArrayLike) -> sparse.csr_array:
+def from_groups(labels: Collection) -> sparse.csr_array:
     """Join every two entries with the same label. One without a label joins none."""
     codes, groups = pd.factorize(pd.Series(labels))
     (members,) = np.nonzero(codes >= 0)

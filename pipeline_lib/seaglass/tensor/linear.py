@@ -20,7 +20,8 @@ def ridge_path(
     flat = x.reshape(len(x), -1)
     target = y[rows] - y[rows].mean()
     dual = len(rows) < flat.shape[1]
-    mean = sum(flat[part].sum(0, dtype=float) for part in _split(rows, flat.shape[1])) / len(rows)
+    sums = [flat[part].sum(0, dtype=float) for part in _split(rows, flat.shape[1])]
+    mean = np.sum(sums, axis=0) / len(rows)
 
     def pieces() -> Iterator[NDArray]:
         """The centred design, or its transpose for the dual, a few rows at a time."""

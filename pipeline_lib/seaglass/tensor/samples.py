@@ -56,7 +56,7 @@ class Samples:
         self._lags = self.shape[0] if lagged else 1
 
         series = series.transpose(0, *(mode + 1 for mode in self.outer + self.inner))
-        self.dtype = np.dtype(
+        self.dtype: np.dtype = np.dtype(
             float if series.size * self._lags <= DOUBLE_PRECISION_CELLS else np.float32
         )
         # Taking the first sample off before rounding keeps small changes on a large offset.

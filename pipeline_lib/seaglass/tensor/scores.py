@@ -22,13 +22,15 @@ def over_periods(periods: Sequence[Outcomes], seed: int) -> pd.DataFrame:
         tests = np.hstack([period[model].predictions["test"] for period in periods])
         predictions[model] = last.predictions | {"test": tests}
         facts[model] = last.facts | {"seconds": sum(p[model].facts["seconds"] for p in periods)}
-    rows = [
+    rows: list[tuple] = [
         (model, "train", name, value, np.nan, np.nan)
         for model in facts
         for name, value in facts[model].items()
     ]
     for part, (y, _, mean) in next(iter(predictions.values())).items():
-        scored = {model: _scores(*parts[part], seed) for model, parts in predictions.items()}
+        scored = {
+            model: _scores(y, parts[part][1], mean, seed) for model, parts in predictions.items()
+        }
         scored[MEAN] = _scores(y, mean, mean, seed)
         up = _scores(y, np.ones_like(y), mean, seed)
         scored[UP] = {"directional_accuracy": up["directional_accuracy"]}
