@@ -1,11 +1,13 @@
 """Timing whole commands, with the memory of every process that they start."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -32,13 +34,19 @@ def as_a_user(home):
     return kept | {"SEAGLASS_HOME": str(home)}
 
 
+def peak_megabytes(process):
+    """It needs Linux, which keeps a peak that sampling would miss."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status))) * 1024 / 1e6
+
+
 def cost(command, environment):
     start, peak, workers = time.perf_counter(), 0, 0
     process = psutil.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     while process.poll() is None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             for one in [process, *process.children(recursive=True)]:
-                size = one.memory_info().rss / 1e6
+                size = peak_megabytes(one)
                 peak = max(peak, size)
                 if "forkserver" in " ".join(one.cmdline()):
                     workers = max(workers, size)

@@ -10,11 +10,12 @@ from typing import Annotated, Any, Literal, Self
 
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
-from prefect_dask import DaskTaskRunner
+from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field, FilePath, ValidationError, model_validator
 
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
+from seaglass_flows.dask_client import TaskClient
 from seaglass_flows.processes import LOOPBACK
 from seaglass_flows.services import dask_server
 from seaglass_tasks.home import cluster_profiles, home
@@ -81,8 +82,8 @@ def find_profile(name: str) -> Profile:
 
 
 @contextmanager
-def task_runner(profile: Profile, workers: int | None, jobs: int) -> Iterator[DaskTaskRunner]:
-    """A runner on the profile's cluster. One that we start has no more workers than jobs."""
+def connected(profile: Profile, workers: int | None, jobs: int) -> Iterator[TaskClient]:
+    """A client of the profile's cluster. One that we start has no more workers than jobs."""
     asked = workers or profile.workers
     workers = max(1, min(jobs, asked or CPU_COUNT))
     security = profile.security
@@ -94,19 +95,22 @@ def task_runner(profile: Profile, workers: int | None, jobs: int) -> Iterator[Da
             security = security or Security.temporary()
             address = stack.enter_context(_on_slurm(profile.options, security, workers))
         elif jobs > 1 or asked:
-            address = stack.enter_context(dask_server(workers))
+            address = stack.enter_context(dask_server(workers, preload=_running_flow()))
         else:  # a worker process would take longer to start than one job to run
             address = stack.enter_context(_in_this_process()).scheduler_address
-        options = {"timeout": 10, "security": security}
-        runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
         try:
-            _ = runner.client
+            client = TaskClient(address, timeout=10, security=security, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError):
             raise InputError(
                 f"The Dask scheduler at {without_credentials(str(address))} does not answer. Start "
                 "it, or correct DASK_SCHEDULER_ADDRESS or the profile's address and TLS files."
             ) from None
-        yield runner
+        yield stack.enter_context(client)
+
+
+def _running_flow() -> list[str]:
+    context = FlowRunContext.get()
+    return [context.flow.fn.__module__] if context and context.flow else []
 
 
 def _in_this_process() -> LocalCluster:

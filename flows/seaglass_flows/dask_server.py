@@ -1,4 +1,4 @@
-"""A local Dask cluster, as a child process: `python -m seaglass_flows.dask_server FD N [PORT]`.
+"""A local Dask cluster, as a child: `python -m seaglass_flows.dask_server FD N PORT MODULE...`.
 
 It writes the scheduler's address to FD. In a process of its own it works from any caller: a
 script without a main guard, a notebook, or a daemonic process, which may not have children.
@@ -16,13 +16,10 @@ from distributed.utils import get_mp_context
 from seaglass_flows.processes import LOOPBACK, end_with_parent
 from seaglass_tasks.home import home
 
-# Imported once, before the workers are forked, and not once by each.
-PRELOADED = ["distributed", "prefect.task_engine", "prefect_dask", "torch", "pandas"]
-
 
 def main() -> None:
     end_with_parent(gently=False)
-    pipe, workers, *dashboard = map(int, sys.argv[1:])
+    pipe, workers, dashboard = map(int, sys.argv[1:4])
     dask.config.set(
         {
             "distributed.worker.multiprocessing-method": "forkserver",
@@ -31,12 +28,13 @@ def main() -> None:
         }
     )
     get_mp_context()
-    multiprocessing.set_forkserver_preload(PRELOADED)
+    # Imported once, before the workers are forked, and not once by each.
+    multiprocessing.set_forkserver_preload(["distributed", "prefect.task_engine", *sys.argv[4:]])
     with LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         host=LOOPBACK,
-        dashboard_address=f"{LOOPBACK}:{dashboard[0] if dashboard else 0}",
+        dashboard_address=f"{LOOPBACK}:{dashboard}",
         scheduler_kwargs={"dashboard": bool(dashboard)},
         memory_limit=0,
         local_directory=str(home() / "dask"),

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import distributed
 from prefect import Task
 from prefect.settings import get_current_settings
-from prefect_dask import DaskTaskRunner
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass_flows.cluster import find_profile, task_runner
+from seaglass_flows.cluster import connected, find_profile
+from seaglass_flows.dask_client import TaskClient
 from seaglass_tasks.progress import progress
 from seaglass_tasks.settings.run import ClusterSettings
 
@@ -32,13 +32,13 @@ class Workers:
     def __init__(self, settings: ClusterSettings, jobs: int, stack: ExitStack) -> None:
         self._profile = find_profile(settings.cluster)
         self._connect = lambda: stack.enter_context(
-            task_runner(self._profile, settings.workers, jobs)
+            connected(self._profile, settings.workers, jobs)
         )
         if jobs and self._profile.kind == "existing":  # refused, if unreachable, before a run opens
-            _ = self._runner
+            _ = self._client
 
     @cached_property
-    def _runner(self) -> DaskTaskRunner:
+    def _client(self) -> TaskClient:
         return self._connect()
 
     def map(
@@ -55,11 +55,12 @@ class Workers:
         """
         if not jobs:
             return []
-        runner = self._runner
         with _explaining_failures(), progress(what, len(jobs)) as advance:
             self._await_workers()
             self._check_workers(shared)
-            futures = [runner.submit(task, job) for job in jobs]
+            futures = [
+                self._client.submit(task, parameters=job, return_type="state") for job in jobs
+            ]
             try:
                 for future in self._as_completed(futures):
                     result = self._result(future)
@@ -69,18 +70,18 @@ class Workers:
                 return [self._result(future) for future in futures]
             finally:
                 for future in futures:
-                    future.wrapped_future.release()
+                    future.release()
 
     def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for future in futures:
-            future.wrapped_future.add_done_callback(lambda _, future=future: done.put(future))
+            future.add_done_callback(lambda _, future=future: done.put(future))
         for _ in futures:
             yield self._patiently(done.get)
 
     def _result(self, future: Any) -> Any:
         # A finished task runs again if its worker dies before we have its result.
-        return self._patiently(future.wrapped_future.result).result()
+        return self._patiently(future.result).result()
 
     def _patiently(self, wait: Callable[..., R]) -> R:
         """Wait for as long as the cluster has workers."""
@@ -92,7 +93,7 @@ class Workers:
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + self._profile.wait
-        client = self._runner.client
+        client = self._client
         while client.status != "running" or not client.nthreads():
             if client.status != "running":
                 raise ClusterFailure("The connection to the Dask scheduler was lost.")
@@ -128,7 +129,7 @@ class Workers:
                 "storage that workers share, and give them its credentials"
             )
 
-        for worker, found in self._runner.client.run(fault, on_error="ignore").items():
+        for worker, found in self._client.run(fault, on_error="ignore").items():
             if found:
                 raise InputError(f"The Dask worker at {worker} {found}.")
 

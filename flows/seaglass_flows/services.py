@@ -1,9 +1,10 @@
 """Running a flow from the command line or a script, on existing services or on our own."""
 
+import importlib
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
@@ -30,6 +31,7 @@ def run_flow(settings: RunSettings) -> str:
             variables = {"PREFECT_API_URL": f"{url}/api", "PREFECT_UI_URL": later_ui}
             stack.enter_context(environment(variables | {"PREFECT_HOME": str(prefect_home())}))
         flow = flow_for(type(settings))  # slow imports, while the server starts
+        importlib.import_module("mlflow.tracking")
         stack.enter_context(prefect_client(START_SECONDS if own_server else 10))
         return flow(settings)
 
@@ -53,10 +55,13 @@ def web_server(name: str, listening: socket.socket) -> Iterator[str]:
 
 
 @contextmanager
-def dask_server(workers: int, *dashboard_port: int) -> Iterator[str]:
+def dask_server(
+    workers: int, dashboard_port: int = 0, preload: Sequence[str] = ()
+) -> Iterator[str]:
     """The address of a new local cluster, once its workers are up."""
     reading, writing = os.pipe()
-    with child("dask_server", writing, workers, *dashboard_port, env=ONE_THREAD, keep=(writing,)):
+    arguments = [writing, workers, dashboard_port, *preload]
+    with child("dask_server", *arguments, env=ONE_THREAD, keep=(writing,)):
         os.close(writing)
         with os.fdopen(reading) as pipe:
             address = pipe.readline().strip()

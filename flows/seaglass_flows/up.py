@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from seaglass.errors import InputError
 from seaglass_flows import services
+from seaglass_flows.catalog import FLOWS, flow_for
 from seaglass_flows.deployments import deployments
 from seaglass_flows.guard import is_loopback
 from seaglass_flows.processes import LOOPBACK, listen
@@ -68,7 +69,8 @@ def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, s
     prefect_url = stack.enter_context(services.web_server("prefect", prefect_socket))
     mlflow_url = stack.enter_context(services.web_server("mlflow", mlflow_socket))
     workers = settings.workers or CPU_COUNT
-    scheduler = stack.enter_context(services.dask_server(workers, settings.dask_port))
+    modules = [flow_for(flow).fn.__module__ for flow in FLOWS]
+    scheduler = stack.enter_context(services.dask_server(workers, settings.dask_port, modules))
     Tracker()  # so that MLflow's first page finds the store and the experiment
     httpx.get(f"{mlflow_url}/health", timeout=services.START_SECONDS, trust_env=False)
     return {

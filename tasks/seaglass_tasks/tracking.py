@@ -11,10 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import mlflow
+import lazy_loader
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
 from pydantic import BaseModel
 from upath import UPath
 
@@ -23,6 +21,7 @@ from seaglass_tasks.home import home, local_tracking_uri, tracking_uri
 from seaglass_tasks.links import mlflow_ui, without_credentials
 from seaglass_tasks.storage import copy_files
 
+mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
 logger = logging.getLogger("seaglass.tracking")
 
 
@@ -45,12 +44,12 @@ class Record(BaseModel):
 
 
 @contextmanager
-def reaching_mlflow() -> Iterator[MlflowClient]:
+def reaching_mlflow() -> Iterator[Any]:
     """A client for the start of a run, when a server that does not answer is bad input."""
     mlflow.set_tracking_uri(tracking_uri())
     try:
         with FileLock(home() / "mlflow.lock"):  # the first use creates the store and the experiment
-            yield MlflowClient()
+            yield mlflow.MlflowClient()
     except InputError:
         raise
     except Exception as error:
@@ -136,16 +135,22 @@ class Tracker:
             ).info.run_id
             record.model_uri = None
             parameters = [
-                Param(name, str(value)[:6000]) for name, value in record.parameters.items()
+                mlflow.entities.Param(name, str(value)[:6000])
+                for name, value in record.parameters.items()
             ]
             self.client.log_batch(record.run_id, params=parameters)
         self.client.update_run(record.run_id, "RUNNING")
-        tagged = [RunTag(name, value) for name, value in (record.tags | (tags or {})).items()]
+        tagged = [
+            mlflow.entities.RunTag(name, value)
+            for name, value in (record.tags | (tags or {})).items()
+        ]
         self.client.log_batch(record.run_id, tags=tagged)
         return record.run_id
 
     def _send_metrics(self, record: Record, start: int = 0) -> None:
-        metrics = [Metric(_key(name), *rest) for name, *rest in record.metrics[start:]]
+        metrics = [
+            mlflow.entities.Metric(_key(name), *rest) for name, *rest in record.metrics[start:]
+        ]
         self.client.log_batch(record.run_id, metrics)
 
     def _log_model(self, record: Record, folder: str) -> str:

@@ -35,7 +35,7 @@ class Outcome:
 def services():
     with (
         web_server("api", listen()) as url,
-        dask_server(2) as scheduler,
+        dask_server(2, preload=["seaglass_flows.explain"]) as scheduler,
         environment(
             {"PREFECT_API_URL": (api := f"{url}/api"), "DASK_SCHEDULER_ADDRESS": scheduler}
         ),

@@ -75,9 +75,9 @@ def test_one_mistyped_value_does_not_move_the_reference():
     assert next(f.mean for f in features if f.name == "temperature") == pytest.approx(37, abs=0.1)
 
 
-def test_the_order_of_rows_and_columns_changes_nothing():
+def test_the_order_of_rows_and_columns_and_a_constant_remark_change_nothing():
     table = example_cohort(40)
-    shuffled = table.sample(frac=1, random_state=1).iloc[:, ::-1]
+    shuffled = table.sample(frac=1, random_state=1).iloc[:, ::-1].assign(remark="checked")
     one, other = Problem.of(table, COLUMNS), Problem.of(shuffled, COLUMNS)
     assert one.schema == other.schema
     assert (one.train.x == other.train.x).all()

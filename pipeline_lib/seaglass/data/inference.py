@@ -71,13 +71,20 @@ def infer_schema(
 def _feature_names(cohort: Cohort, columns: Columns, label: Label) -> list[str]:
     others = {cohort.subject, cohort.time, label.name}
     others |= {find_column(cohort.rows.columns, name) for name in columns.ignore}
-    names = [name for name in cohort.rows.columns if name not in others]
+    names = [
+        name for name, cells in cohort.rows.items() if name not in others and not _is_remark(cells)
+    ]
     if not names:
         raise InputError("No column is left as a feature. Add some, or ignore fewer.")
     # By name, so that the order of a file's columns does not change the model.
     keys = {name: name.strip().casefold() for name in names}
     is_bars = sorted(keys.values()) == sorted(OHLC)
     return sorted(names, key=lambda name: OHLC.index(keys[name]) if is_bars else keys[name])
+
+
+def _is_remark(cells: pd.Series) -> bool:
+    """One text on every row, such as "checked", says nothing."""
+    return pd.api.types.is_string_dtype(cells) and not cells.hasnans and cells.nunique() == 1
 
 
 def _feature(

@@ -1,0 +1,213 @@
+"""The fault table of docs/operations.md, on real processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+from distributed import Client
+
+from seaglass_flows.processes import listen
+from seaglass_flows.services import dask_server, web_server
+from tests.flows.mishaps import PARTS, HeldRun, processes_of, wait_for
+
+SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
+
+
+@pytest.fixture
+def held(tmp_path):
+    run = HeldRun(tmp_path)
+    yield run
+    run.release()
+
+
+@pytest.fixture
+def dask_client(services):
+    with Client(os.environ["DASK_SCHEDULER_ADDRESS"], set_as_default=False) as client:
+        yield client
+
+
+def state_of(held, prefect_client):
+    attempt = json.loads((held.out / "_work" / "attempt.json").read_text())
+    return prefect_client.read_flow_run(attempt["prefect_flow_run_id"]).state
+
+
+def test_a_killed_worker_costs_nothing(seaglass, held, dask_client, prefect_client):
+    with held.meanwhile(lambda worker: os.kill(worker, signal.SIGKILL)):
+        outcome = seaglass(*held.command)
+    held.assert_right()
+    wait_for(
+        lambda: not dask_client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    )
+    run_id = outcome.run["prefect_flow_run_id"]
+    logs = lambda: [
+        log.message
+        for log in prefect_client.read_logs(limit=200, sort="TIMESTAMP_DESC")
+        if str(log.flow_run_id) == run_id
+    ]  # noqa: E731
+    wait_for(lambda: any("Wrote part-" in line for line in logs()), 30)
+
+
+def test_a_task_that_kills_its_workers_fails_the_flow(seaglass, held, prefect_client):
+    (held.folder / "die").touch()
+    outcome = seaglass(*held.command)
+    assert (outcome.status, "killed its workers" in outcome.err) == (1, True), outcome.err
+    assert state_of(held, prefect_client).is_failed()
+    held.assert_unfinished()
+
+
+@pytest.mark.parametrize(("lost", "message"), [("workers", "no worker"), ("scheduler", "was lost")])
+def test_a_lost_cluster_fails_soon_and_a_rerun_keeps_its_parts(
+    seaglass, held, prefect_client, monkeypatch, lost, message
+):
+    def mishap(worker):
+        wait_for(lambda: len(held.parts()) == PARTS - 1)
+        since.append(time.monotonic())
+        if lost == "scheduler":
+            os.killpg(os.getpgid(worker), signal.SIGKILL)
+        else:
+            with Client(address, set_as_default=False) as client:
+                client.retire_workers(list(client.nthreads()))
+                client.run_on_scheduler(
+                    lambda dask_scheduler: [
+                        dask_scheduler.close_worker(w) for w in list(dask_scheduler.workers)
+                    ]
+                )
+        wait_for(lambda: state_of(held, prefect_client).is_final(), 60)
+
+    since = []
+    with dask_server(2, preload=["seaglass_flows.explain"]) as address, held.meanwhile(mishap):
+        profiles = held.folder / "clusters.toml"
+        profiles.write_text(f'[other]\nkind = "existing"\naddress = "{address}"\nwait = 3')
+        monkeypatch.setenv("SEAGLASS_CLUSTERS", str(profiles))
+        outcome = seaglass(*held.command, "--cluster", "other")
+        assert time.monotonic() - since[0] < 60
+    assert (outcome.status, message in outcome.err) == (1, True), outcome.err
+    assert state_of(held, prefect_client).is_failed()
+    held.assert_unfinished()
+
+    kept = held.parts()
+    assert seaglass(*held.command, "--seed", 1).status == 2  # other settings never share parts
+    assert seaglass(*held.command).status == 0
+    held.assert_right()
+    assert kept.items() < held.parts().items()
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_killed_flow_leaves_no_process_and_can_be_finished(
+    seaglass, held, bare_environment, sent, status
+):
+    command = [*SEAGLASS, *map(str, held.command), "--workers", "1"]
+    flow = subprocess.Popen(command, env=bare_environment, stderr=subprocess.PIPE, text=True)
+    try:
+        held.held_worker()
+        second = seaglass(*held.command)
+        assert (second.status, "Another run is writing" in second.err) == (2, True), second.err
+        flow.send_signal(sent)
+        assert "Traceback" not in flow.communicate(timeout=60)[1]
+    finally:
+        flow.kill()
+    assert flow.returncode == status
+    wait_for(lambda: not processes_of(bare_environment["SEAGLASS_HOME"]), 20)
+    held.assert_unfinished()
+    held.release()
+    assert seaglass(*held.command).status == 0
+    held.assert_right()
+
+
+def test_a_tracking_outage_costs_no_results(seaglass, held, mlflow_client, monkeypatch):
+    with ExitStack() as server, monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", server.enter_context(web_server("mlflow", listen())))
+        patch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "180")  # it is still starting
+        with held.meanwhile(lambda _: server.close()):
+            outcome = seaglass(*held.command)
+    held.assert_right()
+    assert not outcome.run["tracked"]
+
+    assert seaglass("track", held.out).status == 0
+    logged = mlflow_client.get_run(outcome.run["mlflow_run_id"])
+    assert outcome.run["tracked"]
+    assert (logged.info.status, logged.data.metrics) == ("FINISHED", outcome.run["metrics"])
+
+
+def test_a_full_disk_fails_clearly_and_a_rerun_finishes(seaglass, held):
+    held.release()
+    held.out.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600k", "small", held.out]).returncode:
+        pytest.skip("a small file system can be mounted only by root")
+    try:
+        outcome = seaglass(*held.command)
+        assert (outcome.status, "No space left" in outcome.err) == (1, True), outcome.err
+        held.assert_unfinished()
+        subprocess.run(["mount", "-o", "remount,size=50m", held.out], check=True)
+        assert seaglass(*held.command).status == 0
+        held.assert_right()
+    finally:
+        subprocess.run(["umount", "--lazy", held.out], check=True)
+
+
+def test_a_worker_of_another_version_is_refused_before_the_fan_out(seaglass, held, dask_client):
+    def pretend(version):
+        import seaglass
+
+        seaglass.__version__, earlier = version, seaglass.__version__
+        return earlier
+
+    (ours,) = set(dask_client.run(pretend, "0.0").values())
+    try:
+        outcome = seaglass(*held.command)
+    finally:
+        dask_client.run(pretend, ours)
+    assert (outcome.status, "has Seaglass 0.0" in outcome.err) == (2, True), outcome.err
+    assert not held.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("variable", "address"),
+    [
+        ("PREFECT_API_URL", "http://127.0.0.1:{}/api"),
+        ("MLFLOW_TRACKING_URI", "http://user:secret@127.0.0.1:{}"),
+        ("DASK_SCHEDULER_ADDRESS", "tcp://127.0.0.1:{}"),
+    ],
+)
+def test_an_unreachable_service_is_named(seaglass, held, monkeypatch, variable, address):
+    with listen() as ours:
+        monkeypatch.setenv(variable, address.format(ours.getsockname()[1]))
+    outcome = seaglass(*held.command)
+    assert (outcome.status, variable in outcome.err) == (2, True), outcome.err
+    assert "secret" not in outcome.err
+    assert not held.out.exists()
+
+
+def test_a_command_and_a_bare_script_start_at_once_in_an_empty_home(
+    held, bare_environment, cohort_file, train_flags
+):
+    held.release()
+    script = held.folder / "notebook.py"  # without a main guard
+    script.write_text(
+        "from seaglass_flows.services import run_flow\n"
+        "from seaglass_tasks.settings.explain import ExplainSettings\n"
+        f"run_flow(ExplainSettings(**{held.settings!r}, workers=1))\n"
+    )
+    commands = [[sys.executable, script], [*SEAGLASS, "train", cohort_file, *train_flags]]
+    runs = [subprocess.Popen(c, env=bare_environment, cwd=held.folder) for c in commands]
+    assert [run.wait(timeout=400) for run in runs] == [0, 0]
+    held.assert_right()
+    home = held.folder / "home"
+    assert len(pd.read_parquet(next(home.glob("runs/train-*/predictions.parquet"))))
+    assert not processes_of(home)
+    assert not list(held.folder.glob("ml*"))  # no stray store
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from seaglass_flows.cli import run_command\n"
+        "assert run_command(['--help']) == run_command(['explain', '--help']) == 0\n"
+        "assert not {'torch', 'prefect', 'mlflow', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

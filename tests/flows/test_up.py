@@ -1,0 +1,259 @@
+"""`seaglass up`, used as people use it: through the two UIs, in Chromium."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from types import SimpleNamespace
+
+import httpx
+import pandas as pd
+import pytest
+from distributed import Client
+from playwright.sync_api import expect, sync_playwright
+
+from seaglass.candles.example import example_bars
+from seaglass.candles.windows import label_windows
+from seaglass_flows.catalog import FLOWS
+from seaglass_flows.cli import run_command
+from seaglass_flows.processes import listen
+from seaglass_flows.services import environment, web_server
+from tests.flows.conftest import bare
+from tests.flows.mishaps import HeldRun, processes_of, wait_for
+
+PATIENCE = 60_000  # milliseconds
+
+
+def free_port():
+    with listen() as socket:
+        return socket.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory, trained):
+    folder = tmp_path_factory.mktemp("up")
+    home = folder / "home"
+    (folder / "schedules.toml").write_text(
+        '[nightly]\nflow = "predict"\ncron = "0 2 * * *"\n'
+        f'settings = {{data = "{folder}/growing.csv", model = "{trained}", out = "{folder}/nights"}}'
+    )
+    ports = {name: free_port() for name in ("prefect", "mlflow", "dask")}
+    flags = [f"--{name}-port={port}" for name, port in ports.items()]
+    command = [sys.executable, "-m", "seaglass_flows", "up", "--schedules=schedules.toml", *flags]
+    process = subprocess.Popen(
+        command, env=bare(home), cwd=folder, stdout=subprocess.PIPE, text=True
+    )
+    try:
+        prefect, mlflow, dask = (process.stdout.readline().split()[1] for _ in ports)
+        prefect = prefect.removesuffix("/deployments")
+        with httpx.Client(base_url=f"{prefect}/api", timeout=60, follow_redirects=True) as api:
+            yield SimpleNamespace(
+                folder=folder, home=home, api=api, prefect=prefect, mlflow=mlflow, dask=dask
+            )
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+        assert not processes_of(home)
+    finally:
+        process.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1500, "height": 1000})
+    page.set_default_timeout(PATIENCE)
+    yield page
+    page.close()
+
+
+def deployment(up, name):
+    return up.api.get(f"/deployments/name/{name}").raise_for_status().json()
+
+
+def state(up, run_id):
+    return up.api.get(f"/flow_runs/{run_id}").json()["state"]
+
+
+def ended(up, run_id):
+    final = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+    wait_for(lambda: state(up, run_id)["type"] in final)
+    return state(up, run_id)
+
+
+def fill_form(up, page, flow, fields):
+    page.goto(f"{up.prefect}/deployments/deployment/{deployment(up, f'{flow}/seaglass')['id']}/run")
+    for label, value in fields.items():
+        page.get_by_label(re.compile(rf"^{label}( \(Optional\))?$")).fill(str(value))
+
+
+def submit(page):
+    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("link", name="View run").click()
+    page.wait_for_url(re.compile("flow-run/"))
+    return re.search(r"flow-run/([\w-]+)", page.url)[1]
+
+
+def follow_to_mlflow(up, page, run_id):
+    assert ended(up, run_id)["type"] == "COMPLETED", state(up, run_id)["message"]
+    page.reload()
+    expect(page.get_by_text("Completed").first).to_be_visible(timeout=PATIENCE)
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_role("link", name=re.compile("Summary")).click()
+    page.goto(page.get_by_role("link", name="Open this run in MLflow").first.get_attribute("href"))
+    back = page.get_by_role("link", name="Open this run in Prefect")
+    expect(back).to_have_attribute("href", re.compile(run_id), timeout=PATIENCE)
+
+
+def test_explain_from_the_form_to_a_figure_in_mlflow(up, page, trained, cohort_file):
+    fill_form(up, page, "explain", {"Data": cohort_file, "Model": trained})
+    follow_to_mlflow(up, page, submit(page))
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("figures", exact=True).first.click()
+    page.get_by_text(re.compile(r"\.png$")).first.click()
+    page.wait_for_function("[...document.images].some(image => image.naturalWidth > 500)")
+
+
+def test_pate_from_the_form_to_the_epsilon_curve(up, page):
+    for seed, (name, bars) in enumerate([("private", 30_000), ("public", 10_000)]):
+        label_windows(example_bars(bars, seed)).to_parquet(up.folder / f"{name}.parquet")
+    fields = {"Subject": "window", "Time": "step", "Label": "pattern", "Dataset": "bars"}
+    files = {"Data": up.folder / "private.parquet", "Public": up.folder / "public.parquet"}
+    fill_form(up, page, "pate", fields | files | {"Epsilon": 8})
+    page.get_by_role("button", name=re.compile("^(Select )?Architecture")).click()
+    page.get_by_role("option", name="gaf-cnn").click()
+    follow_to_mlflow(up, page, submit(page))
+    page.get_by_role("link", name="epsilon", exact=True).click()
+    page.locator(".js-plotly-plot .scatterlayer path.js-line").first.wait_for(state="attached")
+
+
+def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path):
+    held = HeldRun(tmp_path)
+    created = f"/deployments/{deployment(up, 'explain/seaglass')['id']}/create_flow_run"
+    run_id = up.api.post(created, json={"parameters": {"settings": held.settings}}).json()["id"]
+    try:
+        held.held_worker()
+        flow = [p for p in processes_of(up.home) if "prefect.engine" in p.cmdline()]
+        page.goto(f"{up.prefect}/runs/flow-run/{run_id}")
+        page.get_by_role("button", name="Open menu").first.click()
+        page.get_by_role("menuitem", name="Cancel").click()
+        page.get_by_role("button", name=re.compile("Confirm|Cancel (flow )?run", re.I)).click()
+        assert ended(up, run_id)["type"] == "CANCELLED"
+        wait_for(lambda: flow and not any(process.is_running() for process in flow), 60)
+    finally:
+        held.release()
+    held.assert_unfinished()
+    address = json.loads((up.home / "up.json").read_text())["DASK_SCHEDULER_ADDRESS"]
+    with Client(address, set_as_default=False) as dask:
+        wait_for(
+            lambda: not dask.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), 60
+        )
+
+    kept = held.parts()
+    page.reload()
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name="Retry").click()
+    page.get_by_role("button", name="Retry").click()
+    wait_for(lambda: state(up, run_id)["type"] != "CANCELLED", 60)
+    assert ended(up, run_id)["type"] == "COMPLETED"
+    held.assert_right()
+    assert kept.items() <= held.parts().items()
+
+
+def test_three_nights_on_a_growing_file(up, cohort_file):
+    nightly, table = deployment(up, "predict/nightly")["id"], pd.read_csv(cohort_file)
+    first = datetime(2025, 3, 1, tzinfo=UTC)
+
+    def pass_nights(start, count):
+        span = {
+            "start_time": first + timedelta(start),
+            "end_time": first + timedelta(start + count),
+        }
+        body = {name: time.isoformat() for name, time in span.items()}
+        up.api.post(
+            f"/deployments/{nightly}/schedule",
+            json=body | {"min_runs": 0, "min_time": 86400 * count},
+        ).raise_for_status()
+        due = {"flow_runs": {"expected_start_time": {"before_": body["end_time"]}}}
+        runs = up.api.post("/flow_runs/filter", json=due).json()
+        assert [ended(up, run["id"])["type"] for run in runs] == ["COMPLETED"] * (start + count)
+        return up.api.post("/flow_runs/filter", json=due | {"sort": "START_TIME_ASC"}).json()
+
+    table.head(100).to_csv(up.folder / "growing.csv", index=False)
+    pass_nights(0, 1)
+    table.head(200).to_csv(up.folder / "growing.csv", index=False)
+    runs = pass_nights(1, 2)  # both are due at once
+    assert all(earlier["end_time"] <= later["start_time"] for earlier, later in pairwise(runs))
+    rows = {
+        p.parent.name: len(pd.read_parquet(p))
+        for p in up.folder.glob("nights/*/predictions.parquet")
+    }
+    assert rows == {"2025-03-01_020000": 100, "2025-03-02_020000": 200, "2025-03-03_020000": 200}
+
+
+@pytest.mark.parametrize("settings", FLOWS)
+def test_every_flow_has_a_form_with_described_fields(up, settings):
+    schema = deployment(up, f"{settings.flow}/seaglass")["parameter_openapi_schema"]
+    fields = schema["definitions"][settings.__name__]["properties"]
+    assert set(fields) == set(settings.model_fields)
+    assert all(field.get("description") for field in fields.values())
+
+
+@pytest.mark.parametrize(
+    "settings", [{"seed": -1}, {"sede": 1}, {"example": "other"}, {"out": "s3://key:secret@bucket"}]
+)
+def test_the_server_checks_values_before_it_stores_them(up, settings):
+    demo = deployment(up, "demo/seaglass")
+    assert not demo["parameter_openapi_schema"].get("required")
+    created = f"/deployments/{demo['id']}/create_flow_run"
+    assert up.api.post(created, json={"parameters": {"settings": settings}}).status_code == 409
+
+
+def test_another_sites_page_cannot_start_a_run(up, page):
+    demo = deployment(up, "demo/seaglass")["id"]
+    page.goto(f"{up.mlflow}/health")  # any other origin
+    send = "([url, mode]) => fetch(url, {method: 'POST', mode, body: new Blob(['{}'])}).catch(() => {})"
+    for mode in ("no-cors", "cors"):
+        page.evaluate(send, [f"{up.prefect}/api/deployments/{demo}/create_flow_run", mode])
+    assert (
+        up.api.post("/flow_runs/count", json={"deployments": {"id": {"any_": [demo]}}}).json() == 0
+    )
+    for server in (up.prefect, up.mlflow):
+        assert httpx.get(server, headers={"Host": "rebound.example"}).status_code == 403
+        assert httpx.get(server, headers={"Origin": "http://other.example"}).status_code == 403
+    assert httpx.get(up.dask).is_success
+
+
+def test_a_taken_port_and_an_open_host_are_refused(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", os.environ | {"SEAGLASS_HOME": str(tmp_path)})
+    with listen() as taken:
+        assert run_command(["up", "--prefect-port", str(taken.getsockname()[1])]) == 2
+    assert "choose another with --prefect-port" in capsys.readouterr().err
+    assert run_command(["up", "--host", "0.0.0.0"]) == 2
+    assert "PREFECT_API_AUTH_STRING" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("server", "path"), [("api", "/api/admin/settings"), ("mlflow", "/version")]
+)
+def test_with_a_password_both_servers_ask_for_it(server, path):
+    with (
+        environment({"PREFECT_SERVER_API_AUTH_STRING": "ada:pass"}),
+        web_server(server, listen()) as url,
+    ):
+        codes = [
+            httpx.get(url + path, auth=auth, timeout=180).status_code
+            for auth in (None, ("ada", "x"), ("ada", "pass"))
+        ]
+    assert codes == [401, 401, 200]
