@@ -15,7 +15,7 @@ from benchmarks.explain_cases import Case, Contest, Game, kernel_shap, seconds_a
 from seaglass.report import style
 
 IMAGE = "images/explain-error.png"
-GAMES = 12
+GAMES = 8
 
 
 def permutation_shap(game: Game, coalitions: int) -> NDArray:
@@ -43,9 +43,9 @@ PEERS = {
 
 
 def curves(case: Case) -> dict[str, list[tuple[float, float]]]:
-    contest = Contest(case, "step-features", GAMES, long_run=100_000)
-    budgets = (170, 500, 2000, 6000)
-    ours = [(seconds_a_game(case, 40, budget=b), contest.our_error(b)) for b in budgets]
+    contest = Contest(case, "step-features", GAMES, long_run=50_000)
+    budgets = (170, 400, 1000, 2500)
+    ours = [(seconds_a_game(case, 20, budget=b), contest.our_error(b)) for b in budgets]
     found = {"Seaglass": ours}
     for name, method in PEERS.items():
         method(contest.games[0], 200)  # shap compiles on its first call
@@ -57,7 +57,7 @@ def main() -> None:
     torch.manual_seed(0)
     shown = {
         "LSTM of the article's shape": Case.article(cases.our_lstm),
-        "Trained ICU GRU": Case.icu(),
+        "Trained ICU GRU": Case.icu(20),
     }
     figure, axes = style.figure(width=10, height=4, columns=2)
     for axis, (title, case) in zip(axes, shown.items(), strict=True):
@@ -74,9 +74,9 @@ def main() -> None:
     harness.publish(
         "explain_peers_speed",
         "Error against time, beside other explainers",
-        "The step game on one core, at 170, 500, 2,000 and 6,000 coalitions. Every peer is handed "
+        "The step game on one core, at 170, 400, 1,000 and 2,500 coalitions. Every peer is handed "
         "the carried state and only the players that are not null, and evaluates in batches; "
         f"shapiq samples in pairs. Errors are on {GAMES} games. Seaglass's time is for each game "
-        "of a call on 40 subjects.",
+        "of a call on 20 subjects.",
         f"![Error against time for five explainers]({IMAGE})",
     )

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from seaglass.attribution import probing
 from seaglass.attribution.batches import NUMBERS, alike, blocks
 from seaglass.attribution.links import Link, apply_link, check_link
-from seaglass.attribution.modules import evaluating as evaluating
 from seaglass.attribution.modules import typical_weight
 from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Subjects, as_array
