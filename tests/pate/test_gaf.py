@@ -85,3 +85,12 @@ def test_our_recipe_can_learn_a_label_that_depends_on_the_first_steps():
             torch.nn.functional.cross_entropy(network.layers(images[batch]), y[batch]).backward()
             optimiser.step()
     assert (network(windows[1000:]).argmax(1) == y[1000:]).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("recipe", ["seaglass", "paper"])
+@pytest.mark.parametrize("steps", [9, 10])
+def test_every_pixel_reaches_the_logits(recipe, steps):
+    network = GafCnn(steps, 4, 8, recipe=recipe)
+    images = network.encode(bars(20, steps)).requires_grad_()
+    network.layers(images).sum().backward()
+    assert images.grad.abs().sum((0, 1)).min() > 0

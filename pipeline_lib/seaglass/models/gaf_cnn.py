@@ -37,10 +37,10 @@ class GafCnn(nn.Module):
             self.layers = nn.Sequential(
                 nn.Conv2d(channels, filters, 2),
                 nn.ReLU(),
-                nn.Conv2d(filters, filters, 2, stride=2),
+                nn.Conv2d(filters, filters, 2, stride=2, padding=1),  # or it skips the last bar
                 nn.ReLU(),
                 nn.Flatten(),
-                nn.Linear(filters * ((side - 1) // 2) ** 2, 256),
+                nn.Linear(filters * ((side + 1) // 2) ** 2, 256),
                 nn.ReLU(),
                 nn.Linear(256, outputs),
             )
