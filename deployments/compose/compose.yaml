@@ -118,13 +118,11 @@ services:
       <<: *health
       test: python -c "import httpx; httpx.get('http://127.0.0.1:5000/health').raise_for_status()"
 
-  # Dask answers nobody while it imports a task's modules, so the slow ones are preloaded.
   scheduler:
     <<: *image
     command: >-
       dask scheduler --host scheduler --protocol tls --no-dashboard --dashboard-address 127.0.0.1:0
       --tls-ca-file /srv/tls/ca.pem --tls-cert /srv/tls/cert.pem --tls-key /srv/tls/key.pem
-      --preload seaglass_tasks.explain
     volumes: ["./secrets/tls:/srv/tls:ro"]
 
   dask-worker:
@@ -132,7 +130,6 @@ services:
     command: >-
       dask worker tls://scheduler:8786 --nthreads 1 --no-dashboard --dashboard-address 127.0.0.1:0
       --tls-ca-file /srv/tls/ca.pem --tls-cert /srv/tls/cert.pem --tls-key /srv/tls/key.pem
-      --preload seaglass_tasks.explain
     environment:
       <<: [*no-telemetry, *s3-client]
     volumes: ["./secrets/tls:/srv/tls:ro"]

@@ -20,11 +20,10 @@ spec:
           image: seaglass:0.1.0
           # The operator calls the HTTP port to scale down, so that port stays open.
           command: [dask, scheduler, --protocol, tls, --no-dashboard]
-          args: &common
+          args: &tls
             - --tls-ca-file=/srv/tls/ca.pem
             - --tls-cert=/srv/tls/cert.pem
             - --tls-key=/srv/tls/key.pem
-            - --preload=seaglass_tasks.explain # Dask answers nobody while it imports a task
           volumeMounts: &mounts
             - { name: tls, mountPath: /srv/tls, readOnly: true }
           ports:
@@ -58,7 +57,7 @@ spec:
             - --nthreads=1
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
-          args: *common
+          args: *tls
           env: # in place of the operator's own, which is a tcp:// address
             - { name: DASK_SCHEDULER_ADDRESS, value: "tls://seaglass-scheduler:8786" }
           envFrom:
