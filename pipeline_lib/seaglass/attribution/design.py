@@ -55,7 +55,7 @@ def _distinct(players: int, size: int, wanted: int, rng: np.random.Generator) ->
 def _sample(players: int, pairs: int, rng: np.random.Generator) -> NDArray:
     """One side of each pair, in an order whose every prefix is even over the sizes."""
     sizes = np.arange(1, players // 2 + 1)
-    available = np.array([_pairs_of_size(players, size) for size in sizes], int)
+    available = np.array([_pairs_of_size(players, size) for size in sizes.tolist()], np.int64)
     # Deal the sizes out in turns, until each runs out.
     turns = 1
     while np.minimum(available, turns).sum() < pairs:

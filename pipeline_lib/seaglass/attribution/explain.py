@@ -94,7 +94,13 @@ def explain(
         every_step, importance = timeline(network, subjects, trace, scale)
 
     shape = subjects.x.shape
-    again = {"groups": groups, "seed": seed, "step": step, "tolerance": tolerance, "link": link}
+    again: dict[str, Any] = {
+        "groups": groups,
+        "seed": seed,
+        "step": step,
+        "tolerance": tolerance,
+        "link": link,
+    }
     return Explanation(
         values=squeezed(layout.by_player(found.values, shape)),
         standard_errors=squeezed(layout.by_player(found.standard_errors, shape)),

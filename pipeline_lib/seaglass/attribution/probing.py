@@ -29,9 +29,8 @@ def make_probe(subjects: Subjects) -> NDArray:
 def lengths_argument(module: nn.Module) -> str | None:
     """The argument of `forward` that takes lengths: one that is required, or one named so."""
     if isinstance(module, torch.jit.ScriptModule):
-        arguments = [
-            (a.name, not a.has_default_value()) for a in module.forward.schema.arguments[2:]
-        ]
+        schema = module.forward.schema  # type: ignore[attr-defined]
+        arguments = [(a.name, not a.has_default_value()) for a in schema.arguments[2:]]
     else:
         arguments = [
             (p.name, p.default is p.empty)
