@@ -103,7 +103,7 @@ def main():
         "interfaces_speed",
         "Every flow through every interface",
         "Seconds for one whole run, with its report, while `seaglass up` serves. Python is "
-        "`run_flow` in one process, which pays each import once. The generated inputs at 1× are 300 "
-        "subjects, 60,000 bars (about 800 windows) and 12 stocks. The study has its small grid.",
+        "`run_flow` in one process, which pays each import once. The generated inputs at 1× are "
+        "300 subjects, 60,000 bars (about 800 windows) and 12 stocks. The study's grid is small.",
         harness.table(list(rows.values())),
     )

@@ -1,16 +1,12 @@
 """The market protocol, from the command line, with each process's peak memory."""
 
-import re
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 from benchmarks import harness
+from benchmarks.commands import SEAGLASS, as_a_user, cost
 from seaglass.report.tensor import comparison_table
 from seaglass.tensor import scores
 
@@ -22,23 +18,9 @@ COMMAND = [
 ]
 
 
-def peak_megabytes(command: list[object]) -> float:
-    """The most that the command, or any one process under it, held. It needs Linux."""
-    process, peak = psutil.Popen(list(map(str, command))), 0
-    while process.poll() is None:
-        with suppress(psutil.Error, OSError):
-            for member in [process, *process.children(recursive=True)]:
-                status = Path(f"/proc/{member.pid}/status").read_text()
-                peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", status))])
-        time.sleep(0.2)
-    if process.returncode:
-        raise SystemExit(process.returncode)
-    return peak * 1024 / 1e6
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as out:
-        peak = peak_megabytes([sys.executable, "-m", "seaglass_flows", *COMMAND, "--out", out])
+        peak = cost([*SEAGLASS, *COMMAND, "--out", out], as_a_user(out)).megabytes
         comparison = pd.read_parquet(Path(out, "comparison.parquet"))
     table = comparison_table(comparison, "test").drop(columns="seconds").fillna("–")
     harness.publish(

@@ -1,10 +1,12 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import seaglass_tasks  # noqa: F401  # turns telemetry off
 
@@ -25,11 +27,22 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and known answers, which is not part of the project."""
     folder = Path(os.environ.get("SEAGLASS_SHARED", Path(__file__).parents[2] / "shared"))
     if not folder.is_dir():
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"no shared data at {folder}; set SEAGLASS_SHARED")
+        lacking(f"no shared data at {folder}; set SEAGLASS_SHARED")
     return folder.resolve()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        lacking("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

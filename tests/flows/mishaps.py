@@ -1,6 +1,7 @@
 """An `explain` run that can be held in mid-work, and ways to watch what it leaves."""
 
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import psutil
 
 from tests.flows import held_model
 
+SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
 SUBJECTS, STEPS, PARTS = 1500, 4, 3
 
 

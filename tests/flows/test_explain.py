@@ -10,7 +10,6 @@ import torch
 
 from seaglass import Model
 from seaglass.attribution import plan
-from seaglass.data.example import PLANTED_FEATURES, PLANTED_STEP
 from seaglass.settings import ReadOptions
 from tests.flows import own_model
 
@@ -146,12 +145,3 @@ def test_a_bad_request_is_refused_before_the_work(
 def test_a_model_that_is_not_there_is_named(seaglass, cohort_file, model):
     outcome = seaglass("predict", cohort_file, "--model", model)
     assert (outcome.status, model in outcome.err) == (2, True), outcome.err
-
-
-def test_the_demo_finds_what_was_planted(seaglass):
-    outcome = seaglass("demo")
-    attributions, _ = tables(outcome.folder)
-    size = attributions.shap.abs()
-    assert set(size.groupby(attributions.feature).mean().nlargest(2).index) == set(PLANTED_FEATURES)
-    assert size.groupby(attributions.step).mean().idxmax() == PLANTED_STEP
-    assert outcome.run["metrics"]["test_auc"] > 0.9

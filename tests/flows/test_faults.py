@@ -6,17 +6,21 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pandas as pd
 import pytest
 from distributed import Client
+from prefect.client.schemas.filters import LogFilter
 
+from seaglass.candles.example import example_bars
+from seaglass.candles.windows import label_windows
 from seaglass_flows.processes import listen
 from seaglass_flows.services import dask_server, web_server
-from tests.flows.mishaps import PARTS, HeldRun, processes_of, wait_for
-
-SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
+from seaglass_tasks.home import work_root
+from seaglass_tasks.ledger import Ledger
+from tests.flows.mishaps import PARTS, SEAGLASS, HeldRun, processes_of, wait_for
 
 
 @pytest.fixture
@@ -29,6 +33,7 @@ def held(tmp_path):
 @pytest.fixture
 def dask_client(services):
     with Client(os.environ["DASK_SCHEDULER_ADDRESS"], set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)  # an earlier test may have killed one
         yield client
 
 
@@ -44,13 +49,30 @@ def test_a_killed_worker_costs_nothing(seaglass, held, dask_client, prefect_clie
     wait_for(
         lambda: not dask_client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
     )
-    run_id = outcome.run["prefect_flow_run_id"]
-    logs = lambda: [
-        log.message
-        for log in prefect_client.read_logs(limit=200, sort="TIMESTAMP_DESC")
-        if str(log.flow_run_id) == run_id
-    ]  # noqa: E731
-    wait_for(lambda: any("Wrote part-" in line for line in logs()), 30)
+    of_run = LogFilter(flow_run_id={"any_": [outcome.run["prefect_flow_run_id"]]})
+    wait_for(lambda: any("Wrote part-" in log.message for log in prefect_client.read_logs(of_run)))
+
+
+def test_a_worker_killed_among_the_teachers_is_charged_for_once(seaglass, dask_client, tmp_path):
+    for seed, name in enumerate(["private", "public"]):
+        label_windows(example_bars(30_000, seed)).to_parquet(tmp_path / name)
+    workers = dask_client.run(os.getpid).values()
+
+    def kill_once_some_have_voted():
+        wait_for(lambda: set(work_root().glob("*/votes-*")) - earlier)
+        os.kill(max(workers), signal.SIGKILL)
+
+    earlier = set(work_root().glob("*/votes-*"))
+    columns = ["--subject=window", "--time=step", "--label=pattern", "--architecture=gaf-cnn"]
+    terms = ["--dataset=killed", "--epsilon=8", "--teachers=150", "--public", tmp_path / "public"]
+    with ThreadPoolExecutor(1) as pool:
+        killing = pool.submit(kill_once_some_have_voted)
+        outcome = seaglass("pate", tmp_path / "private", *columns, *terms)
+        killing.result()
+    (charged,) = Ledger().account("killed").runs.values()
+    stated = json.loads((outcome.folder / "privacy.json").read_text())["mechanisms"]
+    assert [mechanism.model_dump() for mechanism in charged] == stated
+    assert outcome.run["metrics"]["epsilon"] <= 8
 
 
 def test_a_task_that_kills_its_workers_fails_the_flow(seaglass, held, prefect_client):

@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from types import SimpleNamespace
@@ -15,7 +13,7 @@ import httpx
 import pandas as pd
 import pytest
 from distributed import Client
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
@@ -24,7 +22,7 @@ from seaglass_flows.cli import run_command
 from seaglass_flows.processes import listen
 from seaglass_flows.services import environment, web_server
 from tests.flows.conftest import bare
-from tests.flows.mishaps import HeldRun, processes_of, wait_for
+from tests.flows.mishaps import SEAGLASS, HeldRun, processes_of, wait_for
 
 PATIENCE = 60_000  # milliseconds
 
@@ -35,16 +33,19 @@ def free_port():
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, trained):
+def up(tmp_path_factory, trained, cohort_file):
     folder = tmp_path_factory.mktemp("up")
     home = folder / "home"
     (folder / "schedules.toml").write_text(
         '[nightly]\nflow = "predict"\ncron = "0 2 * * *"\n'
-        f'settings = {{data = "{folder}/growing.csv", model = "{trained}", out = "{folder}/nights"}}'
+        f'[nightly.settings]\ndata = "{folder}/growing.csv"\n'
+        f'model = "{trained}"\nout = "{folder}/nights"'
     )
+    earlier = ["predict", cohort_file, "--model", trained, "--out", folder / "earlier"]
+    subprocess.run([*SEAGLASS, *earlier], env=bare(home), check=True)
     ports = {name: free_port() for name in ("prefect", "mlflow", "dask")}
     flags = [f"--{name}-port={port}" for name, port in ports.items()]
-    command = [sys.executable, "-m", "seaglass_flows", "up", "--schedules=schedules.toml", *flags]
+    command = [*SEAGLASS, "up", "--schedules=schedules.toml", *flags]
     process = subprocess.Popen(
         command, env=bare(home), cwd=folder, stdout=subprocess.PIPE, text=True
     )
@@ -60,14 +61,6 @@ def up(tmp_path_factory, trained):
         assert not processes_of(home)
     finally:
         process.kill()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
@@ -114,6 +107,19 @@ def follow_to_mlflow(up, page, run_id):
     page.goto(page.get_by_role("link", name="Open this run in MLflow").first.get_attribute("href"))
     back = page.get_by_role("link", name="Open this run in Prefect")
     expect(back).to_have_attribute("href", re.compile(run_id), timeout=PATIENCE)
+
+
+def test_an_earlier_command_line_run_is_in_both_servers(up):
+    run = json.loads((up.folder / "earlier" / "run.json").read_text())
+    assert state(up, run["prefect_flow_run_id"])["type"] == "COMPLETED"
+    of_run = {"flow_runs": {"id": {"any_": [run["prefect_flow_run_id"]]}}}
+    assert [t["state_type"] for t in up.api.post("/task_runs/filter", json=of_run).json()] == [
+        "COMPLETED"
+    ]
+    logged = httpx.get(
+        f"{up.mlflow}/api/2.0/mlflow/runs/get?run_id={run['mlflow_run_id']}", timeout=60
+    )
+    assert logged.json()["run"]["info"]["status"] == "FINISHED"
 
 
 def test_explain_from_the_form_to_a_figure_in_mlflow(up, page, trained, cohort_file):
@@ -223,7 +229,7 @@ def test_the_server_checks_values_before_it_stores_them(up, settings):
 def test_another_sites_page_cannot_start_a_run(up, page):
     demo = deployment(up, "demo/seaglass")["id"]
     page.goto(f"{up.mlflow}/health")  # any other origin
-    send = "([url, mode]) => fetch(url, {method: 'POST', mode, body: new Blob(['{}'])}).catch(() => {})"
+    send = "([to, mode]) => fetch(to, {method: 'POST', mode, body: new Blob(['{}'])}).catch(_ => 0)"
     for mode in ("no-cors", "cors"):
         page.evaluate(send, [f"{up.prefect}/api/deployments/{demo}/create_flow_run", mode])
     assert (

@@ -1,11 +1,9 @@
 import functools
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 
 import seaglass
 
@@ -58,14 +56,6 @@ def explained(players="step-features", outputs=1, features=5, last_only=False, *
 @pytest.fixture(scope="session")
 def tables():
     return explained
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

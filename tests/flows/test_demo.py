@@ -1,0 +1,25 @@
+import pandas as pd
+
+from seaglass.data.example import PLANTED_FEATURES, PLANTED_STEP
+from seaglass_flows import demo
+
+
+def test_the_demo_finds_what_was_planted(seaglass):
+    outcome = seaglass("demo")
+    attributions = pd.read_parquet(outcome.folder / "attributions.parquet")
+    size = attributions.shap.abs()
+    assert set(size.groupby(attributions.feature).mean().nlargest(2).index) == set(PLANTED_FEATURES)
+    assert size.groupby(attributions.step).mean().idxmax() == PLANTED_STEP
+    assert outcome.run["metrics"]["test_auc"] > 0.9
+
+
+def test_the_private_demo_runs_both_methods(seaglass, monkeypatch):
+    monkeypatch.setattr(demo, "BARS", 100_000)
+    runs = seaglass("demo", "--example", "private").folder / "demo-runs"
+    for method in ("dp-sgd", "pate"):
+        assert seaglass("budget", "verify", runs / method).status == 0
+
+
+def test_the_tensor_demo_runs_the_synthetic_protocol(seaglass):
+    folder = seaglass("demo", "--example", "tensor").folder
+    assert {"GRTR", "TR", "LR"} <= set(pd.read_parquet(folder / "comparison.parquet").model)
