@@ -59,8 +59,8 @@ def run_arm(work: UPath, arm: Arm) -> Outcome:
     if not kept.exists():
         staged = read_json(work / "study.json")
         staged |= {"schema": Schema(**staged["schema"]), "training": Training(**staged["training"])}
-        study = Study(**staged, **{name: read_sequences(work / name) for name in PARTS})
-        write_json(kept, study.run(arm).model_dump())
+        staged |= {name: read_sequences(work / name) for name in PARTS}
+        write_json(kept, Study(**staged).run(arm).model_dump())
     return Outcome(**read_json(kept))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_ndtr, logsumexp
 
-from seaglass.privacy.accounting import ORDERS, renyi_to_epsilon
+from seaglass.privacy.accounting import ORDERS, epsilon_of, renyi_to_epsilon
 from seaglass.privacy.ensemble.aggregation import Vote
 from seaglass.privacy.mechanisms import Laplace
 
@@ -24,7 +24,9 @@ def data_dependent_epsilon(vote: Vote, counts: NDArray, delta: float) -> float:
         costs = confident_cost(
             counts, vote.threshold, vote.checks.noise, vote.answers.noise, ORDERS
         )
-    return renyi_to_epsilon(costs.sum(0).tolist(), ORDERS, delta)
+    # Where teachers disagree, the guarantee's tighter accounting is the better bound.
+    found = renyi_to_epsilon(costs.sum(0).tolist(), ORDERS, delta)
+    return min(found, epsilon_of(vote.mechanisms, delta))
 
 
 def lnmax_cost(counts: NDArray, gamma: float, orders: ArrayLike) -> NDArray:

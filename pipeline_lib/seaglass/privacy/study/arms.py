@@ -1,7 +1,7 @@
 """Training and scoring each arm of a study. Nothing is charged, and no result is private."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ from seaglass.settings import ReadOptions, Settings, Training
 
 LOOKS = 10  # points on a curve
 # The paper gives its batch size, but neither its learning rates nor its number of answers.
-PAPER_BATCH, PAPER_ANSWERS, PAPER_TEACHING_RATE, PAPER_DESCENT_RATE = 100, 300, 0.03, 0.01
+PAPER_BATCH, PAPER_ANSWERS, PAPER_RATE = 100, 300, 0.03
 
 
 class Trained(Settings):
@@ -57,9 +57,9 @@ class Study:
     validation: Sequences
     test: Sequences
     public: Sequences
-    training: Training = field(default_factory=Training)
-    delta: float = 1e-5
-    seed: int = 0
+    training: Training
+    delta: float
+    seed: int
 
     def run(self, arm: Arm) -> Outcome:
         if arm.method == "no privacy":
@@ -80,7 +80,7 @@ class Study:
         teaching = Schedule(
             steps=arm.epochs * math.ceil(shard / PAPER_BATCH),
             batch_size=min(shard, PAPER_BATCH),
-            learning_rate=PAPER_TEACHING_RATE,
+            learning_rate=PAPER_RATE,
             optimiser="sgd",
         )
         exam = Exam.on(self.test, by_subject, min(LOOKS, arm.epochs))
@@ -88,9 +88,7 @@ class Study:
             self._untrained("paper"), arm.teachers, questions, teaching, exam
         )
         counts = tally(votes, len(self.schema.label.classes))
-        learning = design.model_copy(
-            update={"epochs": arm.epochs, "learning_rate": PAPER_TEACHING_RATE}
-        )
+        learning = design.model_copy(update={"epochs": arm.epochs, "learning_rate": PAPER_RATE})
 
         def student(gamma: float) -> Trained:
             vote = Vote.of("lnmax", arm.teachers, count, count, 1 / gamma)
@@ -140,7 +138,7 @@ class Study:
             batch_size=PAPER_BATCH,
             clip=arm.clip,
             optimiser="momentum",
-            learning_rate=PAPER_DESCENT_RATE,
+            learning_rate=PAPER_RATE,
         )
         plan = schedule(len(self.train), 1, descent).with_noise(arm.noise)  # it leaves ε no choice
         curve = []
@@ -197,7 +195,10 @@ class Study:
     def _descend(
         self, recipe: Recipe, plan: Plan, on_epoch: EpochCallback | None = None
     ) -> nn.Module:
-        model, data = self._untrained(recipe), PrivateData(self.train, np.arange(len(self.train)))
+        model, data = (
+            self._untrained(recipe),
+            PrivateData(self.train, np.arange(len(self.train), dtype=object)),
+        )
         model.network.load_state_dict(trained_weights(model, data, plan, on_epoch))
         return model.network
 

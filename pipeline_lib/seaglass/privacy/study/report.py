@@ -163,7 +163,8 @@ def _descent_curves(outcomes: Sequence[Outcome]) -> Figure:
             axes.plot(curve.epoch, curve.accuracy, label=f"noise {outcome.arm.noise:g}")
         _epoch_axis(axes, f"clip {clip:g}")
     _accuracy_axis(grid[0, 0])
-    grid[0, -1].legend(frameon=False, fontsize=8, loc="lower right")
+    lines = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*lines, frameon=False, fontsize=8, loc="outside upper right", ncols=5)
     figure.set_label("DP-SGD's test accuracy by epoch, for each clip and noise")
     return figure
 
