@@ -30,8 +30,8 @@ class Profile(Settings):
     kind: Literal["local", "existing", "slurm"]
     address: str | None = None
     """Of an existing scheduler."""
-    workers: int | None = Field(None, ge=1)
-    wait: float = Field(30, gt=0)
+    workers: int | None = Field(default=None, ge=1)
+    wait: float = Field(default=30, gt=0)
     """Seconds to go without any worker before the run fails. Raise it for a batch queue."""
     tls_ca: PemFile | None = None
     tls_cert: PemFile | None = None
@@ -136,7 +136,10 @@ def _on_slurm(options: dict[str, Any], security: Security, workers: int) -> Iter
     if not shutil.which("sbatch"):
         raise InputError("There is no sbatch here. Run this on a node that can submit SLURM jobs.")
     no_dashboard = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}  # it has no password
-    defaults = {"shared_temp_directory": str(home()), "log_directory": str(home() / "logs")}
+    defaults: dict[str, Any] = {
+        "shared_temp_directory": str(home()),
+        "log_directory": str(home() / "logs"),
+    }
     scheduler = {"scheduler_options": no_dashboard | options.get("scheduler_options", {})}
     try:
         cluster = SLURMCluster(**defaults | options | scheduler, security=security)

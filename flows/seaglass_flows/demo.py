@@ -1,5 +1,7 @@
 """Seaglass on generated data."""
 
+from typing import Any
+
 from prefect import flow
 
 from seaglass.candles.example import example_bars
@@ -16,6 +18,7 @@ from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.settings.pate import PateSettings
 from seaglass_tasks.settings.private import DpSgdSettings
+from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.tensor import SyntheticSettings
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.storage import write_table
@@ -61,13 +64,21 @@ def _private(run: Run, settings: DemoSettings) -> None:
     )
     flow_for(CandlesSettings)(cutting)
     tables = {"data": "private", "public": "public", "test": "test"}
-    common = {name: str(root / "candles" / f"{table}.parquet") for name, table in tables.items()}
+    common: dict[str, Any] = {
+        name: str(root / "candles" / f"{table}.parquet") for name, table in tables.items()
+    }
     common |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
     cluster = settings.model_dump(include={"cluster", "workers"})
-    for method, own in [(DpSgdSettings, {"epsilon": 1}), (PateSettings, {"epsilon": 8} | cluster)]:
+    methods: dict[type[RunSettings], dict[str, Any]] = {
+        DpSgdSettings: {"epsilon": 1},
+        PateSettings: {"epsilon": 8} | cluster,
+    }
+    for method, own in methods.items():
         out = root / method.flow
         if not read_run(out):
-            flow_for(method)(method(**common, **own, dataset="generated bars", out=str(out)))
+            flow_for(method)(
+                method(**common | own | {"dataset": "generated bars", "out": str(out)})
+            )
         metrics = (read_run(out) or {})["metrics"]
         run.log_summary(
             f"{method.flow} labels {metrics['test_accuracy']:.1%} of the test windows rightly, at "

@@ -85,9 +85,9 @@ class Design(Settings):
 
     architecture: Architecture = "gru"
     """A recurrent network, or the GAF-CNN for windows of equal length."""
-    hidden: int | None = Field(None, ge=1, le=2048)
+    hidden: int | None = Field(default=None, ge=1, le=2048)
     """Units in a recurrent layer, or filters in a convolution. By default the method chooses."""
-    layers: int = Field(1, ge=1, le=8)
+    layers: int = Field(default=1, ge=1, le=8)
     """Recurrent layers."""
     recipe: Literal["seaglass", "paper"] = "seaglass"
     """For gaf-cnn: ours, or the paper's CULR channels, network and optimiser."""
@@ -96,13 +96,13 @@ class Design(Settings):
 class Training(Design):
     """Training without privacy."""
 
-    epochs: int = Field(200, ge=1)
+    epochs: int = Field(default=200, ge=1)
     """The most passes over the data. Training stops earlier when validation stops improving."""
-    batch_size: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(default=None, ge=1)
     """Subjects in a batch. By default it follows from their number."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     """The optimiser's step size. By default the architecture's own."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
     """The share of a recurrent network's units dropped while training; of its inputs, half that."""
 
 
@@ -111,7 +111,7 @@ class Split(Settings):
 
     split: Literal["subject", "time"] | None = None
     """Hold out whole subjects, or the latest times. By default subjects, if there are three."""
-    test_share: float = Field(0.2, ge=0, lt=1)
+    test_share: float = Field(default=0.2, ge=0, lt=1)
     """The share held out for the test scores."""
-    validation_share: float = Field(0.15, ge=0, lt=1)
+    validation_share: float = Field(default=0.15, ge=0, lt=1)
     """The share of the rest that decides when training stops."""

@@ -42,7 +42,7 @@ def prepare(found: Found, settings: ExplainSettings) -> tuple[Plan, Batch]:
 
 def state_of(found: Found, plan: Plan, batch: Batch) -> str:
     """Changes with the weights, and with a user's preprocessing."""
-    inputs = hashlib.sha256(np.ascontiguousarray(batch.x)).hexdigest()
+    inputs = hashlib.sha256(np.ascontiguousarray(batch.x).data).hexdigest()
     return digest([found.state, plan.model_dump(), inputs])
 
 

@@ -4,6 +4,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import cast
+from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from tqdm import tqdm
@@ -14,7 +16,7 @@ UPDATE_SECONDS = 2
 @contextmanager
 def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
     """Call the result once for each of at most `total` things done. `total` is made public."""
-    artifact = create_progress_artifact(0, description=what)
+    artifact = cast(UUID, create_progress_artifact(0, description=what))
     updated = time.monotonic()
 
     def advance() -> None:

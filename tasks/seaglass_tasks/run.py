@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from prefect import get_client
 from prefect.artifacts import create_image_artifact, create_link_artifact, create_markdown_artifact
@@ -165,7 +166,7 @@ def _take_over(attempt: dict[str, str], flow_run: FlowRun) -> str | None:
     earlier = attempt.get("prefect_flow_run_id")
     if earlier and earlier != str(flow_run.id):
         with get_client(sync_client=True) as client, suppress(ObjectNotFound):
-            state = client.read_flow_run(earlier).state
+            state = client.read_flow_run(UUID(earlier)).state
             if state and state.is_running():
                 client.set_flow_run_state(earlier, Crashed(message="Another run took over."), True)
     return attempt.get("mlflow_run_id")

@@ -26,7 +26,7 @@ logging.getLogger("seaglass").setLevel(logging.INFO)
 
 def task(function: Callable[P, R]) -> prefect.Task[P, R]:
     """A task whose arguments Prefect neither hashes nor stores."""
-    return prefect.task(function, cache_policy=NO_CACHE, persist_result=False)
+    return prefect.Task(function, cache_policy=NO_CACHE, persist_result=False)
 
 
 def worker_task(function: Callable[P, R]) -> prefect.Task[P, R]:

@@ -19,13 +19,13 @@ class Request(Settings):
     """Columns that count as one player, as NAME=COLUMN,COLUMN."""
     reference: Literal["mean", "median", "zeros", "background"] | None = None
     """What an absent feature takes. By default the mean; for gaf-cnn the window's own mean bar."""
-    background: int = Field(50, ge=1, le=100_000)
+    background: int = Field(default=50, ge=1, le=100_000)
     """The rows of DATA that are sampled for the `background` reference."""
     log_odds: bool = False
     """Explain log-odds in place of probabilities."""
-    tolerance: float | None = Field(None, gt=0)
+    tolerance: float | None = Field(default=None, gt=0)
     """Sample until every standard error is this small, in the prediction's units."""
-    budget: int | None = Field(None, ge=1)
+    budget: int | None = Field(default=None, ge=1)
     """The most coalitions in one game. By default, enough to match shap's accuracy."""
-    max_steps: int | None = Field(None, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
     """For `steps` and `cells`: the recent steps kept apart. Older ones are one player."""

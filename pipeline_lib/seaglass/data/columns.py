@@ -92,7 +92,7 @@ class Label(Settings):
     classes: list[str] = Field(default_factory=list)
     """For two classes, the positive one is last."""
     mean: float = 0
-    scale: float = Field(1, gt=0)
+    scale: float = Field(default=1, gt=0)
 
     @property
     def outputs(self) -> list[str]:

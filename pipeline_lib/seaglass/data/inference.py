@@ -1,5 +1,7 @@
 """Working out a schema from a table: kinds from all its rows, statistics from training rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,8 +16,8 @@ from seaglass.settings import Columns, ReadOptions, Task
 
 MOST_INFERRED_CLASSES = 20  # more distinct whole numbers than this are a quantity
 OHLC = ["open", "high", "low", "close"]
-NEGATIVE_WORDS = ("no", "n", "false", "f", "negative", "neg", "absent", "control", "normal")
-NEGATIVE_WORDS += ("healthy", "alive", "survived", "survivor", "benign", "good", "down")
+NEGATIVE_WORDS = {"no", "n", "false", "f", "negative", "neg", "absent", "control", "normal"}
+NEGATIVE_WORDS |= {"healthy", "alive", "survived", "survivor", "benign", "good", "down"}
 
 
 def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label:
@@ -107,7 +109,7 @@ def _mostly_numbers(cells: pd.Series, options: ReadOptions) -> bool:
     return bool(2 * to_numbers(cells, options).count() >= cells.count())
 
 
-def _flag(cells: pd.Series) -> dict[str, bool]:
+def _flag(cells: pd.Series) -> dict[str, Any]:
     return {"flagged": bool(cells.isna().any()), "usually_measured": cells.notna().mean() > 0.5}
 
 

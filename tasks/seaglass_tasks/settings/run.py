@@ -45,7 +45,7 @@ class RunSettings(Settings):
 
     out: Location | None = None
     """The run's folder: a path or an fsspec URL. By default a new one."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Makes splits, weights and sampling repeatable. It never touches privacy noise."""
     overwrite: bool = False
     """Replace a different run that the folder holds."""
@@ -70,7 +70,7 @@ class RunSettings(Settings):
 class ClusterSettings(Settings):
     """For flows that fan out over Dask."""
 
-    cluster: str = Field("default", json_schema_extra=_offer_profiles)
+    cluster: str = Field(default="default", json_schema_extra=_offer_profiles)
     """A profile from clusters.toml, or `local`. `default` is DASK_SCHEDULER_ADDRESS, or local."""
-    workers: int | None = Field(None, ge=1, le=10_000)
+    workers: int | None = Field(default=None, ge=1, le=10_000)
     """Workers for a cluster that the run starts itself. By default one a core, or the profile's."""

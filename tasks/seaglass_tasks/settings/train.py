@@ -11,7 +11,7 @@ class TableSettings(Columns):
     """A long table, with a row for each subject and time: CSV, Parquet or Excel."""
     test: Location | None = None
     """A table of other subjects for the test scores. By default some of DATA is held out."""
-    model_name: str | None = Field(None, pattern=r"^[\w][\w .-]*$", max_length=200)
+    model_name: str | None = Field(default=None, pattern=r"^[\w][\w .-]*$", max_length=200)
     """The model's name in MLflow's registry. By default the label, flow and architecture."""
 
 
@@ -21,5 +21,5 @@ class TrainSettings(ReadOptions, ClusterSettings, RunSettings, Split, Training, 
     flow = "train"
     reads = ("data", "test")
 
-    trials: int = Field(0, ge=0, le=10_000)
+    trials: int = Field(default=0, ge=0, le=10_000)
     """Tune the training settings that are left at their defaults, in this many Optuna trials."""
