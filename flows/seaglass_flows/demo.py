@@ -68,6 +68,7 @@ def _private(run: Run, settings: DemoSettings) -> None:
         name: str(root / "candles" / f"{table}.parquet") for name, table in tables.items()
     }
     common |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
+    common["dataset"] = "generated bars"
     cluster = settings.model_dump(include={"cluster", "workers"})
     methods: dict[type[RunSettings], dict[str, Any]] = {
         DpSgdSettings: {"epsilon": 1},
@@ -76,9 +77,7 @@ def _private(run: Run, settings: DemoSettings) -> None:
     for method, own in methods.items():
         out = root / method.flow
         if not read_run(out):
-            flow_for(method)(
-                method(**common | own | {"dataset": "generated bars", "out": str(out)})
-            )
+            flow_for(method)(method.model_validate(common | own | {"out": str(out)}))
         metrics = (read_run(out) or {})["metrics"]
         run.log_summary(
             f"{method.flow} labels {metrics['test_accuracy']:.1%} of the test windows rightly, at "
