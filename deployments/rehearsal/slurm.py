@@ -39,7 +39,9 @@ def main() -> None:
         def shell(command: str) -> int:
             return node.run(["sh", "-c", command], VARIABLES)
 
-        (node.disk / "slurm").mkdir()
+        (node.disk / "slurm" / "spool").mkdir(parents=True)
+        # No job uses cgroups, but slurmd looks for them unless it is told their version.
+        (node.disk / "slurm" / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (node.disk / "slurm" / "slurm.conf").write_text(CONFIGURATION)
         shutil.copy(DEPLOYMENTS / "clusters.toml", node.disk)
         stack.enter_context(node.start(["sh", "-ec", MUNGE], {}))
