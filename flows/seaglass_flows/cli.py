@@ -114,7 +114,6 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     # Prefect's console would repeat every state and traceback; its UI still gets them.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
     for stop in (signal.SIGINT, signal.SIGTERM):  # a background job would ignore the first
         signal.signal(stop, signal.default_int_handler)
     sys.exit(run_command(sys.argv[1:]))

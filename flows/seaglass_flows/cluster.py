@@ -1,5 +1,6 @@
 """Choosing a Dask cluster by its profile's name, and connecting to it."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -20,6 +21,10 @@ from seaglass_flows.processes import LOOPBACK
 from seaglass_flows.services import dask_server
 from seaglass_tasks.home import cluster_profiles, home
 from seaglass_tasks.links import without_credentials
+
+# A lost cluster gets one message of ours, and not Dask's tracebacks too.
+for name in ("distributed", "distributed.client"):
+    logging.getLogger(name).setLevel(logging.CRITICAL)
 
 PemFile = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expanduser())]
 
