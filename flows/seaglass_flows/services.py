@@ -5,6 +5,7 @@ import json
 import os
 import socket
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
@@ -120,5 +121,6 @@ def prefect_client(wait_seconds: float) -> Iterator[None]:
         try:
             yield
         finally:  # or the server would stop before the last states and log lines reach it
-            APILogWorker.drain_all(timeout=10)
-            EventsWorker.drain_all(timeout=10)
+            with ThreadPoolExecutor(1) as thread:  # in a notebook's event loop they would not wait
+                for worker in (APILogWorker, EventsWorker):
+                    thread.submit(worker.drain_all, timeout=10).result()

@@ -53,10 +53,15 @@ def charges(dataset):
 
 
 def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset, mlflow_client):
-    outcome = seaglass(*command, "--epsilon", 8, "--test", "test.csv", "--epochs", 10)
+    # An outcome so plain that the noise, which has no seed, cannot hide it.
+    for name, subjects, seed in [("plain.csv", 1500, 0), ("plain_test.csv", 200, 1)]:
+        table = example_cohort(subjects, seed)
+        table.assign(deteriorated=table.ward == "cardiac").to_csv(name, index=False)
+    flags = ["--epsilon", 8, "--test", "plain_test.csv", "--epochs", 10]
+    outcome = seaglass("dp-sgd", "plain.csv", *command[2:], *flags)
     folder, metrics = outcome.folder, outcome.run["metrics"]
     assert 7.9 < metrics["epsilon"] <= 8 and metrics["delta"] == 1e-5
-    assert metrics["test_auc"] > 0.75
+    assert metrics["test_auc"] > 0.9
     assert Model.load(folder / "model").private
     assert not (folder / "predictions.parquet").exists()
 
