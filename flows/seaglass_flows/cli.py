@@ -1,5 +1,6 @@
 """The command line. It imports nothing heavy until a command runs."""
 
+import gc
 import inspect
 import logging
 import os
@@ -116,7 +117,9 @@ def main() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     for stop in (signal.SIGINT, signal.SIGTERM):  # a background job would ignore the first
         signal.signal(stop, signal.default_int_handler)
-    sys.exit(run_command(sys.argv[1:]))
+    status = run_command(sys.argv[1:])
+    gc.freeze()  # or leaving would search every imported object for cycles
+    sys.exit(status)
 
 
 def _fail(status: int, message: object) -> int:

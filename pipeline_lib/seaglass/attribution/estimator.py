@@ -12,7 +12,6 @@ from seaglass.attribution.sample import EMPTY, Games, Sample
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
-MARGIN = 1.4  # by which the default aims to beat shap's variance, since it can only estimate both
 GROWTH = 1.35  # of the sample, from one round to the next
 
 
@@ -26,6 +25,8 @@ class Effort:
 
     budget: int | None = None
     tolerance: float | None = None
+    margin: float = 1.4
+    """By which the default aims to beat shap's variance, since it can only estimate both."""
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not self.tolerance > 0:
@@ -68,7 +69,8 @@ class Effort:
         unevenness = (np.log(players) + np.euler_gamma) / 3
         shaps = uncontrolled * at_most / now * unevenness
         # No residuals at all prove little: such a game goes on, in case its terms are just rare.
-        return (MARGIN * variances.sum(axis=(1, 2)) + 2 * controls.TINY) / (shaps + controls.TINY)
+        ours = self.margin * variances.sum(axis=(1, 2))
+        return (ours + 2 * controls.TINY) / (shaps + controls.TINY)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Shapley values for any sequence model."""
 
 import zlib
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -87,7 +88,7 @@ def explain(
         trace = carry.trace(network, subjects)
         games = set_up(network, subjects, layout, keys, trace)
         with tqdm(total=len(layout.subject), unit=" games", disable=not progress) as bar:
-            found = estimate(games, effort, bar.update)
+            found = estimate(games, _with_margin(effort, players, network), bar.update)
         base = found.empty
         if players == "step-features":
             base = fresh_outputs(network, subjects, layout.subject)
@@ -120,6 +121,12 @@ def explain(
             _features_game, module, subjects, labels, per_step=per_step, outputs=outputs, **again
         ),
     )
+
+
+def _with_margin(effort: Effort, players: Players, network: Network) -> Effort:
+    """shap's uneven sampling suits games in which a few steps stand in for all the others."""
+    suits_shap = players == "steps" or (players != "step-features" and not network.recurrent)
+    return replace(effort, margin=2 * effort.margin) if suits_shap else effort
 
 
 def _keys(subjects: Subjects, ids: Any, seed: int) -> NDArray[np.uint64]:
