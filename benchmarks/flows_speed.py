@@ -18,7 +18,7 @@ from seaglass_tasks.settings.{0} import {1}
 
 def toy_rows(scratch):
     ours = as_a_user(scratch / "home")
-    default = as_a_user(scratch / "other") | {"PREFECT_HOME": str(scratch / "other" / "prefect")}
+    default = as_a_user(scratch / "other") | {"PREFECT_HOME": str(scratch / "prefect")}
     model, toy = scratch / "toy", str(cohorts.TOY)
     train = [*SEAGLASS, "train", toy, *flags(cohorts.TOY_COLUMNS)]
     explain = [*SEAGLASS, "explain", toy, "--model", model]
@@ -43,11 +43,11 @@ def toy_rows(scratch):
         }
 
 
-def explain_icu(scratch, data, workers):
+def explain_icu(scratch, data, workers, *options):
     cohorts.icu_model()
     out = Path(tempfile.mkdtemp(dir=scratch))
     command = [*SEAGLASS, "explain", data, "--model", cohorts.ICU_MODEL, "--out", out]
-    run = cost([*command, "--workers", workers], as_a_user(scratch / "home"))
+    run = cost([*command, "--workers", workers, *options], as_a_user(scratch / "home"))
     written = [part.stat().st_mtime for part in out.glob("steps.parquet/part-*")]
     return SimpleNamespace(**vars(run), fan_out_seconds=max(written) - min(written))
 

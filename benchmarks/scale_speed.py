@@ -8,6 +8,8 @@ import pandas as pd
 from benchmarks import cohorts, harness
 from benchmarks.flows_speed import explain_icu
 
+BUDGET = 180  # it matches shap's error on this model
+
 
 def main():
     table, rows, runs = pd.read_parquet(cohorts.ICU), [], []
@@ -17,7 +19,7 @@ def main():
             data = scratch / f"{copies}.parquet"
             shifted = (table.assign(subject_id=table.subject_id + n * 10**6) for n in range(copies))
             pd.concat(shifted).to_parquet(data, index=False)
-            runs.append(run := explain_icu(scratch, data, workers=2))
+            runs.append(run := explain_icu(scratch, data, 2, "--budget", BUDGET))
             rows.append(
                 {
                     "Subjects": f"{copies * table.subject_id.nunique():,}",
@@ -31,6 +33,7 @@ def main():
     harness.publish(
         "scale_speed",
         "Commands: ten times the cohort",
-        "`seaglass explain` with two workers, on the ICU cohort and on ten copies with new ids.",
+        f"`seaglass explain --budget {BUDGET}` with two workers, on the ICU cohort and on ten "
+        "copies of it with new ids.",
         harness.table(rows),
     )
