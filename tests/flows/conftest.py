@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -72,6 +73,11 @@ def mlflow_client(services):
     from seaglass_tasks.home import tracking_uri
 
     return MlflowClient(tracking_uri())
+
+
+@pytest.fixture
+def dataset():
+    return uuid4().hex
 
 
 def bare(home):

@@ -34,11 +34,6 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture
-def dataset():
-    return uuid4().hex
-
-
-@pytest.fixture
 def command(files, dataset, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
     roles = ["--subject", "patient", "--time", "hour", "--label", "deteriorated"]

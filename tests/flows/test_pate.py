@@ -1,5 +1,4 @@
 import json
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -26,11 +25,6 @@ def files(tmp_path_factory):
         windows = windows.drop(columns="pattern") if name == "public" else windows
         windows.to_parquet(folder / f"{name}.parquet")
     return folder
-
-
-@pytest.fixture
-def dataset():
-    return uuid4().hex
 
 
 @pytest.fixture
