@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from seaglass_flows.guard import guarded
 from seaglass_flows.processes import end_with_parent
+from seaglass_flows.retrying import retrying
 from seaglass_tasks.home import home
 
 
@@ -28,8 +29,8 @@ def application(name: str) -> ASGIApp:
         return guarded(app, any_host=bool(password), password=password)
     from prefect.server.api.server import create_app
 
-    # Prefect asks for the password itself.
-    return guarded(create_app(ephemeral=name == "api", final=True), any_host=bool(password))
+    prefect = retrying(create_app(ephemeral=name == "api", final=True))
+    return guarded(prefect, any_host=bool(password))  # Prefect asks for the password itself
 
 
 def main() -> None:

@@ -4,7 +4,10 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
+import threading
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from types import SimpleNamespace
@@ -224,6 +227,17 @@ def test_the_server_checks_values_before_it_stores_them(up, settings):
     assert not demo["parameter_openapi_schema"].get("required")
     created = f"/deployments/{demo['id']}/create_flow_run"
     assert up.api.post(created, json={"parameters": {"settings": settings}}).status_code == 409
+
+
+def test_a_click_that_meets_another_write_is_not_lost(up):
+    created = f"/deployments/{deployment(up, 'candles/seaglass')['id']}/create_flow_run"
+    run = {"parameters": {"settings": {"bars": ["bars.csv"]}}, "state": {"type": "PENDING"}}
+    path = up.home / "prefect" / "prefect.db"
+    with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        threading.Timer(1, database.rollback).start()
+        answer = up.api.post(created, json=run)
+    assert answer.status_code == 201
 
 
 def test_another_sites_page_cannot_start_a_run(up, page):
