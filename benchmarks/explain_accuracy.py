@@ -106,7 +106,7 @@ def main() -> None:
     intervals = [
         coverage("ICU GRU", icu, 12, 100, players="step-features", step=-1),
         coverage("ICU GRU", icu, 16, 40, players="step-features", step=-1),
-        coverage("ICU GRU", icu, 13, 12, players="features"),
+        coverage("ICU GRU", icu, 13, 40, players="features"),
         coverage("liver LSTM", liver, 14, 20, players="step-features"),
         coverage("liver LSTM", liver, 15, 20, players="features"),
     ]

@@ -64,6 +64,18 @@ def test_pairs_are_distinct_and_even_over_sizes(players, more):
     assert np.ptp(np.bincount(coalitions[1 : players + 1].sum(axis=1))[1:]) <= 1
 
 
+@pytest.mark.parametrize("players", [12, 14])
+def test_a_design_of_all_pairs_starts_as_balanced_as_a_short_one(players):
+    def condition(pairs):
+        rows = design.draw(players, pairs)[1 : 8 * players]
+        sizes = rows.sum(axis=1, keepdims=True)
+        centred = (rows - sizes / players) / np.sqrt(sizes * (players - sizes))
+        spreads = np.linalg.svd(centred, compute_uv=False)
+        return spreads[0] / spreads[-2]
+
+    assert max(condition(200), condition(design.all_pairs(players))) < 1.2
+
+
 @given(st.integers(1, 7), st.integers(0, 99))
 def test_the_closed_form_for_a_product_of_three_linear_forms(players, seed):
     forms = np.random.default_rng(seed).normal(size=(3, players))

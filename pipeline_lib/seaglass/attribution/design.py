@@ -96,9 +96,12 @@ def _balance(coalitions: NDArray, tags: NDArray) -> None:
             for j in range(players):
                 overlap[j] += gram[joins, j] - gram[leaves, j]
         name = _name(row, tags)
-        if not (names == name).any():
+        holder = np.argmax(names == name) if (names == name).any() else r
+        if holder >= r:  # a later row that holds this pair takes ours in exchange
+            names[holder] = names[r]
             names[r] = name
             for j in range(players):
+                coalitions[holder, j] = coalitions[r, j]
                 coalitions[r, j] = row[j]
         size = coalitions[r].sum()
         centred = (coalitions[r] - size / players).astype(np.float32)
@@ -119,7 +122,7 @@ def draw(players: int, pairs: int) -> NDArray[np.bool_]:
     """(1 + pairs, players): the full coalition, then one side of each pair."""
     rng = np.random.default_rng(players)
     coalitions = _sample(players, pairs, rng)
-    if pairs < all_pairs(players):
+    if pairs:
         _balance(coalitions, rng.integers(2**48, size=players))
     return np.vstack([np.ones((1, players), bool), coalitions])
 
