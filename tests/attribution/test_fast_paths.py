@@ -23,7 +23,7 @@ from tests.attribution import twins, zoo
     layer=st.sampled_from([nn.LSTM, nn.GRU, nn.RNN]),
     sizes=st.tuples(st.integers(1, 20), st.integers(1, 40), st.integers(1, 3)),
     flags=st.fixed_dictionaries(dict.fromkeys(["bias", "bidirectional"], st.booleans())),
-    rows=st.sampled_from([1, 2, 7, 130, 301]),
+    rows=st.sampled_from([1, 2, 7, 130, 1027]),
     arranged=st.sampled_from(["freely", "in pairs", "all alike"]),
     spread=st.sampled_from([0.01, 1, 30]),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-NUMBERS = 2**18  # in one batch: large enough to hide Python, small enough for the cache
+NUMBERS = 2**19  # in one batch: large enough to hide Python, small enough for the cache
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
 # every batch's arrays back to the system, and the page faults cost more than the arithmetic.

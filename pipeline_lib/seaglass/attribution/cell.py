@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from seaglass.attribution.compiled import compiled
 
 LSTM, GRU, TANH, RELU = range(4)
-CHUNK = 128  # rows whose gates stay in the cache
+CHUNK = 1024  # rows at once: BLAS repacks the weights for each product
 F = np.float32
 LARGEST_SHARED = F(100)  # a larger input would swamp the other rows' digits
 
@@ -117,14 +117,16 @@ def run_layer(
     gates = w_in.shape[1] // units
     out = np.empty((steps, rows, units), F)
     last_c = np.empty((rows if kind == LSTM else 0, units), F)
-    h, c = np.ones((CHUNK, units + 1), F), np.empty((CHUNK, units), F)
-    middle, deviations = np.ones((1, width + 1), F), np.empty((CHUNK, width), F)
-    centre, picks = np.empty(gates * units, F), np.empty(CHUNK, np.int64)
-    moves, recurrent = np.empty((CHUNK, gates * units), F), np.empty((CHUNK, gates * units), F)
+    chunk = min(CHUNK, block)
+    h, c = np.empty((chunk, units + 1), F), np.empty((chunk, units), F)
+    h[:, units] = 1
+    middle, deviations = np.ones((1, width + 1), F), np.empty((chunk, width), F)
+    centre, picks = np.empty(gates * units, F), np.empty(chunk, np.int64)
+    moves, recurrent = np.empty((chunk, gates * units), F), np.empty((chunk, gates * units), F)
     shared = len(h0) < rows
     for first in range(0, rows, block):
-        for start in range(first, first + block, CHUNK):
-            n = min(CHUNK, first + block - start)
+        for start in range(first, first + block, chunk):
+            n = min(chunk, first + block - start)
             for i in range(n):
                 source = first // block if shared else start + i
                 copy_row(h0, source, h, i, units)
