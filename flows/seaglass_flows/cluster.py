@@ -4,8 +4,9 @@ import logging
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -87,30 +88,41 @@ def find_profile(name: str) -> Profile:
 
 
 @contextmanager
-def connected(profile: Profile, workers: int | None, jobs: int) -> Iterator[TaskClient]:
-    """A client of the profile's cluster. One that we start has no more workers than jobs."""
+def connecting(
+    profile: Profile, workers: int | None, jobs: int
+) -> Iterator[Callable[[], TaskClient]]:
+    """The result gives a client of the profile's cluster. Ours has no more workers than jobs."""
     asked = workers or profile.workers
-    workers = max(1, min(jobs, asked or CPU_COUNT))
+    count = max(1, min(jobs, asked or CPU_COUNT))
     security = profile.security
-    with ExitStack() as stack:
+    if profile.kind == "slurm":
+        # Without a certificate, anyone on the cluster's network could run code as this user.
+        security = security or Security.temporary()
+
+    def start() -> str | None:
         if profile.kind == "existing":
-            address = profile.address
-        elif profile.kind == "slurm":
-            # Without a certificate, anyone on the cluster's network could run code as this user.
-            security = security or Security.temporary()
-            address = stack.enter_context(_on_slurm(profile.options, security, workers))
-        elif jobs > 1 or asked:
-            address = stack.enter_context(dask_server(workers, preload=_running_flow()))
-        else:  # a worker process would take longer to start than one job to run
-            address = stack.enter_context(_in_this_process()).scheduler_address
-        try:
-            client = TaskClient(address, timeout=10, security=security, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError):
-            raise InputError(
-                f"The Dask scheduler at {without_credentials(str(address))} does not answer. Start "
-                "it, or correct DASK_SCHEDULER_ADDRESS or the profile's address and TLS files."
-            ) from None
-        yield stack.enter_context(client)
+            return profile.address
+        if profile.kind == "slurm":
+            return stack.enter_context(_on_slurm(profile.options, security, count))
+        # A worker process would take longer to start than one job to run.
+        return local() if local else stack.enter_context(_in_this_process()).scheduler_address
+
+    with ExitStack() as stack:
+        local = None
+        if profile.kind == "local" and jobs and (jobs > 1 or asked):
+            # At once, so that its workers import while the flow stages their inputs.
+            local = stack.enter_context(dask_server(count, preload=_running_flow()))
+        yield cache(lambda: stack.enter_context(_client(start(), security)))
+
+
+def _client(address: str | None, security: Security | None) -> TaskClient:
+    try:
+        return TaskClient(address, timeout=10, security=security, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError):
+        raise InputError(
+            f"The Dask scheduler at {without_credentials(str(address))} does not answer. Start "
+            "it, or correct DASK_SCHEDULER_ADDRESS or the profile's address and TLS files."
+        ) from None
 
 
 def _running_flow() -> list[str]:
@@ -133,7 +145,7 @@ def _in_this_process() -> LocalCluster:
 
 
 @contextmanager
-def _on_slurm(options: dict[str, Any], security: Security, workers: int) -> Iterator[str]:
+def _on_slurm(options: dict[str, Any], security: Security | None, workers: int) -> Iterator[str]:
     try:
         from dask_jobqueue import SLURMCluster
     except ImportError:

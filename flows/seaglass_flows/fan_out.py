@@ -4,8 +4,7 @@ import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -15,7 +14,7 @@ from prefect.settings import get_current_settings
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass_flows.cluster import connected, find_profile
+from seaglass_flows.cluster import Profile, connecting, find_profile
 from seaglass_flows.dask_client import TaskClient
 from seaglass_tasks.progress import progress
 from seaglass_tasks.settings.run import ClusterSettings
@@ -29,17 +28,8 @@ class ClusterFailure(ConnectionError):
 
 
 class Workers:
-    def __init__(self, settings: ClusterSettings, jobs: int, stack: ExitStack) -> None:
-        self._profile = find_profile(settings.cluster)
-        self._connect = lambda: stack.enter_context(
-            connected(self._profile, settings.workers, jobs)
-        )
-        if jobs and self._profile.kind == "existing":  # refused, if unreachable, before a run opens
-            _ = self._client
-
-    @cached_property
-    def _client(self) -> TaskClient:
-        return self._connect()
+    def __init__(self, profile: Profile, client: Callable[[], TaskClient]) -> None:
+        self._profile, self._client = profile, client
 
     def map(
         self,
@@ -59,7 +49,7 @@ class Workers:
             self._await_workers()
             self._check_workers(shared)
             futures = [
-                self._client.submit(task, parameters=job, return_type="state") for job in jobs
+                self._client().submit(task, parameters=job, return_type="state") for job in jobs
             ]
             try:
                 for future in self._as_completed(futures):
@@ -93,7 +83,7 @@ class Workers:
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + self._profile.wait
-        client = self._client
+        client = self._client()
         while client.status != "running" or not client.nthreads():
             if client.status != "running":
                 raise ClusterFailure("The connection to the Dask scheduler was lost.")
@@ -129,16 +119,19 @@ class Workers:
                 "storage that workers share, and give them its credentials"
             )
 
-        for worker, found in self._client.run(fault, on_error="ignore").items():
+        for worker, found in self._client().run(fault, on_error="ignore").items():
             if found:
                 raise InputError(f"The Dask worker at {worker} {found}.")
 
 
 @contextmanager
 def dask_workers(settings: ClusterSettings, jobs: int) -> Iterator[Workers]:
-    """The chosen cluster, for about this many jobs. One of our own starts when it is first used."""
-    with ExitStack() as stack:
-        yield Workers(settings, jobs, stack)
+    """The chosen cluster, for about this many jobs."""
+    profile = find_profile(settings.cluster)
+    with connecting(profile, settings.workers, jobs) as client:
+        if jobs and profile.kind == "existing":
+            client()  # refused, if unreachable, before a run opens
+        yield Workers(profile, client)
 
 
 @contextmanager

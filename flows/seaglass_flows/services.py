@@ -4,9 +4,10 @@ import importlib
 import json
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from filelock import FileLock, Timeout
 
@@ -58,16 +59,22 @@ def web_server(name: str, listening: socket.socket) -> Iterator[str]:
 @contextmanager
 def dask_server(
     workers: int, dashboard_port: int = 0, preload: Sequence[str] = ()
-) -> Iterator[str]:
-    """The address of a new local cluster, once its workers are up."""
+) -> Iterator[Callable[[], str]]:
+    """Start a local cluster. The result waits until its workers are up, and gives its address."""
+
+    @cache
+    def address() -> str:
+        if line := pipe.readline().strip():
+            return line
+        raise InputError(f"Dask did not start. See {home() / 'logs' / 'dask_server.log'}.")
+
     reading, writing = os.pipe()
     arguments = [writing, workers, dashboard_port, *preload]
-    with child("dask_server", *arguments, env=ONE_THREAD, keep=(writing,)):
+    with (
+        os.fdopen(reading) as pipe,
+        child("dask_server", *arguments, env=ONE_THREAD, keep=(writing,)),
+    ):
         os.close(writing)
-        with os.fdopen(reading) as pipe:
-            address = pipe.readline().strip()
-        if not address:
-            raise InputError(f"Dask did not start. See {home() / 'logs' / 'dask_server.log'}.")
         yield address
 
 

@@ -77,5 +77,5 @@ def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, s
         "PREFECT_API_URL": f"{prefect_url}/api",
         "PREFECT_UI_URL": prefect_url,
         "SEAGLASS_MLFLOW_UI_URL": mlflow_url,
-        "DASK_SCHEDULER_ADDRESS": scheduler,
+        "DASK_SCHEDULER_ADDRESS": scheduler(),
     }

@@ -6,7 +6,7 @@ import pytest
 from distributed import LocalCluster
 
 from seaglass.errors import InputError
-from seaglass_flows.cluster import Profile, connected, find_profile
+from seaglass_flows.cluster import Profile, connecting, find_profile
 
 DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
 
@@ -69,14 +69,17 @@ def test_only_the_clusters_own_certificate_opens_it(tmp_path):
         security=Profile(kind="slurm", **ours).security,
     ) as cluster:
         existing = {"kind": "existing", "address": cluster.scheduler_address}
-        with connected(Profile(**existing, **ours), None, 1) as client:
-            assert client.submit(abs, -3).result() == 3
+        with connecting(Profile(**existing, **ours), None, 1) as client:
+            assert client().submit(abs, -3).result() == 3
         stranger = Profile(**existing, **theirs | {"tls_ca": ours["tls_ca"]})
-        with pytest.raises(InputError, match="TLS files"), connected(stranger, None, 1):
-            pass
+        with pytest.raises(InputError, match="TLS files"), connecting(stranger, None, 1) as client:
+            client()
 
 
 def test_slurm_is_refused_where_there_is_none(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(InputError, match="no sbatch"), connected(Profile(kind="slurm"), 1, 1):
-        pass
+    with (
+        pytest.raises(InputError, match="no sbatch"),
+        connecting(Profile(kind="slurm"), 1, 1) as client,
+    ):
+        client()

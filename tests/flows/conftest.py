@@ -38,7 +38,7 @@ def services():
         web_server("api", listen()) as url,
         dask_server(2, preload=["seaglass_flows.explain"]) as scheduler,
         environment(
-            {"PREFECT_API_URL": (api := f"{url}/api"), "DASK_SCHEDULER_ADDRESS": scheduler}
+            {"PREFECT_API_URL": (api := f"{url}/api"), "DASK_SCHEDULER_ADDRESS": scheduler()}
         ),
     ):
         import httpx

@@ -93,7 +93,7 @@ def test_a_lost_cluster_fails_soon_and_a_rerun_keeps_its_parts(
         if lost == "scheduler":
             os.killpg(os.getpgid(worker), signal.SIGKILL)
         else:
-            with Client(address, set_as_default=False) as client:
+            with Client(address(), set_as_default=False) as client:
                 client.retire_workers(list(client.nthreads()))
                 client.run_on_scheduler(
                     lambda dask_scheduler: [
@@ -105,7 +105,7 @@ def test_a_lost_cluster_fails_soon_and_a_rerun_keeps_its_parts(
     since = []
     with dask_server(2, preload=["seaglass_flows.explain"]) as address, held.meanwhile(mishap):
         profiles = held.folder / "clusters.toml"
-        profiles.write_text(f'[other]\nkind = "existing"\naddress = "{address}"\nwait = 3')
+        profiles.write_text(f'[other]\nkind = "existing"\naddress = "{address()}"\nwait = 3')
         monkeypatch.setenv("SEAGLASS_CLUSTERS", str(profiles))
         outcome = seaglass(*held.command, "--cluster", "other")
         assert time.monotonic() - since[0] < 60
