@@ -109,7 +109,7 @@ REPLAYED = {
     "reorders its batch": around(reversed_batch),
     "running sum": around(lambda m, x: plain(m, x).cumsum(1)),
     "attention pooling": around(attend),
-    "position": around(lambda m, x: plain(m, x + torch.arange(x.shape[1])[:, None] / 3)),
+    "position": around(lambda m, x: plain(m, x + torch.arange(x.shape[1]).to(x)[:, None] / 3)),
     "holds on empty rows": around(hold_on_empty_rows),
     "start from the first row": around(
         start_from_first_row, nn.GRU, parts=lambda features: {"start": nn.Linear(features, UNITS)}

@@ -100,7 +100,7 @@ def test_one_shard_never_affects_the_other_teachers(name, change, monkeypatch):
 
 def test_a_stack_learns_what_a_plain_loop_does():
     shards, asked = [cohort(10 + seed, seed) for seed in range(3)], questions()
-    schedule = SCHEDULE.model_copy(update={"optimiser": "sgd"})
+    schedule = SCHEDULE.model_copy(update={"optimiser": "momentum"})
     with torch.random.fork_rng():
         torch.manual_seed(0)
         networks = [MODULES["gaf-cnn"]() for _ in shards]

@@ -160,5 +160,5 @@ def test_the_audit_passes_and_catches_missing_noise(monkeypatch):
     plan = schedule(500, 2, Descent(epochs=5, batch_size=100)).within(2, 1e-5)
     honest = audit(plan, 1e-5)
     assert honest.lower_bound < honest.claimed_epsilon <= 2
-    monkeypatch.setattr(descent, "standard_normal", np.zeros)
+    monkeypatch.setattr(descent, "normal", lambda size, _: torch.zeros(size).double())
     assert audit(plan, 1e-5).lower_bound > 2

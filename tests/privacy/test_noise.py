@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
-from seaglass.privacy.noise import add_noise, poisson_sample, standard_normal
+from seaglass.privacy.noise import add_noise, normal, poisson_sample
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ def test_counts_get_the_noise_that_is_priced(mechanism, law):
     assert stats.kstest(noisy.ravel(), law.cdf).pvalue > 1e-9
 
 
-def test_gradient_noise_is_standard_normal():
-    assert stats.kstest(standard_normal(200_000), "norm").pvalue > 1e-9
+def test_gradient_noise_is_normal():
+    assert stats.kstest(normal(200_000, 3), stats.norm(0, 3).cdf).pvalue > 1e-9
 
 
 def test_batch_sizes_vary_as_a_binomial():
@@ -37,6 +37,6 @@ def test_no_seed_repeats_the_draws():
     def draws():
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            return standard_normal(4), poisson_sample(200, 0.5), add_noise(0, NoisySize(epsilon=1))
+            return normal(4, 1), poisson_sample(200, 0.5), add_noise(0, NoisySize(epsilon=1))
 
     assert not any(map(np.array_equal, draws(), draws()))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
+from seaglass.models.devices import without_cudnn
 
 # Threads may share a module. The last one to finish gives it its modes back.
 _LOCK = Lock()
@@ -30,7 +31,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     attributes = [dict(vars(part)) for part in parts]
     buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     try:
-        with torch.no_grad():
+        with torch.no_grad(), without_cudnn():
             yield
     except InputError:
         # It may have been refused for keeping state, which our calls have moved.

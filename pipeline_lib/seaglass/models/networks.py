@@ -27,10 +27,6 @@ def build_network(
     return Recurrent(design.architecture, inputs, outputs, hidden, design.layers, dropout)
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def similar_lengths(lengths: NDArray, rows: int = BATCH_ROWS) -> Iterator[NDArray[np.int64]]:
     """Groups of subjects, longest first, that fill at most `rows` when padded (or one subject)."""
     order = np.argsort(-lengths, kind="stable")

@@ -1,9 +1,9 @@
 """How well a network does on labelled sequences."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
-from scipy.stats import rankdata
 from torch import nn
 
 from seaglass.data.columns import Label
@@ -45,4 +45,5 @@ def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, 
 
 
 def _auc(positive: NDArray[np.bool_], score: NDArray) -> float:
-    return (rankdata(score)[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()
+    ranks = pd.Series(score).rank().to_numpy()  # scikit-learn would take a second to import
+    return (ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()

@@ -12,8 +12,10 @@ from torch import nn
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
+from seaglass.models.devices import best_device
 from seaglass.models.loss import subject_losses
-from seaglass.models.networks import best_device, similar_lengths
+from seaglass.models.networks import similar_lengths
+from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Training
 
 EpochCallback = Callable[[int, dict[str, float]], None]
@@ -35,8 +37,8 @@ def fit(
 
     Randomness comes from torch's generator: call it within `seeded`.
     """
-    network = network.to(best_device()).train()
-    average = copy.deepcopy(network).eval()
+    device = best_device()
+    network, average = network.to(device).train(), copy.deepcopy(network).to(device).eval()
     weights, averaged = list(network.parameters()), list(average.parameters())
     optimiser = _optimiser(network, training)
     batch_size = training.batch_size or _batch_size(len(train), training)
@@ -48,7 +50,6 @@ def fit(
         total = 0.0
         for subjects in _batches(train.lengths, batch_size):
             loss = _total_loss(network, train.take(subjects), label)
-            optimiser.zero_grad()
             (loss / batch_size).backward()
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimiser.step()
@@ -94,11 +95,10 @@ def _batch_size(subjects: int, training: Training) -> int:
     return 100 if _is_papers(training) else int(np.clip(subjects // 40, least, 256))
 
 
-def _optimiser(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+def _optimiser(network: nn.Module, training: Training) -> Optimiser:
     if _is_papers(training):
-        return torch.optim.SGD(network.parameters(), training.learning_rate or 0.01, momentum=0.9)
-    rate = training.learning_rate or 3e-3
-    return torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+        return Optimiser(network.parameters(), "momentum", training.learning_rate or 0.01)
+    return Optimiser(network.parameters(), "adam", training.learning_rate or 3e-3, decay=0.05)
 
 
 def _batches(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:

@@ -7,6 +7,8 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from seaglass.models.devices import without_cudnn
+from seaglass.models.seeding import seeded
 from seaglass.privacy.gradients import Loss, PerExample, Whole, clipped_sums
 from seaglass.privacy.layerwise import Layerwise
 from seaglass.privacy.screening import probe_like, screen
@@ -64,6 +66,7 @@ class Clipper:
     """
 
     @torch.enable_grad()
+    @without_cudnn()
     def __init__(self, module: nn.Module, like: Tensor) -> None:
         probe = probe_like(like)
         screen(module, probe)
@@ -73,6 +76,7 @@ class Clipper:
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         self.chunk = max(1, min(CHUNK, ELEMENTS // _elements_an_example(self.route, probe)))
 
+    @without_cudnn()
     def clipped_sum(self, x: Tensor, y: Tensor, loss: Loss, clip: float) -> Tensor:
         """The sum of the examples' clipped gradients, laid out as `weights`."""
         total = torch.zeros_like(self.weights)
@@ -119,10 +123,7 @@ def _elements_an_example(route: Route, probe: Tensor) -> int:
         sizes.append(saved.numel() // len(probe))
         return saved.detach()
 
-    with (
-        torch.random.fork_rng(devices=[]),
-        torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved),
-    ):
+    with seeded(0), torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved):
         route.module(probe)
     return sum(sizes)
 
@@ -130,9 +131,9 @@ def _elements_an_example(route: Route, probe: Tensor) -> int:
 def _probe_gradients(route: Route, probe: Tensor) -> list[Tensor]:
     def loss(outputs: Tensor, y: Tensor) -> Tensor:
         flat = outputs.reshape(len(y), -1)
-        return (flat * (torch.arange(flat.shape[1]) + y[:, None]).cos()).sum(1)
+        return (flat * (torch.arange(flat.shape[1]).to(y) + y[:, None]).cos()).sum(1)
 
-    found = route(probe, torch.arange(len(probe)), loss)
+    found = route(probe, torch.arange(len(probe), device=probe.device), loss)
     return [
         found[p].whole() if p in found else p.new_zeros(len(probe), p.numel())
         for p in trainable(route.module)

@@ -4,14 +4,14 @@ import copy
 import secrets
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 
+from seaglass.models.optimisers import Optimiser
 from seaglass.models.seeding import seeded
 from seaglass.privacy.clipping import Clipper, trainable
 from seaglass.privacy.examples import Arrays, Subjects
 from seaglass.privacy.gradients import Loss
-from seaglass.privacy.noise import standard_normal
+from seaglass.privacy.noise import normal
 from seaglass.privacy.plan import Plan
 
 EpochCallback = Callable[[int, nn.Module], None]  # the epochs that have ended, the model so far
@@ -28,7 +28,7 @@ def descend(
     """A trained copy of `module`, in eval mode. It costs `plan.mechanism`, and nothing else."""
     clipper = Clipper(module, examples.like)
     weights, mean = clipper.weights, clipper.weights.clone()
-    optimiser = _optimiser(weights, plan)
+    optimiser = Optimiser([weights], plan.optimiser, plan.learning_rate)
     for epoch in range(plan.epochs):
         # Dropout's masks go by place in the batch, so they must be as secret as the sample.
         with seeded(secrets.randbits(63)):
@@ -45,10 +45,10 @@ def _noisy_gradient(
     clipper: Clipper, examples: Arrays | Subjects, loss: Loss, plan: Plan
 ) -> Tensor:
     """An empty sample is noised and counted like any other."""
-    total = torch.from_numpy(standard_normal(len(clipper.weights))).to(clipper.weights.device)
-    total *= plan.mechanism.noise * plan.clip
+    total = normal(len(clipper.weights), plan.mechanism.noise * plan.clip)
+    total = total.to(clipper.weights.device)
     for x, y in examples.sample(plan.mechanism.rate):
-        total += clipper.clipped_sum(x, y, loss, plan.clip).double()
+        total += clipper.clipped_sum(x, y, loss, plan.clip)
     return total.to(clipper.weights.dtype).div_(plan.divisor)
 
 
@@ -61,10 +61,3 @@ def _with_weights(module: nn.Module, weights: Tensor) -> nn.Module:
     ):
         parameter.detach().copy_(values.view(parameter.shape))
     return result
-
-
-def _optimiser(weights: Tensor, plan: Plan) -> torch.optim.Optimizer:
-    if plan.optimiser == "adam":
-        return torch.optim.Adam([weights], plan.learning_rate, fused=True)
-    momentum = 0.9 if plan.optimiser == "momentum" else 0
-    return torch.optim.SGD([weights], plan.learning_rate, momentum=momentum)

@@ -27,7 +27,7 @@ class Arrays:
         return self.x[:0]
 
     def sample(self, rate: float) -> Batches:
-        chosen = torch.from_numpy(poisson_sample(len(self.x), rate))
+        chosen = torch.from_numpy(poisson_sample(len(self.x), rate)).to(self.x.device)
         yield self.x.index_select(0, chosen), self.y.index_select(0, chosen)
 
 

@@ -66,10 +66,12 @@ class Layerwise:
 
     def _convolution(self, layer: Convolution, x: Tensor) -> Tensor:
         """An affine layer on the input's patches, which the gradient needs anyway."""
+        assert not isinstance(layer.padding, str)
+        window = layer.kernel_size, layer.stride, layer.dilation, layer.padding
+        places = _patch_places(x.shape[1:], *window).to(x.device)
+        patches = x.flatten(1).gather(1, places.flatten().clamp(min=0).expand(len(x), -1))
         if any(layer.padding):
-            x = functional.pad(x, [int(side) for side in layer.padding[::-1] for _ in range(2)])
-        places = _patch_places(x.shape[1:], layer.kernel_size, layer.stride, layer.dilation)
-        patches = x.flatten(1).gather(1, places.to(x.device).flatten().expand(len(x), -1))
+            patches *= (places.flatten() >= 0).to(x.dtype)
         patches = patches.view(len(x), len(places), -1)
         output = torch.bmm(layer.weight.flatten(1).expand(len(x), -1, -1), patches)
         if layer.bias is not None:
@@ -107,9 +109,15 @@ def _affine(weight: Tensor, bias: Tensor | None, x: Tensor, gradient: Tensor) ->
 
 
 @lru_cache(maxsize=64)
-def _patch_places(shape: Shape, kernel: Shape, stride: Shape, dilation: Shape) -> Tensor:
-    """(patch size, *output's sides): where each patch's values lie in one flattened example."""
+def _patch_places(
+    shape: Shape, kernel: Shape, stride: Shape, dilation: Shape, padding: Shape
+) -> Tensor:
+    """(patch size, *output's sides): where each patch's values lie in one flattened example.
+
+    Padding lies at −1.
+    """
     places = torch.arange(math.prod(shape)).view(shape)
+    places = functional.pad(places, [side for side in padding[::-1] for _ in range(2)], value=-1)
     sides = range(1, len(shape))
     for axis, size, step, gap in zip(sides, kernel, stride, dilation, strict=True):
         places = places.unfold(axis, (size - 1) * gap + 1, step)[..., ::gap]

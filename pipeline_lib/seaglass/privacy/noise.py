@@ -5,6 +5,7 @@ import ssl
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
 
@@ -34,16 +35,22 @@ def poisson_sample(size: int, rate: float) -> NDArray[np.intp]:
     return np.flatnonzero(uniform(size) < rate)
 
 
-def standard_normal(size: int) -> NDArray[np.float64]:
+def normal(size: int, spread: float) -> Tensor:
     """Noise for gradients. Add it in double precision, then round the sum to the weights' type.
 
     That rounding hides the gaps between floating-point draws, which could betray the sum.
     """
-    return torch.from_numpy(2 * uniform(size) - 1).erfinv_().mul_(2**0.5).numpy()
+    return torch.from_numpy(_signed(size)).erfinv_().mul_(spread * 2**0.5)
 
 
 def uniform(size: int) -> NDArray[np.float64]:
     """Draws strictly inside (0, 1), symmetric about ½."""
+    return (_signed(size) + 1) / 2
+
+
+def _signed(size: int) -> NDArray[np.float64]:
+    """Odd multiples of 2⁻⁵² between −1 and 1, all equally likely."""
     # OpenSSL's generator, as in OpenDP: keyed by the operating system, and 15 times as fast.
-    bits = np.frombuffer(ssl.RAND_bytes(8 * size), dtype=np.uint64) >> np.uint64(12)
-    return (bits + 0.5) * 2.0**-52
+    bits = np.frombuffer(ssl.RAND_bytes(8 * size), dtype=np.int64) >> 11
+    bits |= 1
+    return bits * 2.0**-52

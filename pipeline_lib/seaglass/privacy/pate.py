@@ -69,6 +69,8 @@ def train_pate(
         raise InputError("make_module must be a function that gives a new module, not a module.")
     with seeded(seed):
         module = copy.deepcopy(make_module()).eval()
+    device = next(module.parameters(), torch.zeros(0)).device
+    module.cpu()  # each teacher is too small a job for a GPU
     inputs, public_inputs = _inputs(module, x, public_x)
     labels = _labels(y, inputs)
     logits = _logits(module, public_inputs, labels)
@@ -99,7 +101,7 @@ def train_pate(
     votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
     shares = plan.vote.answer(tally(votes, classes))
     train_student(student, public, questions, shares, by_subject, seed)
-    return PateTraining(module, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
+    return PateTraining(module.to(device), epsilon_of(mechanisms, delta), delta, mechanisms, plan)
 
 
 def _array(values: ArrayLike | Tensor) -> NDArray:

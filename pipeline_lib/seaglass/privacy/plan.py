@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from seaglass.models.optimisers import Kind
 from seaglass.privacy.accounting import calibrate
 from seaglass.privacy.mechanisms import SampledGaussian
 from seaglass.privacy.options import Descent
@@ -19,7 +20,7 @@ class Plan:
     divisor: int  # the expected batch size, never the realised one
     epochs: int
     clip: float
-    optimiser: str
+    optimiser: Kind
     learning_rate: float
 
     def after(self, epochs: int) -> SampledGaussian:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
+from seaglass.models.seeding import seeded
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 EXAMPLES = 5
@@ -14,7 +15,7 @@ EXAMPLES = 5
 def probe_like(x: Tensor) -> Tensor:
     """Made-up examples of x's shape and type, some ending in zeros as padded sequences do."""
     values = torch.rand((EXAMPLES, *x.shape[1:]), generator=torch.Generator().manual_seed(0))
-    probe = (values + 0.1 if x.is_floating_point() else values < 0.7).to(x.dtype)
+    probe = (values + 0.1 if x.is_floating_point() else values < 0.7).to(x)
     if probe.ndim > 1 and probe.shape[1] > 2:
         probe[0, -2:] = probe[2, -1:] = 0
     return probe
@@ -49,7 +50,7 @@ def _observed_faults(module: nn.Module, probe: Tensor) -> list[str]:
     working = copy.deepcopy(module).train()
 
     def outputs(x: Tensor) -> Tensor:
-        with torch.random.fork_rng(devices=[]), torch.no_grad():  # the same dropout each time
+        with seeded(0), torch.no_grad():  # the same dropout each time
             try:
                 found = working(x.clone())
             except (RuntimeError, IndexError, TypeError) as error:

@@ -13,6 +13,7 @@ from torch.nn import functional
 from seaglass.data.sequences import Sequences
 from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.networks import BATCH_ROWS, similar_lengths
+from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
@@ -24,7 +25,7 @@ class Schedule(Settings):
     steps: int
     batch_size: int
     learning_rate: float
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    optimiser: Literal["adam", "momentum"] = "adam"
 
 
 def as_sequences(x: NDArray, y: NDArray) -> Sequences:
@@ -102,16 +103,11 @@ def descend(
 
     Both optimisers treat each weight alone, so stacked networks cannot affect one another.
     """
-    trained, rate = [w for w in weights if w.requires_grad], schedule.learning_rate
-    optimiser: torch.optim.Optimizer
-    if schedule.optimiser == "sgd":
-        optimiser = torch.optim.SGD(trained, rate, momentum=0.9)
-    else:
-        optimiser = torch.optim.AdamW(trained, rate, weight_decay=0.1, fused=True)
+    adam = schedule.optimiser == "adam"
+    optimiser = Optimiser(weights, schedule.optimiser, schedule.learning_rate, decay=0.1 * adam)
     for step in range(schedule.steps):
-        if schedule.optimiser == "adamw":
-            optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / schedule.steps))
-        optimiser.zero_grad()
+        if adam:
+            optimiser.rate = schedule.learning_rate * min(1, 2 * (1 - step / schedule.steps))
         with torch.enable_grad():
             loss().backward()
         optimiser.step()

@@ -89,7 +89,7 @@ def teach(
     the exam.
     """
     with seeded(seed):
-        networks = [copy.deepcopy(make_module()) for _ in shards]
+        networks = [copy.deepcopy(make_module()).cpu() for _ in shards]
         adapt(networks[0], questions)
         encode = partial(encoded, networks[0])
         questions, shards = encode(questions), [encode(shard) for shard in shards]

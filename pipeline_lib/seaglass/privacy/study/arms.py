@@ -81,7 +81,7 @@ class Study:
             steps=arm.epochs * math.ceil(shard / PAPER_BATCH),
             batch_size=min(shard, PAPER_BATCH),
             learning_rate=PAPER_RATE,
-            optimiser="sgd",
+            optimiser="momentum",
         )
         exam = Exam.on(self.test, by_subject, min(LOOKS, arm.epochs))
         votes, examined = self._poll(
