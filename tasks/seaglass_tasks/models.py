@@ -33,6 +33,7 @@ MLFLOW_SCHEMES = ("models:/", "runs:/")
 @dataclass(frozen=True)
 class Found:
     model: Any
+    """Every kind states its `subject` and `label` columns, and whether it is `private`."""
     name: str
     source: UPath | str
     """A saved model's folder, or the name of the user's function."""
@@ -45,26 +46,16 @@ class Found:
     def files(self) -> list[UPath]:
         return [self.source] if isinstance(self.source, UPath) else []
 
-    @property
-    def label(self) -> str:
-        return self.model.schema.label.name if hasattr(self.model, "schema") else ""
-
-    @property
-    def private(self) -> bool:
-        return getattr(self.model, "private", False)
-
     def read(self, data: str, options: ReadOptions) -> pd.DataFrame:
         """A table for this model, with its ids kept as they are written."""
-        is_tensor = hasattr(self.model, "windowing")
-        name = self.model.windowing.entity if is_tensor else self.model.subject
-        return read_table(data, options, ids=[name])
+        return read_table(data, options, ids=[self.model.subject])
 
     def withholds(self, settings: ModelSettings) -> bool:
-        return self.private and not settings.data_is_public
+        return self.model.private and not settings.data_is_public
 
     def introduce(self, run: "Run") -> None:
         run.log_tags(self.tags)
-        if self.private:
+        if self.model.private:
             run.log_summary(NOT_COVERED)
 
 

@@ -29,9 +29,9 @@ def report(run: Run, found: Found, settings: ExplainSettings, reference: str, un
                 steps,
                 drivers=read_parquet(drivers) if drivers.exists() else None,
                 reference=reference,
-                label=found.label,
+                label=found.model.label,
                 unit=unit,
-                notes=[NOT_COVERED] if found.private else [],
+                notes=[NOT_COVERED] if found.model.private else [],
                 title=f"Explanation of {found.name}",
                 seed=settings.seed,
             )

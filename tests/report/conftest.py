@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import seaglass
+from seaglass.data.results import STATUSES
 
 NAMES = ["<script>", "</script><!--", "cost in $ or $", "ward", "心拍数"]
 IDS = ['say "hi"', "O'Brien", "<b>bold</b>", "007", "a & b", "$x^$", "plain"]
 LENGTHS = [6, 4, 1, 6, 3, 5, 2]
-STATUSES = ["measured", "carried forward", "never measured"]
 
 
 class Tiny(torch.nn.Module):

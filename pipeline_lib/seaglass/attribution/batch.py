@@ -8,13 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from seaglass.attribution.labels import STATUSES
 from seaglass.data.cohort import Cohort
+from seaglass.data.results import CARRIED, MEASURED, NEVER, UNKNOWN
 from seaglass.data.sequences import pad
 from seaglass.models.own import Inputs
-
-MEASURED, CARRIED, NEVER = map(STATUSES.index, ["measured", "carried forward", "never measured"])
-UNKNOWN = -1
 
 
 @dataclass(frozen=True)

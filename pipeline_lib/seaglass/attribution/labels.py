@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seaglass.attribution.subjects import Groups, Subjects, as_array
+from seaglass.data.results import STATUSES, UNKNOWN
 from seaglass.errors import InputError
-
-STATUSES = ["measured", "carried forward", "never measured"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Labels:
     ids: pd.Index
     times: pd.Index  # flat, over (subjects, steps)
     raw: NDArray  # (subjects, steps, groups)
-    status: NDArray  # the same shape: positions in STATUSES, or −1
+    status: NDArray  # the same shape: positions in STATUSES, or UNKNOWN
 
 
 def label(
@@ -82,14 +81,14 @@ def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
 def _status_codes(status: Any, shape: tuple[int, ...]) -> NDArray:
     """From names, or from codes already."""
     if status is None:
-        return np.full(shape, -1, np.int8)
+        return np.full(shape, UNKNOWN, np.int8)
     given = _shaped(status, "status", shape)
-    if given.dtype.kind == "i" and given.min() >= -1 and given.max() < len(STATUSES):
+    if given.dtype.kind == "i" and given.min() >= UNKNOWN and given.max() < len(STATUSES):
         return given
     codes, distinct = pd.factorize(given.ravel())
     if unknown := set(distinct.tolist()) - {*STATUSES, ""}:
         raise InputError(f"status must be one of {STATUSES} or None, not {unknown.pop()!r}.")
-    return np.append(pd.Index(STATUSES).get_indexer(distinct), -1)[codes].reshape(shape)
+    return np.append(pd.Index(STATUSES).get_indexer(distinct), UNKNOWN)[codes].reshape(shape)
 
 
 def _inputs(subjects: Subjects) -> NDArray:

@@ -7,12 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from seaglass.attribution.labels import STATUSES
+from seaglass.data.results import SPANS, STATUSES, texts
 
 if TYPE_CHECKING:
     from seaglass.attribution.explanation import Explanation
-
-SPANS = -1  # the step or the feature of a player that spans them
 
 
 def attributions(e: "Explanation") -> pd.DataFrame:
@@ -38,10 +36,10 @@ def attributions(e: "Explanation") -> pd.DataFrame:
     return pd.DataFrame(
         {
             **_keys(e, subject, step),
-            "feature": _texts(e.labels.features, np.repeat(group, len(e.outputs))),
+            "feature": texts(e.labels.features, np.repeat(group, len(e.outputs))),
             "value": value,
             "level": level,
-            "status": _texts(STATUSES, np.where(cell == SPANS, -1, e.labels.status.ravel()[cell])),
+            "status": texts(STATUSES, np.where(cell == SPANS, -1, e.labels.status.ravel()[cell])),
             "shap": shap.ravel(),
             "standard_error": errors.ravel(),
         },
@@ -99,21 +97,17 @@ def _keys(e: "Explanation", subject: NDArray, step: NDArray) -> dict[str, object
         "subject": e.labels.ids.array.take(subject),
         "step": pd.arrays.IntegerArray(step, step == SPANS),
         "time": times.array.take(row, allow_fill=True),
-        "output": _texts(e.outputs, output),
+        "output": texts(e.outputs, output),
     }
-
-
-def _texts(names: object, codes: NDArray) -> ExtensionArray:
-    return pd.array(names, dtype="str").take(codes, allow_fill=True)
 
 
 def _values_and_levels(raw: NDArray, known: NDArray) -> tuple[NDArray, ExtensionArray]:
     """Numbers and categories' names, in a column each."""
     if raw.dtype.kind in "biuf":
-        return np.where(known, raw.astype(float), np.nan), _texts([], np.full(len(raw), -1))
+        return np.where(known, raw.astype(float), np.nan), texts([], np.full(len(raw), -1))
     codes, distinct = pd.factorize(raw)
     codes[~known] = -1
     is_number = [isinstance(item, int | float | np.number | np.bool_) for item in distinct]
     items = pd.Series(distinct, dtype=object)
     numbers = items.where(is_number).astype(float).array.take(codes, allow_fill=True)
-    return np.asarray(numbers), _texts(items.mask(is_number), codes)
+    return np.asarray(numbers), texts(items.mask(is_number), codes)

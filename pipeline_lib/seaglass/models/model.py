@@ -57,6 +57,10 @@ class Model:
         return self.schema.time
 
     @property
+    def label(self) -> str:
+        return self.schema.label.name
+
+    @property
     def outputs(self) -> list[str]:
         return self.schema.label.outputs
 

@@ -38,6 +38,13 @@ class TensorModel:
     scaling: Scaling
     weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
 
+    label, private = "", False  # its one output has the target's name already
+
+    @property
+    def subject(self) -> str:
+        """The panel's column of ids."""
+        return self.windowing.entity
+
     def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
         """`subject, step, time, output, prediction` for every window of a long panel."""
         panel = self._features(table, options).panel

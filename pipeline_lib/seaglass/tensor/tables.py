@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.extensions import ExtensionArray
 
+from seaglass.data.results import NEVER, SPANS, STATUSES, texts
 from seaglass.tensor.features import Features
 
-STATUSES = ["measured", "carried forward", "never measured"]
-SPANS = -1  # the step or the feature of a player that spans them
 # Whether a game's players have a step, and a feature. With one output a window, the step game's
 # players are the window's cells.
 GAMES = {
@@ -49,16 +47,16 @@ def attributions(
     # A feature that spans the steps shows its value on the window's last day.
     cell = (subject + step % window) * len(names) + feature
     value = panel.values.take(cell)
-    status = np.where(np.isnan(value), 2, ~features.measured.take(cell))
+    status = np.where(np.isnan(value), NEVER, ~features.measured.take(cell))
     if not has_feature:
         feature[:], value[:], status[:] = SPANS, np.nan, SPANS
     return pd.DataFrame(
         _keys(panel.times, window, output, subject, step)
         | {
-            "feature": _texts(names, feature),
+            "feature": texts(names, feature),
             "value": value,
-            "level": _texts([], np.full(len(value), SPANS)),
-            "status": _texts(STATUSES, status),
+            "level": texts([], np.full(len(value), SPANS)),
+            "status": texts(STATUSES, status),
             "shap": shap.ravel(),
             "standard_error": 0.0,
         },
@@ -73,9 +71,5 @@ def _keys(times: pd.Index, window: int, output: str, subject: NDArray, step: NDA
         "subject": times.array.take(subject + window - 1),
         "step": pd.arrays.IntegerArray(step, step == SPANS),
         "time": nullable.array.take(day, allow_fill=True),
-        "output": _texts([output], np.zeros_like(subject)),
+        "output": texts([output], np.zeros_like(subject)),
     }
-
-
-def _texts(names: list[str], codes: NDArray) -> ExtensionArray:
-    return pd.array(names, dtype="str").take(codes, allow_fill=True)
