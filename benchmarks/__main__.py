@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import ROOT
+from seaglass_flows.services import ONE_THREAD
 
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 EVERY = [
     path.stem
     for kind in ("speed", "accuracy")

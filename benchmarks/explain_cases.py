@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import seaglass
 from benchmarks import cohorts
+from seaglass.attribution.design import least_pairs
 from seaglass.attribution.explanation import Explanation
 from seaglass.data.sequences import Sequences
 from seaglass.models.model import Model
@@ -25,6 +26,11 @@ ARTICLE = (
     "The article's shape is 183 subjects × 20 steps × 47 standard normal features, with 128 units. "
     "Its data are not public, so these models are untrained: torch's initial weights, tripled "
     "unless stated, so that features interact."
+)
+BUDGETS = [160, 180, 200, 240, 300, 400, 500, 600, 700, 850, 1000, 1200, 1400, 1700, 2000, 3000]
+MATCHED = (
+    "*Default* sets no budget. *Matched* is the least budget on a fixed ladder with no more error "
+    "than shap."
 )
 ERROR = (
     "Error is the mean of ‖φ̂ − φ‖² / ‖φ‖² over games. φ is a separate, much longer run of "
@@ -175,6 +181,20 @@ class Contest:
             times.append((time.process_time() - start) / len(found))
             errors.append(self._error(found))
         return min(times), float(np.mean(errors))
+
+    def against_shap(self, our_seconds: Callable[..., float], seeds: int) -> dict[str, object]:
+        """Times and errors, by default and at the least budget that matches shap's error."""
+        their_time, their_error = self.peer(kernel_shap, repeats=2)
+        least = 2 * least_pairs(max(game.players for game in self.games)) + 2
+        matched = next(b for b in BUDGETS if b >= least and self.our_error(b, seeds) <= their_error)
+        row = {"shap: ms": f"{1e3 * their_time:.1f}", "error": f"{their_error:.1e}"}
+        for label, budget in [("default", None), ("matched", matched)]:
+            time = our_seconds(budget=budget)
+            row[f"{label}: ms"] = f"{1e3 * time:.3g}"
+            row[f"{label} error"] = f"{self.our_error(budget, seeds):.1e}"
+            gain = their_time / time
+            row[f"{label} speed-up"] = f"**{gain:.{0 if gain > 10 else 1}f}×**"
+        return row | {"matched budget": matched}
 
     def _rows(self, values: NDArray) -> list[NDArray]:
         if self.options["players"] == "step-features":

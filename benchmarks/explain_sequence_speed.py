@@ -1,10 +1,12 @@
 """The sequence games against shap."""
 
+from functools import partial
+
 from torch import Tensor, nn
 
 from benchmarks import explain_cases as cases
 from benchmarks import harness
-from benchmarks.explain_cases import FEATURES, Case, Contest, kernel_shap, seconds_a_game
+from benchmarks.explain_cases import FEATURES, Case, Contest, seconds_a_game
 
 
 class Convolution(nn.Module):
@@ -23,18 +25,9 @@ def attention() -> nn.Module:
 
 def compare(name: str, case: Case, players: str, subjects: int) -> dict[str, object]:
     contest = Contest(case, players, subjects, long_run=8_000)
-    their_time, their_error = contest.peer(kernel_shap)
-    time = seconds_a_game(case, subjects, players=players)
-    return {
-        "model": name,
-        "game": f"`{players}`",
-        "games": subjects,
-        "shap: ms": f"{1e3 * their_time:.0f}",
-        "shap's error": f"{their_error:.1e}",
-        "Seaglass: ms": f"{1e3 * time:.0f}",
-        "error": f"{contest.our_error():.1e}",
-        "speed-up": f"**{their_time / time:.1f}×**",
-    }
+    our_seconds = partial(seconds_a_game, case, subjects, players=players)
+    row = {"model": name, "game": f"`{players}`", "games": subjects}
+    return row | contest.against_shap(our_seconds, seeds=2)
 
 
 def main() -> None:
@@ -45,6 +38,7 @@ def main() -> None:
         compare("our LSTM", lstm, "features", 10),
         compare("our LSTM", lstm, "steps", 10),
         compare("our LSTM", lstm, "cells", 3),
+        compare("our LSTM, weights not tripled", Case.article(cases.our_lstm, 1), "features", 10),
         compare("a user's GRU", Case.article(cases.LastStateGru), "features", 10),
         compare("convolution", Case.article(Convolution), "features", 10),
         compare("attention, weights not tripled", Case.article(attention, gain=1), "features", 10),
@@ -52,8 +46,8 @@ def main() -> None:
     harness.publish(
         "explain_sequence_speed",
         "Sequence games",
-        "Processor time for one game on one core, with default settings, against "
+        "Processor time for one game on one core, against "
         "`shap.KernelExplainer(l1_reg=0)` on the module's plain forward. All but the ICU model "
-        f"have the article's shape. {cases.ERROR}",
+        f"have the article's shape. {cases.MATCHED} {cases.ERROR}",
         harness.table(rows),
     )

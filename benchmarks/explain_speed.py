@@ -1,27 +1,19 @@
 """The step game against shap, and instance importance against a loop."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
 import seaglass
 from benchmarks import explain_cases as cases
 from benchmarks import harness
-from benchmarks.explain_cases import Case, Contest, kernel_shap, seconds_a_game
-
-BUDGETS = [160, 180, 200, 240, 300, 400, 500, 700, 1000, 1400, 2000, 3000]
+from benchmarks.explain_cases import Case, Contest, seconds_a_game
 
 
 def step_game(name: str, case: Case, subjects: int | None = None) -> dict[str, object]:
     contest = Contest(case, "step-features", subjects=32, long_run=20_000)
-    their_time, their_error = contest.peer(kernel_shap, repeats=2)
-    matched = next(b for b in BUDGETS if contest.our_error(b, seeds=3) <= their_error)
-    row = {"model": name, "shap: ms": f"{1e3 * their_time:.1f}", "error": f"{their_error:.1e}"}
-    for label, budget in [("default", None), ("matched", matched)]:
-        time = seconds_a_game(case, subjects, budget=budget)
-        row[f"{label}: ms"] = f"{1e3 * time:.2f}"
-        row[f"{label} error"] = f"{contest.our_error(budget, seeds=3):.1e}"
-        row[f"{label} speed-up"] = f"**{their_time / time:.0f}×**"
-    return row | {"matched budget": matched}
+    return {"model": name} | contest.against_shap(partial(seconds_a_game, case, subjects), seeds=3)
 
 
 def importance(name: str, case: Case) -> dict[str, object]:
@@ -51,9 +43,8 @@ def main() -> None:
         "The step game and instance importance",
         "Processor time for one step's game on one core, against `shap.KernelExplainer(l1_reg=0)` "
         "handed the carried state. Seaglass's time is a whole warm `explain` call over every step, "
-        "with its checks and instance importance. *Default* sets no budget. *Matched* is the least "
-        f"budget on a fixed ladder with no more error than shap, on 32 games. {cases.ERROR} "
-        f"{cases.ARTICLE}",
+        "with its checks and instance importance. Errors are on 32 games. "
+        f"{cases.MATCHED} {cases.ERROR} {cases.ARTICLE}",
         harness.table(steps),
         "Instance importance on the article's shape, against deleting one step at a time:",
         harness.table([importance("our LSTM", lstm), importance("a user's GRU", gru)]),

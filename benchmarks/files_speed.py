@@ -1,5 +1,6 @@
 """Reading tables, beside pandas and pyarrow."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -61,12 +62,16 @@ def main() -> None:
             ]
             table = read_table(path)
             pd.testing.assert_frame_equal(table, readers[1](), check_dtype=False)
+            pa.set_cpu_count(1)
+            alone = harness.seconds(readers[0])
+            pa.set_cpu_count(os.cpu_count())
             ours, pandas, arrow = map(harness.seconds, readers)
             rows.append(
                 {
                     "input": name,
                     "rows × columns": "{:,} × {}".format(*table.shape),
                     "Seaglass, s": f"{ours:.3f}",
+                    "on one thread": f"{alone:.3f}",
                     "pandas, s": f"{pandas:.3f}",
                     "pyarrow, s": f"{arrow:.3f}",
                     "speed against pandas": f"{pandas / ours:.2f}×",
@@ -76,7 +81,8 @@ def main() -> None:
     harness.publish(
         "files_speed",
         "Reading tables",
-        "From a file to a pandas frame, best of three, with each reader's default threads. The "
+        "From a file to a pandas frame, best of three, with each reader's default threads: "
+        "a core each for pyarrow, and one for pandas's CSV parser. Commands use one. The "
         "peers are told the separator and the decimal mark; `read_table` finds them, and also "
         "checks for ids that numbers would merge. It parses with pyarrow, so that is its floor.",
         harness.table(rows),

@@ -90,9 +90,9 @@ def main():
         ) as up:
             try:
                 up.stdout.readline()
-                for size, ways in [(1, interfaces), (10, {"python": in_python})]:
+                for size in (1, 10):
                     for name, flow, settings in cases(Path(folder), size):
-                        for way, run in ways.items():
+                        for way, run in interfaces.items():
                             given = settings | {"out": f"{folder}/{name}-{size}-{way}"}
                             took = harness.seconds(partial(run, flow, given, environment), 1)
                             rows.setdefault(name, {"Flow": name})[f"{way}, {size}×"] = f"{took:.1f}"
@@ -104,7 +104,6 @@ def main():
         "Every flow through every interface",
         "Seconds for one whole run, with its report, while `seaglass up` serves. Python is "
         "`run_flow` in one process, which pays each import once. The generated inputs at 1× are "
-        "300 subjects, 60,000 bars (about 800 windows) and 12 stocks. The study's grid is small. "
-        "What an interface adds does not depend on the input, so 10× runs through one.",
+        "300 subjects, 60,000 bars (about 800 windows) and 12 stocks. The study's grid is small.",
         harness.table(list(rows.values())),
     )
