@@ -135,7 +135,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     arguments = [str(argument) for argument in (*command, *QUICK)]
     killed = (
         "import os; from seaglass.privacy import descent; from seaglass_flows.cli import main;"
-        "descent.standard_normal = lambda size: os.kill(os.getpid(), 9); main()"
+        "descent.normal = lambda *_: os.kill(os.getpid(), 9); main()"
     )
     assert subprocess.run([sys.executable, "-c", killed, *arguments]).returncode == -9
     assert charges(dataset) == ["noisy-size", "sampled-gaussian"]
@@ -152,7 +152,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     secrets = set(work_root().glob("*/secret.json"))
 
     Ledger().set_cap(dataset, 1)
-    monkeypatch.delattr(descent, "standard_normal")
+    monkeypatch.delattr(descent, "normal")
     outcome = seaglass(*arguments)
     assert (outcome.folder / "model/weights.safetensors").read_bytes() == weights
     assert charges(dataset) == paid and outcome.run["metrics"]["epsilon"] <= 4
