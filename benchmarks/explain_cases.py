@@ -51,13 +51,31 @@ class PackedLstm(nn.Module):
         return self.head(pad_packed_sequence(states, batch_first=True)[0]), last
 
 
-class LastStateGru(nn.Module):
-    """One output a sequence, through a hidden layer."""
+class CellLoop(nn.Module):
+    """Its own loop over a cell. Peers are handed `rnn`, a whole layer with the same weights."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.rnn, self.head = nn.LSTM(FEATURES, UNITS, batch_first=True), nn.Linear(UNITS, 1)
+        self.cell = nn.LSTMCell(FEATURES, UNITS)
+        for name, weight in self.rnn.named_parameters():
+            setattr(self.cell, name.removesuffix("_l0"), weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        state = None
+        for row in x.unbind(1):
+            state = self.cell(row, state)
+        return self.head(state[0])
+
+
+class LastStateGru(nn.Module):
+    """One output a sequence, through a hidden layer if it has any `hidden` units."""
+
+    def __init__(self, hidden: int = 32) -> None:
+        super().__init__()
         self.rnn = nn.GRU(FEATURES, UNITS, batch_first=True)
-        self.head = nn.Sequential(nn.Linear(UNITS, 32), nn.ReLU(), nn.Linear(32, 1))
+        between = [nn.Linear(UNITS, hidden), nn.ReLU()] if hidden else []
+        self.head = nn.Sequential(*between, nn.Linear(hidden or UNITS, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.rnn(x)[1][-1])

@@ -39,7 +39,7 @@ def main() -> None:
         compare("our LSTM", lstm, "steps", 10),
         compare("our LSTM", lstm, "cells", 3),
         compare("our LSTM, weights not tripled", Case.article(cases.our_lstm, 1), "features", 10),
-        compare("a user's GRU", Case.article(cases.LastStateGru), "features", 10),
+        compare("a user's GRU with a ReLU head", Case.article(cases.LastStateGru), "features", 10),
         compare("convolution", Case.article(Convolution), "features", 10),
         compare("attention, weights not tripled", Case.article(attention, gain=1), "features", 10),
     ]

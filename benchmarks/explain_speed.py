@@ -34,6 +34,8 @@ def main() -> None:
         step_game("our LSTM", lstm),
         step_game("our LSTM, weights not tripled", Case.article(cases.our_lstm, gain=1)),
         step_game("a user's packed LSTM", Case.article(cases.PackedLstm)),
+        step_game("a user's loop over an LSTM cell", Case.article(cases.CellLoop)),
+        step_game("a user's GRU", Case.article(partial(cases.LastStateGru, hidden=0))),
         step_game("a user's GRU with a ReLU head", gru),
         step_game("two LSTM layers", Case.article(lambda: cases.our_lstm(2)), subjects=30),
         step_game("trained ICU GRU, 250 stays", Case.icu()),
@@ -47,5 +49,7 @@ def main() -> None:
         f"{cases.MATCHED} {cases.ERROR} {cases.ARTICLE}",
         harness.table(steps),
         "Instance importance on the article's shape, against deleting one step at a time:",
-        harness.table([importance("our LSTM", lstm), importance("a user's GRU", gru)]),
+        harness.table(
+            [importance("our LSTM", lstm), importance("a user's GRU with a ReLU head", gru)]
+        ),
     )

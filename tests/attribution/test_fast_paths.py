@@ -58,7 +58,7 @@ def test_the_surrogate_knows_its_own_shapley_values(name):
     assert_allclose(likeness.values, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["gru", "packed", "rnn"])
+@pytest.mark.parametrize("name", ["gru", "packed", "rnn", "lstm cell"])
 def test_the_surrogate_lowers_the_error(name, monkeypatch):
     module, x = zoo.build(name, 13, gain=1), zoo.normal(8, 2, 13)
     exact = np.array([twins.step_game(module, rows, 1)[0] for rows in x])

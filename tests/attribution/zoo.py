@@ -75,6 +75,31 @@ def start_from_first_row(m, x):
     return m.head(m.rnn(x, m.start(x[:, 0]).tanh()[None])[0])
 
 
+def loop_of(*cells, before=lambda state, row: state, **options):
+    """A builder of a module that steps through its own stack of cells."""
+
+    def function(m, x):
+        states, outputs = [None] * len(m.cells), []
+        for row in x.unbind(1):
+            for depth, cell in enumerate(m.cells):
+                states[depth] = cell(row, before(states[depth], row))
+                row = states[depth][0] if isinstance(cell, nn.LSTMCell) else states[depth]
+            outputs.append(row)
+        return m.head(torch.stack(outputs, 1))
+
+    return lambda features: Function(
+        function,
+        cells=nn.ModuleList(
+            cell(UNITS if depth else features, UNITS, **options) for depth, cell in enumerate(cells)
+        ),
+        head=nn.Linear(UNITS, 2),
+    )
+
+
+def decay(state, row):
+    return None if state is None else state * row[:, :1].sigmoid()
+
+
 def mixing(features):
     return {"mix": nn.Linear(features, features), "conv": nn.Conv1d(features, features, 3)}
 
@@ -101,12 +126,16 @@ CARRIED = {
     "learnt start": around(
         learnt_start, nn.GRU, parts=lambda _: {"start": nn.Parameter(torch.randn(1, 1, UNITS))}
     ),
+    "lstm cell": loop_of(nn.LSTMCell),
+    "three cells without bias": loop_of(nn.GRUCell, nn.RNNCell, nn.LSTMCell, bias=False),
+    "float64 cell": lambda features: loop_of(nn.LSTMCell, nn.GRUCell)(features).double(),
     "no memory": lambda features: nn.Sequential(nn.Linear(features, 2), nn.Tanh()),
 }
 # They have a step game, but mix steps elsewhere too.
 REPLAYED = {
     "causal convolution": around(causal_convolution, parts=mixing),
     "reorders its batch": around(reversed_batch),
+    "cell whose state decays": loop_of(nn.GRUCell, before=decay),
     "running sum": around(lambda m, x: plain(m, x).cumsum(1)),
     "attention pooling": around(attend),
     "position": around(lambda m, x: plain(m, x + torch.arange(x.shape[1]).to(x)[:, None] / 3)),

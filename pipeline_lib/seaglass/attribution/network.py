@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -16,6 +17,8 @@ from seaglass.attribution.modules import typical_weight
 from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Subjects, as_array
 from seaglass.errors import InputError
+
+RECURRENT = (nn.RNNBase, nn.RNNCellBase)
 
 
 class Network:
@@ -29,8 +32,8 @@ class Network:
         self._like = torch.from_numpy(subjects.x[:0]) if weight is None else weight
         self._lengths_argument = probing.lengths_argument(module)
         self._eps = torch.finfo(self._like.dtype).eps
-        self._prepared: Prepared = {}
-        self.recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+        self._prepared: Prepared = LRUCache(16)  # a module may compute new weights in each call
+        self.recurrent = any(isinstance(part, RECURRENT) for part in module.modules())
         self.probe = probing.make_probe(subjects)
         steps = self.probe.shape[1]
         shape, other = self._shape(steps), self._try(steps + 1) or self._try(steps - 1)

@@ -1,10 +1,10 @@
-"""Reaching the LSTM, GRU and RNN layers inside a module, without changing the module.
+"""Reaching the LSTM, GRU and RNN layers and cells inside a module, without changing the module.
 
 While a call runs, torch hands its recurrent operations to `Recurrence`, in this thread only. That
 lets it start them from a carried state, and run them with a cell that shares work between rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,12 @@ KINDS = {
     torch.gru: cell.GRU,
     torch.rnn_tanh: cell.TANH,
     torch.rnn_relu: cell.RELU,
+}
+CELLS = {
+    torch.lstm_cell: torch.lstm,
+    torch.gru_cell: torch.gru,
+    torch.rnn_tanh_cell: torch.rnn_tanh,
+    torch.rnn_relu_cell: torch.rnn_relu,
 }
 SORTS = {torch.sort, torch.argsort, Tensor.sort, Tensor.argsort}
 
@@ -47,7 +53,7 @@ class Layer:
 
 
 RunLayer = Callable[[Layer, NDArray, NDArray, NDArray, int], tuple[NDArray, NDArray]]
-Prepared = dict[int, tuple[list[Tensor], list[Layer]]]
+Prepared = MutableMapping[tuple[Tensor, ...], list[Layer]]
 
 
 class Recurrence(TorchFunctionMode):
@@ -77,8 +83,20 @@ class Recurrence(TorchFunctionMode):
     ) -> Any:
         if func in SORTS and args and args[0].dim() == 1 and not args[0].is_floating_point():
             return _stable_sort(func, *args, **(kwargs or {}))
-        if func not in KINDS or kwargs:
+        if kwargs or not (func in KINDS or func in CELLS):
             return func(*args, **(kwargs or {}))
+        return self._stack(func, args) if func in KINDS else self._cell(CELLS[func], *args)
+
+    def _cell(self, func: Callable, x: Tensor, state: Any, *parameters: Tensor | None) -> Any:
+        """A cell in the module's own loop is a layer of one step."""
+        is_lstm, weights = func is torch.lstm, [p for p in parameters if p is not None]
+        start = [part[None] for part in state] if is_lstm else state[None]
+        # Biases or not; one layer; no dropout, training, second direction or batch_first.
+        options = len(weights) > 2, 1, 0.0, False, False, False
+        _, *last = self._stack(func, (x[None], start, weights, *options))
+        return tuple(part[0] for part in last) if is_lstm else last[0][0]
+
+    def _stack(self, func: Callable, args: Sequence) -> tuple[Tensor, ...]:
         packed = isinstance(args[-4], int) and not isinstance(args[-4], bool)
         at = 2 if packed else 1
         own = list(args[at]) if func is torch.lstm else [args[at]]
@@ -137,12 +155,11 @@ class Recurrence(TorchFunctionMode):
         return tuple(map(torch.from_numpy, [u, *last]))
 
     def _layers(self, kind: int, parameters: list[Tensor], count: int) -> list[Layer]:
-        known, layers = self._prepared.get(self._calls, ([], []))
-        if list(map(id, known)) != list(map(id, parameters)):
+        if (key := tuple(parameters)) not in self._prepared:  # tensors hash by identity
             each = len(parameters) // count
-            layers = [Layer.of(kind, parameters[i * each : (i + 1) * each]) for i in range(count)]
-            self._prepared[self._calls] = list(parameters), layers
-        return layers
+            parts = [parameters[i * each : (i + 1) * each] for i in range(count)]
+            self._prepared[key] = [Layer.of(kind, part) for part in parts]
+        return self._prepared[key]
 
 
 def _stable_sort(
