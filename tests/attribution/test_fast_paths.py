@@ -86,6 +86,24 @@ def test_the_path_changes_only_rounding(players, monkeypatch):
     assert_allclose(fast.values, explain(module, x, players=players, budget=300).values, atol=1e-5)
 
 
+@pytest.mark.parametrize("players", ["steps", "cells"])
+@pytest.mark.parametrize("reference", [(2,), (3, 2), (5, 1, 2)])
+@pytest.mark.parametrize("name", zoo.CARRIED)
+def test_merged_steps_run_twice_give_the_values_of_a_replay(name, reference, players, monkeypatch):
+    module, x, lengths = zoo.build(name, 2), zoo.normal(5, 9, 2), [9, 2, 6, 3, 6]
+    rows = zoo.normal(*reference, seed=1)
+    # With one reference row, a subject has only null players, and another a null merged one.
+    x[2], x[4, :3] = np.broadcast_to(rows, (5, 3, 2))[[2, 4], 0]
+    resumed, resumes = [], carry.resumes
+    monkeypatch.setattr(carry, "resumes", lambda *a: resumed.append(resumes(*a)) or resumed[0])
+    fast = explain(module, x, lengths, players, rows, max_steps=3)
+    assert resumed == ["cell" not in name and name != "no memory"]
+    monkeypatch.setattr(carry, "trace", lambda *_: None)
+    slow = explain(module, x, lengths, players, rows, max_steps=3)
+    assert_allclose(fast.values, slow.values, atol=1e-5)
+    assert_allclose(fast.base, slow.base, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", zoo.EVERY)
 def test_instance_importance_equals_a_deletion_loop(name):
     module, x, lengths = zoo.build(name, 3), zoo.normal(4, 5, 3), [3, 5, 1, 2]

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from seaglass.attribution.batches import blocks
+from seaglass.attribution.batches import alike, blocks
 from seaglass.attribution.network import Network
 from seaglass.attribution.recurrence import as_state
 from seaglass.attribution.subjects import Subjects
@@ -53,6 +53,35 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
         if not network.agree(found.outputs[batch, steps - plain.shape[1] : steps], plain):
             return None
     found.outputs[subjects.valid] = network.linked(found.outputs[subjects.valid])
+    return found
+
+
+def resumes(network: Network, trace: Trace) -> bool:
+    """Whether one call can run several rows from a carried state, as a loop over cells cannot."""
+    if not network.recurrent or network.probe.shape[1] < 2:
+        return False
+    probe = network.probe[:, [0, *range(network.probe.shape[1])]]
+    _, state = advance(network, probe[:, 0].copy(), trace.states[:1].repeat(len(probe), axis=0))
+    try:
+        rest = network.raw(probe[:, 1:].copy(), network.recurrence(state))
+    except ValueError:
+        return False
+    return network.agree(rest[:, -1:], network.raw(probe)[:, -1:])
+
+
+def after_references(network: Network, subjects: Subjects, trace: Trace, steps: NDArray) -> NDArray:
+    """(subjects, references, numbers): the state after so many steps of each reference row."""
+    rows = subjects.reference[:1] if subjects.shares_reference else subjects.reference
+    state = np.tile(trace.states[0], (*rows.shape[:2], 1))
+    found = np.empty((len(steps), *state.shape[1:]), state.dtype)
+    done = 0
+    for count, group in alike(steps):
+        for block in blocks(count - done, network.size(1) * rows[..., 0].size):
+            x = rows.reshape(-1, 1, rows.shape[2]).repeat(block.stop - block.start, axis=1)
+            recurrence = network.recurrence(state.reshape(len(x), -1))
+            network.raw(x, recurrence)
+            state = as_state(recurrence.after, len(x)).reshape(state.shape)
+        found[group], done = np.broadcast_to(state, found.shape)[group], count
     return found
 
 

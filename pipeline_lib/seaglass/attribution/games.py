@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seaglass.attribution import surrogate
+from seaglass.attribution import carry, surrogate
 from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.carry import Trace, reach
+from seaglass.attribution.carry import Trace
 from seaglass.attribution.compiled import compiled
 from seaglass.attribution.estimator import mix
 from seaglass.attribution.layout import Layout
@@ -40,9 +40,15 @@ class Replayed:
     """Games in which every coalition is a whole sequence, or its last `window` rows."""
 
     def __init__(
-        self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, window: int
+        self,
+        network: Network,
+        subjects: Subjects,
+        layout: Layout,
+        keys: NDArray,
+        window: NDArray | int,
     ) -> None:
-        self.network, self.subjects, self.layout, self.window = network, subjects, layout, window
+        self.network, self.subjects, self.layout = network, subjects, layout
+        self.replayed = np.minimum(layout.seen, window)
         self.outputs, self.costly = network.outputs, layout.players != "step-features"
         self.keys = mix(keys[layout.subject], layout.step)
         differs = subjects.differs()
@@ -57,15 +63,16 @@ class Replayed:
     def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
         values = np.zeros((len(games), len(coalitions), 2, self.outputs))
         background = self.subjects.reference.shape[1]
-        for steps, group in alike(np.minimum(self.layout.seen[games], self.window)):
+        for steps, group in alike(self.replayed[games]):
             size = 2 * self.network.size(steps)
             for rows in blocks(len(coalitions), size):
                 some = coalitions[rows]
                 for block in blocks(len(group), size * len(some) * background):
                     batch = group[block]
                     for references in blocks(background, size * len(some) * len(batch)):
-                        x = self._fill(games[batch], seats[batch], some, references, steps)
-                        values[batch, rows] += self._run(games[batch], x).sum(axis=1)
+                        played = games[batch], seats[batch], some, references
+                        x, state = self._fill(*played, steps), self._start(*played)
+                        values[batch, rows] += self._run(games[batch], x, state).sum(axis=1)
         return values / background
 
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
@@ -77,19 +84,26 @@ class Replayed:
         """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
         seat_of = np.full((len(games), self.active.shape[1] + 1), -1, np.int32)  # + 1 for EMPTY
         np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
-        owners = self.layout.owners(games, steps)[..., self.subjects.group_of]
+        first = self.layout.seen[games] - steps
+        owners = self.layout.owners(games, steps, first)[..., self.subjects.group_of]
         cells = seat_of[np.arange(len(games))[:, None, None], owners]
         if self.layout.players == "step-features":
             cells[:, :-1] = -1
         subject = self.layout.subject[games]
-        x = self.subjects.x[subject[:, None], self.layout.seen[games, None] + np.arange(-steps, 0)]
+        x = self.subjects.x[subject[:, None], first[:, None] + np.arange(steps)]
         absent = self.subjects.reference[subject, references]
         return _fill_cells(*map(np.ascontiguousarray, (x, absent, cells, coalitions)))
 
-    def _run(self, games: NDArray, x: NDArray) -> NDArray:
+    def _start(
+        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+    ) -> NDArray | None:
+        """The state before the replayed rows: for each game and reference, or for each sequence."""
+        return None
+
+    def _run(self, games: NDArray, x: NDArray, state: NDArray | None) -> NDArray:
         """(games, references, coalitions, 2, outputs)."""
         network = self.network
-        recurrence = network.recurrence(block=2 * x.shape[2]) if network.recurrent else None
+        recurrence = network.recurrence(state, 2 * x.shape[2]) if network.recurrent else None
         y = network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
         y = y.reshape(*x.shape[:4], -1, self.outputs)
         step = self.layout.step[games] - self.layout.seen[games] if network.per_step else -1
@@ -115,10 +129,31 @@ class Carried(Replayed):
     def _state(self, games: NDArray) -> NDArray:
         return self.trace.before(self.layout.subject[games], self.layout.step[games])
 
-    def _run(self, games: NDArray, x: NDArray) -> NDArray:
-        state = self._state(games).repeat(x.shape[1], axis=0)
-        recurrence = self.network.recurrence(state, block=2 * x.shape[2])
-        return self.network(x.reshape(-1, *x.shape[4:]), recurrence).reshape(*x.shape[:4], -1)
+    def _start(
+        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+    ) -> NDArray:
+        return self._state(games).repeat(references.stop - references.start, axis=0)
+
+
+class Resumed(Replayed):
+    """Sequence games whose merged steps run just twice: all present, and all absent."""
+
+    def __init__(
+        self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace
+    ) -> None:
+        super().__init__(network, subjects, layout, keys, window=layout.seen - layout.merged)
+        self.present = trace.before(layout.subject, layout.merged)
+        self.absent = carry.after_references(network, subjects, trace, layout.merged)
+
+    def _start(
+        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+    ) -> NDArray:
+        # Without a seat, the merged steps equal the reference, and either state will do.
+        joined = (seats == 0) @ coalitions[:, : seats.shape[1]].T
+        joined = np.stack([joined, ~joined], axis=2)[:, None, :, :, None]
+        present = self.present[games, None, None, None]
+        states = np.where(joined, present, self.absent[games, references, None, None])
+        return states.reshape(-1, states.shape[-1])
 
 
 def set_up(
@@ -126,7 +161,9 @@ def set_up(
 ) -> Replayed:
     """The games, played in the quickest way that is right for this module."""
     if layout.players != "step-features":
+        if trace and layout.merged.any() and carry.resumes(network, trace):
+            return Resumed(network, subjects, layout, keys, trace)
         return Replayed(network, subjects, layout, keys, window=subjects.x.shape[1])
     if trace:
         return Carried(network, subjects, layout, keys, trace)
-    return Replayed(network, subjects, layout, keys, reach(network, subjects))
+    return Replayed(network, subjects, layout, keys, carry.reach(network, subjects))

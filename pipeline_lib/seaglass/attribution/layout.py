@@ -34,10 +34,10 @@ class Layout:
         kept = int((self.seen - self.merged).max())
         return 1 + kept * (self.groups if self.players == "cells" else 1)
 
-    def owners(self, games: NDArray, steps: int) -> NDArray:
+    def owners(self, games: NDArray, steps: int, first: NDArray | int = 0) -> NDArray:
         """(games, steps, groups): each cell's player. Player 0 holds the merged steps, if any."""
         group = np.arange(self.groups)
-        recent = np.arange(steps)[:, None] - self.merged[games, None, None]
+        recent = np.arange(steps)[:, None] + (first - self.merged[games])[:, None, None]
         if self.players == "steps":
             owners = np.maximum(1 + recent, 0)
         elif self.players == "cells":

@@ -23,7 +23,7 @@ KINDS = {
     torch.rnn_tanh: cell.TANH,
     torch.rnn_relu: cell.RELU,
 }
-CELLS = {
+CELLS: dict[Callable, Callable] = {
     torch.lstm_cell: torch.lstm,
     torch.gru_cell: torch.gru,
     torch.rnn_tanh_cell: torch.rnn_tanh,
@@ -130,11 +130,10 @@ class Recurrence(TorchFunctionMode):
             or start[0].shape != start[-1].shape  # an LSTM with projections
             or (packed and args[1][-1] != rows)  # sequences of several lengths
             or start[0].shape[1] not in (rows, rows // block)
-            or not x.sum().isfinite()  # our cell would hide a NaN
+            or not np.isfinite(u := as_array(x)).all()  # our cell would hide a NaN
         ):
             return None
         batch_first = not packed and args[-1]
-        u = as_array(x)
         u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
         h0, c0 = as_array(start[0]), as_array(start[-1])
         layers = self._layers(kind, parameters, len(h0))
