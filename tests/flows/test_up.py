@@ -95,15 +95,16 @@ def fill_form(up, page, flow, fields):
 
 
 def submit(page):
-    page.get_by_role("button", name="Submit").click()
-    page.get_by_role("link", name="View run").click()
-    page.wait_for_url(re.compile("flow-run/"))
-    return re.search(r"flow-run/([\w-]+)", page.url)[1]
+    """The new run's id. The UI's own link to it shows for a few seconds only."""
+    with page.expect_response("**/create_flow_run") as created:
+        page.get_by_role("button", name="Submit").click()
+    assert created.value.status == 201, created.value.text()
+    return created.value.json()["id"]
 
 
 def follow_to_mlflow(up, page, run_id):
     assert ended(up, run_id)["type"] == "COMPLETED", state(up, run_id)["message"]
-    page.reload()
+    page.goto(f"{up.prefect}/runs/flow-run/{run_id}")
     expect(page.get_by_text("Completed").first).to_be_visible(timeout=PATIENCE)
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_role("link", name=re.compile("Summary")).click()
