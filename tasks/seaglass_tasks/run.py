@@ -56,7 +56,7 @@ class Run:
         self.log_curve(max(steps, default=0), defined)
 
     def log_curve(self, step: int, metrics: dict[str, float]) -> None:
-        """A point on each of these curves, which MLflow gets at once."""
+        """A point on each of these curves, which MLflow gets as the run goes."""
         self._record.add_metrics({k: v for k, v in metrics.items() if math.isfinite(v)}, step)
         self._tracker.update(self._record)
 

@@ -1,6 +1,7 @@
 """Sending a run to MLflow. The run's folder keeps all of it, so an outage loses nothing."""
 
 import logging
+import math
 import os
 import re
 import tempfile
@@ -23,6 +24,7 @@ from seaglass_tasks.storage import copy_files
 
 mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
 logger = logging.getLogger("seaglass.tracking")
+UPDATE_SECONDS = 0.5
 
 
 class Record(BaseModel):
@@ -83,7 +85,7 @@ class Tracker:
                 tags = {"mlflow.experimentKind": "custom_model_development"}
                 self.experiment = self.client.create_experiment(name, artifacts, tags)
         self.down = False
-        self._sent = 0
+        self._sent, self._due = 0, -math.inf
 
     def url(self, run_id: str | None) -> str:
         return _url(self.experiment, run_id)
@@ -94,11 +96,11 @@ class Tracker:
             self._open(record)
 
     def update(self, record: Record) -> None:
-        """Send the new metrics, unless MLflow is down: waiting for it would slow the work."""
-        if not self.down:
+        """Send the new metrics, unless MLflow is down or has just had some: it slows the work."""
+        if not self.down and time.monotonic() > self._due:
             with self._surviving():
                 self._send_metrics(record, self._sent)
-                self._sent = len(record.metrics)
+                self._sent, self._due = len(record.metrics), time.monotonic() + UPDATE_SECONDS
 
     def finish(self, record: Record, folder: UPath) -> bool:
         """Send all the rest, and say whether it arrived."""
@@ -122,9 +124,9 @@ class Tracker:
         return not self.down
 
     def abandon(self, record: Record, status: str) -> None:
-        self.update(record)
         if record.run_id and not self.down:
             with self._surviving():
+                self._send_metrics(record, self._sent)
                 self.client.set_terminated(record.run_id, status)
 
     def _open(self, record: Record, tags: dict[str, str] | None = None) -> str:

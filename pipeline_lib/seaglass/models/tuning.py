@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+import lazy_loader
 
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
@@ -14,6 +13,7 @@ from seaglass.models.supervised import train_model
 from seaglass.models.training import mean_loss
 from seaglass.settings import Training
 
+optuna = lazy_loader.load("optuna")  # most training runs tune nothing
 Trial = tuple[Training, dict[str, float]]
 LOSS = "validation_loss"
 
@@ -64,14 +64,15 @@ def best_of(trials: list[Trial]) -> Training:
 
 
 def _space(given: Training) -> dict[str, Any]:
-    space: dict[str, BaseDistribution] = {
-        "learning_rate": FloatDistribution(3e-4, 3e-2, log=True),
-        "batch_size": IntDistribution(16, 256, log=True),
+    floats, integers = optuna.distributions.FloatDistribution, optuna.distributions.IntDistribution
+    space = {
+        "learning_rate": floats(3e-4, 3e-2, log=True),
+        "batch_size": integers(16, 256, log=True),
     }
     if given.architecture == "gaf-cnn":
-        return space | {"hidden": IntDistribution(8, 64, log=True)}
+        return space | {"hidden": integers(8, 64, log=True)}
     return space | {
-        "hidden": IntDistribution(16, 192, log=True),
-        "layers": IntDistribution(1, 2),
-        "dropout": FloatDistribution(0, 0.5),
+        "hidden": integers(16, 192, log=True),
+        "layers": integers(1, 2),
+        "dropout": floats(0, 0.5),
     }

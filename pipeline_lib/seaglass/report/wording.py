@@ -39,8 +39,9 @@ def predicted(output: str, label: str, unit: str) -> str:
 
 
 def leaders(names: list[str], share: float, players: str, subjects: int) -> str:
+    part = f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
     return (
-        f"The prediction moved most with {listing(names)}: {share:.0%} of the total effect of "
+        f"The prediction moved most with {listing(names)}: {part} of the total effect of "
         f"{players}, across {count(subjects, 'subject')}."
     )
 

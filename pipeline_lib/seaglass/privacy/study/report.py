@@ -131,7 +131,7 @@ def _accuracy_by_epsilon(models: pd.DataFrame) -> Figure:
             look = {"marker": "o"} if ours else {"marker": "x", "ls": ""}
             axes.plot(group.epsilon, group.accuracy, color=COLOURS[method], label=label, **look)
     axes.axvline(PRACTICAL, color=style.INK, ls="--", lw=1)
-    axes.text(PRACTICAL, 0.02, f" ε = {PRACTICAL}", fontsize=9)
+    axes.annotate(f"ε = {PRACTICAL}", (PRACTICAL, 0), (5, 5), textcoords="offset points", size=9)
     axes.set(xscale="log", xlabel="ε (smaller is more private)")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     _accuracy_axis(axes)
