@@ -58,6 +58,10 @@ class Profile(Settings):
             raise ValueError("TLS files need an address that starts with tls://")
         return self
 
+    def count(self, asked: int | None, jobs: int) -> int:
+        """The workers of a cluster that we start: no more than there are jobs."""
+        return max(1, min(jobs, asked or self.workers or CPU_COUNT))
+
     @property
     def security(self) -> Security | None:
         if not self.tls_ca:
@@ -91,10 +95,9 @@ def find_profile(name: str) -> Profile:
 def connecting(
     profile: Profile, workers: int | None, jobs: int
 ) -> Iterator[Callable[[], TaskClient]]:
-    """The result gives a client of the profile's cluster. Ours has no more workers than jobs."""
+    """The result gives a client of the profile's cluster."""
     asked = workers or profile.workers
-    count = max(1, min(jobs, asked or CPU_COUNT))
-    security = profile.security
+    count, security = profile.count(workers, jobs), profile.security
     if profile.kind == "slurm":
         # Without a certificate, anyone on the cluster's network could run code as this user.
         security = security or Security.temporary()

@@ -42,12 +42,14 @@ def useful_workers(plan: Plan, batch: Batch, settings: ExplainSettings) -> int:
 def explain_into(
     run: Run, workers: Workers, found: Found, plan: Plan, batch: Batch, settings: ExplainSettings
 ) -> None:
-    withheld = found.withholds(settings)
-    jobs = stage(run, found, plan, batch, ["attributions", "steps"], withheld)
+    withheld, tasks = found.withholds(settings), workers.most_tasks
+    jobs = stage(run, found, plan, batch, ["attributions", "steps"], withheld, tasks)
     workers.map(explain_parts, jobs, "Explaining", shared=run.work)
     if plan.options["players"] != "features":
         shown = np.flatnonzero(batch.cohort.ids.isin(choose_subjects(read_steps(run))))
-        jobs = stage(run, found, plan.for_drivers(), batch.take(shown), ["drivers"], withheld)
+        jobs = stage(
+            run, found, plan.for_drivers(), batch.take(shown), ["drivers"], withheld, tasks
+        )
         workers.map(explain_parts, jobs, "Explaining the report's subjects", shared=run.work)
     report(run, found, settings, plan.reference_words, plan.unit)
 

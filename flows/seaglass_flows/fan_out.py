@@ -20,6 +20,7 @@ from seaglass_tasks.progress import progress
 from seaglass_tasks.settings.run import ClusterSettings
 
 R = TypeVar("R")
+TASKS_A_WORKER, MOST_TASKS = 8, 256
 
 
 class ClusterFailure(ConnectionError):
@@ -28,8 +29,10 @@ class ClusterFailure(ConnectionError):
 
 
 class Workers:
-    def __init__(self, profile: Profile, client: Callable[[], TaskClient]) -> None:
+    def __init__(self, profile: Profile, count: int, client: Callable[[], TaskClient]) -> None:
         self._profile, self._client = profile, client
+        # Prefect costs 0.2 s a task. Another cluster's size is unknown, and may grow.
+        self.most_tasks = TASKS_A_WORKER * count if profile.kind == "local" else MOST_TASKS
 
     def map(
         self,
@@ -131,7 +134,7 @@ def dask_workers(settings: ClusterSettings, jobs: int) -> Iterator[Workers]:
     with connecting(profile, settings.workers, jobs) as client:
         if jobs and profile.kind == "existing":
             client()  # refused, if unreachable, before a run opens
-        yield Workers(profile, client)
+        yield Workers(profile, profile.count(settings.workers, jobs), client)
 
 
 @contextmanager

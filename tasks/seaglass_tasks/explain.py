@@ -28,7 +28,6 @@ from seaglass_tasks.task import task, worker_task
 from seaglass_tasks.withholding import withholding
 
 logger = logging.getLogger("seaglass.explain")
-MOST_TASKS = 256
 PRIVATE_TASKS = 16  # always as many, so that their number says nothing about the data
 
 
@@ -48,7 +47,13 @@ def state_of(found: Found, plan: Plan, batch: Batch) -> str:
 
 @task
 def stage(
-    run: Run, found: Found, plan: Plan, batch: Batch, tables: Sequence[str], withheld: bool
+    run: Run,
+    found: Found,
+    plan: Plan,
+    batch: Batch,
+    tables: Sequence[str],
+    withheld: bool,
+    most_tasks: int,
 ) -> list[dict[str, Any]]:
     """Put the unfinished parts' inputs where workers can read them, and return their jobs.
 
@@ -65,7 +70,7 @@ def stage(
         if (name := f"part-{number:06}.parquet") not in done:
             write_table(staging / name, batch.take(subjects).to_frame())
             parts.append(name)
-    tasks = PRIVATE_TASKS if withheld else min(len(parts), MOST_TASKS)
+    tasks = PRIVATE_TASKS if withheld else min(len(parts), most_tasks)
     common = {"staging": staging, "source": source, "state": found.state, "withheld": withheld}
     results = [run.folder / f"{table}.parquet" for table in tables]
     return [common | {"parts": parts[n::tasks], "results": results} for n in range(tasks)]
