@@ -34,7 +34,7 @@ class Guarantee(Settings):
 
     def statement(self) -> list[str]:
         """Paragraphs of plain text."""
-        odds = f" ≈ {math.exp(self.epsilon):.3g}" if self.epsilon < 700 else ""
+        odds = f" ≈ {math.exp(self.epsilon):,.2f}" if self.epsilon < 20 else ""
         paragraphs = [
             f"This {self.method} run is differentially private with ε = {round_up(self.epsilon)} "
             f"and δ = {self.delta:g}. It protects each {self.unit!r}, with all of its rows.",
