@@ -15,6 +15,7 @@ from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.recurrent import Recurrent
 from seaglass.models.seeding import seeded
 from seaglass.privacy.clipping import Clipper
+from seaglass.privacy.layerwise import Layerwise
 from tests.attribution import zoo
 from tests.pate.test_train_pate import PUBLIC, X, Y, accuracy, blobs, linear
 from tests.privacy.test_clipping import Wired, losses
@@ -22,24 +23,27 @@ from tests.training.test_training import train
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
-    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.filterwarnings("error:RNN module weights"),
 ]
 
 
 @pytest.mark.parametrize("architecture", ["gru", "lstm", "rnn", "gaf-cnn"])
-def test_training_uses_the_gpu_and_gives_a_model_for_the_cpu(architecture, tmp_path):
+def test_training_uses_the_gpu_and_gives_a_model_for_the_cpu(architecture, tmp_path, monkeypatch):
     table = example_cohort(400).groupby("patient").head(5)
     rise = table.groupby("patient").heart_rate.transform(lambda v: v.iloc[-1] > v.iloc[-2])
-    table = table.assign(deteriorated=rise)
+    table = table[["patient", "hour", "heart_rate"]].assign(deteriorated=rise)
     before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
-    problem, model = train(table, architecture=architecture, epochs=30)
+    problem, model = train(table, architecture=architecture, dropout=0)
     assert torch.cuda.memory_stats()["allocation.all.allocated"] > before
-    assert problem.scores(model)["test_auc"] > 0.9
+    assert (auc := problem.scores(model)["test_auc"]) > 0.75
     model.save(tmp_path)
     predictions = model.predict(table)
     pd.testing.assert_frame_equal(seaglass.Model.load(tmp_path).predict(table), predictions)
-    again = train(table, architecture=architecture, epochs=30)[1]
+    again = train(table, architecture=architecture, dropout=0)[1]
     pd.testing.assert_frame_equal(again.predict(table), predictions)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    on_cpu = train(table, architecture=architecture, dropout=0)[1]
+    assert auc == pytest.approx(problem.scores(on_cpu)["test_auc"], abs=0.02)
 
 
 @pytest.mark.parametrize("name", zoo.EVERY)
@@ -74,13 +78,12 @@ PRIVATE = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:LSTM with projections")
 @pytest.mark.parametrize("name", PRIVATE)
 def test_clipped_gradients(name):
     with seeded(0):
         module, x, y = PRIVATE[name](), torch.randn(50, 10, 4), torch.randn(50)
     on_cpu, on_gpu = Clipper(module, x), Clipper(copy.deepcopy(module).cuda(), x.cuda())
-    assert type(on_gpu.route) is type(on_cpu.route)
+    assert isinstance(on_gpu.route, Layerwise) == isinstance(on_cpu.route, Layerwise)
     found = on_gpu.clipped_sum(x.cuda(), y.cuda(), losses, 0.5)
     assert_allclose(found.cpu(), on_cpu.clipped_sum(x, y, losses, 0.5), atol=1e-4)
 

@@ -15,7 +15,7 @@ from seaglass.settings import Columns, Training
 
 
 def train(table, columns=COLUMNS, seed=0, on_epoch=None, **training):
-    problem = Problem.of(table, columns)
+    problem = Problem.of(table, columns, windows=training.get("architecture") == "gaf-cnn")
     arguments = problem.schema, problem.train, problem.validation, Training(**training)
     return problem, train_model(*arguments, seed, on_epoch)
 
@@ -65,7 +65,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     problem, model = train(table, on_epoch=lambda _, found: losses.append(found["validation_loss"]))
     assert len(losses) < 60
     kept = mean_loss(model.network, problem.validation, problem.schema.label)
-    assert kept == pytest.approx(min(losses))
+    assert kept == pytest.approx(min(losses), rel=1e-5)  # a GPU rounds differently
 
 
 def test_one_long_series_is_split_in_time_and_learned():
