@@ -96,6 +96,13 @@ def loop_of(*cells, before=lambda state, row: state, **options):
     )
 
 
+def cell_as_a_function(m, x):
+    state = x.new_zeros(len(x), UNITS)
+    for row in x.unbind(1):
+        state = torch.rnn_tanh_cell(row, state, m.enter.weight, m.keep.weight, None, None)
+    return m.head(state)
+
+
 def decay(state, row):
     return None if state is None else state * row[:, :1].sigmoid()
 
@@ -129,6 +136,12 @@ CARRIED = {
     "lstm cell": loop_of(nn.LSTMCell),
     "three cells without bias": loop_of(nn.GRUCell, nn.RNNCell, nn.LSTMCell, bias=False),
     "float64 cell": lambda features: loop_of(nn.LSTMCell, nn.GRUCell)(features).double(),
+    "cell as a function": lambda features: Function(
+        cell_as_a_function,
+        enter=nn.Linear(features, UNITS),
+        keep=nn.Linear(UNITS, UNITS),
+        head=nn.Linear(UNITS, 2),
+    ),
     "no memory": lambda features: nn.Sequential(nn.Linear(features, 2), nn.Tanh()),
 }
 # They have a step game, but mix steps elsewhere too.

@@ -103,7 +103,9 @@ class Replayed:
     def _run(self, games: NDArray, x: NDArray, state: NDArray | None) -> NDArray:
         """(games, references, coalitions, 2, outputs)."""
         network = self.network
-        recurrence = network.recurrence(state, 2 * x.shape[2]) if network.recurrent else None
+        # A module may call a recurrent function without owning a recurrent layer.
+        reached = network.recurrent or state is not None
+        recurrence = network.recurrence(state, 2 * x.shape[2]) if reached else None
         y = network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
         y = y.reshape(*x.shape[:4], -1, self.outputs)
         step = self.layout.step[games] - self.layout.seen[games] if network.per_step else -1
