@@ -6,7 +6,6 @@ so a click on Submit or Cancel would be lost whenever it met another write.
 
 import asyncio
 
-from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 PAUSES = [0.01 * 1.5**attempt for attempt in range(16)]  # 13 seconds in all
@@ -16,12 +15,12 @@ def retrying(app: ASGIApp) -> ASGIApp:
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        body = await Request(scope, receive).body()
+        received: list[Message] = []
         for pause in PAUSES:
-            if await _answered(app, dict(scope), _replaying(body, receive), send):
+            if await _answered(app, dict(scope), _replaying(received, receive), send):
                 return None
             await asyncio.sleep(pause)
-        return await app(scope, _replaying(body, receive), send)
+        return await app(scope, _replaying(received, receive), send)
 
     return answer
 
@@ -44,10 +43,14 @@ async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) ->
     return not busy
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    unread = [{"type": "http.request", "body": body}]
+def _replaying(received: list[Message], receive: Receive) -> Receive:
+    """What earlier attempts read, then the rest. A body that Prefect refuses is never read."""
+    again = received[::-1]
 
     async def replay() -> Message:
-        return unread.pop() if unread else await receive()
+        if again:
+            return again.pop()
+        received.append(message := await receive())
+        return message
 
     return replay

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Architecture = Literal["gru", "lstm", "rnn", "gaf-cnn"]
+OptimiserKind = Literal["adam", "momentum", "sgd"]
 Task = Literal["binary", "multiclass", "regression"]
 
 

@@ -58,7 +58,7 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
 
 def resumes(network: Network, trace: Trace) -> bool:
     """Whether one call can run several rows from a carried state, as a loop over cells cannot."""
-    if not network.recurrent or network.probe.shape[1] < 2:
+    if not network.recurrent:
         return False
     probe = network.probe[:, [0, *range(network.probe.shape[1])]]
     _, state = advance(network, probe[:, 0].copy(), trace.states[:1].repeat(len(probe), axis=0))

@@ -96,7 +96,8 @@ def _balance(coalitions: NDArray, tags: NDArray) -> None:
             for j in range(players):
                 overlap[j] += gram[joins, j] - gram[leaves, j]
         name = _name(row, tags)
-        holder = np.argmax(names == name) if (names == name).any() else r
+        holders = np.flatnonzero(names == name)
+        holder = holders[0] if len(holders) else r
         if holder >= r:  # a later row that holds this pair takes ours in exchange
             names[holder] = names[r]
             names[r] = name

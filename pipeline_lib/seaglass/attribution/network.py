@@ -17,8 +17,7 @@ from seaglass.attribution.modules import typical_weight
 from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Subjects, as_array
 from seaglass.errors import InputError
-
-RECURRENT = (nn.RNNBase, nn.RNNCellBase)
+from seaglass.models.recurrent import is_recurrent
 
 
 class Network:
@@ -33,7 +32,7 @@ class Network:
         self._lengths_argument = probing.lengths_argument(module)
         self._eps = torch.finfo(self._like.dtype).eps
         self._prepared: Prepared = LRUCache(16)  # a module may compute new weights in each call
-        self.recurrent = any(isinstance(part, RECURRENT) for part in module.modules())
+        self.recurrent = is_recurrent(module)
         self.probe = probing.make_probe(subjects)
         steps = self.probe.shape[1]
         shape, other = self._shape(steps), self._try(steps + 1) or self._try(steps - 1)

@@ -1,15 +1,16 @@
 """Torch's optimisers, through their functions. Its classes import its compiler, for 1.5 seconds."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-Kind = Literal["adam", "momentum", "sgd"]
-OPTIONS: dict[Kind, dict[str, Any]] = {
+from seaglass.settings import OptimiserKind
+
+OPTIONS: dict[OptimiserKind, dict[str, Any]] = {
     "adam": {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "fused": True},
     "momentum": {"momentum": 0.9, "dampening": 0, "nesterov": False},
     "sgd": {"momentum": 0, "dampening": 0, "nesterov": False},
@@ -20,7 +21,7 @@ class Optimiser:
     """Each kind treats every number alone. Adam's `decay` is decoupled, as in AdamW."""
 
     def __init__(
-        self, weights: Iterable[Tensor], kind: Kind, rate: float, decay: float = 0
+        self, weights: Iterable[Tensor], kind: OptimiserKind, rate: float, decay: float = 0
     ) -> None:
         self.weights = list(weights)
         self.kind, self.rate, self.decay = kind, rate, decay

@@ -10,6 +10,10 @@ CELLS: dict[str, type[nn.GRU] | type[nn.LSTM] | type[nn.RNN]] = {
 }
 
 
+def is_recurrent(module: nn.Module) -> bool:
+    return any(isinstance(part, nn.RNNBase | nn.RNNCellBase) for part in module.modules())
+
+
 class Recurrent(nn.Module):
     """(batch, steps, inputs) to logits (batch, steps, outputs). Padding at the end is harmless."""
 

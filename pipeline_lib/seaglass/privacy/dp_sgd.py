@@ -1,7 +1,6 @@
 """DP-SGD for a user's module and arrays."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
@@ -19,6 +18,7 @@ from seaglass.privacy.mechanisms import Mechanism
 from seaglass.privacy.options import CLIP, Descent
 from seaglass.privacy.plan import Plan, schedule
 from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.settings import OptimiserKind
 
 NOMINAL_EPSILON = 5.0  # sets the defaults where the noise is given instead of ε
 
@@ -46,7 +46,7 @@ def train_dp_sgd(
     size: int | None = None,
     clip: float = CLIP,
     noise_multiplier: float | None = None,
-    optimiser: Literal["adam", "momentum", "sgd"] = "adam",
+    optimiser: OptimiserKind = "adam",
     learning_rate: float | None = None,
     loss: Loss | None = None,
     on_epoch: EpochCallback | None = None,

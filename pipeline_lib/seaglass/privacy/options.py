@@ -1,10 +1,8 @@
 """The settings of DP-SGD."""
 
-from typing import Literal
-
 from pydantic import Field
 
-from seaglass.settings import Settings
+from seaglass.settings import OptimiserKind, Settings
 
 CLIP = 3.0  # a tighter clip mutes a rare class, whose gradients are the large ones
 
@@ -18,7 +16,7 @@ class Descent(Settings):
     """The expected number of units in a step's Poisson sample."""
     clip: float = Field(default=CLIP, gt=0)
     """The most that one unit's gradient may measure."""
-    optimiser: Literal["adam", "momentum", "sgd"] = "adam"
+    optimiser: OptimiserKind = "adam"
     """Adam with averaged weights, SGD with momentum 0.9 as in the paper, or plain SGD."""
     learning_rate: float | None = Field(default=None, gt=0)
     """The optimiser's step size."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from seaglass.models.optimisers import Kind
 from seaglass.privacy.accounting import calibrate
 from seaglass.privacy.mechanisms import SampledGaussian
 from seaglass.privacy.options import Descent
+from seaglass.settings import OptimiserKind
 
 # Where noise rules, a weight wanders by the learning rate × √steps. These are the best distances.
 WANDER = {"adam": 0.2, "momentum": 4.0, "sgd": 40.0}
@@ -20,7 +20,7 @@ class Plan:
     divisor: int  # the expected batch size, never the realised one
     epochs: int
     clip: float
-    optimiser: Kind
+    optimiser: OptimiserKind
     learning_rate: float
 
     def after(self, epochs: int) -> SampledGaussian:

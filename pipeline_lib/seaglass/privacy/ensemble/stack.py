@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 
+from seaglass.models.recurrent import is_recurrent
+
 
 class Stack:
     """Each network keeps its own weights, buffers and dropout masks."""
@@ -40,7 +42,7 @@ def stackable(network: nn.Module, public: Tensor) -> bool:
 
     Recurrent layers never stack: padding would let one teacher's lengths shape another's batch.
     """
-    if any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in network.modules()):
+    if is_recurrent(network):
         return False
     try:
         Stack([copy.deepcopy(network).train()] * 2)(torch.stack([public, public], dim=1))
