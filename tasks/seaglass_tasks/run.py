@@ -48,6 +48,13 @@ class Run:
         self.summary: list[str] = []
         self._tracker, self._record = tracker, record
 
+    def result(self, name: str) -> UPath:
+        """Where to write this file of the run's folder, or to put a nested run."""
+        return self.folder / name
+
+    def save_model(self, model: Any) -> None:
+        model.save(self.folder / "model")
+
     def log_metrics(self, metrics: dict[str, float]) -> None:
         """Results, which run.json and the summary hold too."""
         defined = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
