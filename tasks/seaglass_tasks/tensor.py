@@ -74,8 +74,9 @@ def save_model(
 ) -> None:
     """The last period's model, and for every window the prediction that could be made then."""
     panel = forecast.features
+    windowing = settings.model_copy(update={"longest_gap": forecast.longest_gap})
     models = [
-        TensorModel(settings, panel.entities, panel.fields, forecast.scaling(period), o.weights)
+        TensorModel(windowing, panel.entities, panel.fields, forecast.scaling(period), o.weights)
         for period, o in enumerate(outcomes)
         if o.weights
     ]
@@ -87,7 +88,7 @@ def save_model(
     for table, period in zip(tables, forecast.periods, strict=True):
         predictions.loc[period["test"][0] :, "prediction"] = table["prediction"]
         predictions.loc[period["test"], "split"] = "test"
-    write_table(run.folder / "predictions.parquet", predictions)
+    write_table(run.folder / "predictions.parquet", predictions.take(forecast.whole_windows))
     run.log_model(settings.model_name or f"{settings.target_column}-tensor")
 
 

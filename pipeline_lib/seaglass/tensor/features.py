@@ -6,25 +6,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.data.panel import Panel
+from seaglass.tensor import holes
 
 
 @dataclass(frozen=True)
 class Features:
-    """A panel's values or log returns, each gap bridged by the last value before it."""
+    """A panel's values or log returns, each empty cell filled by the last value before it."""
 
     panel: Panel  # NaN until an entity's first value; log returns have no first day
     measured: NDArray[np.bool_]
+    across_holes: NDArray[np.bool_]  # for each day of the given panel, the first included
 
     @classmethod
-    def of(cls, panel: Panel, log_returns: bool) -> "Features":
+    def of(cls, panel: Panel, log_returns: bool, longest_gap: float | None = None) -> "Features":
+        across = holes.across_holes(panel, longest_gap)
         values = logarithms(panel.values) if log_returns else panel.values.copy()
         measured = ~np.isnan(values)
-        for day in np.flatnonzero(~measured[1:].all((1, 2))) + 1:
+        # A price carried over a hole would make the whole hole's change one day's return.
+        carries = ~measured.all((1, 2)) & ~(across & log_returns)
+        for day in np.flatnonzero(carries[1:]) + 1:
             np.copyto(values[day], values[day - 1], where=~measured[day])
         if not log_returns:
-            return cls(replace(panel, values=values), measured)
-        returns = replace(panel, times=panel.times[1:], values=np.diff(values, axis=0))
-        return cls(returns, measured[1:])
+            return cls(replace(panel, values=values), measured, across)
+        returns = np.diff(values, axis=0)
+        returns[across[1:]] = np.nan
+        return cls(replace(panel, times=panel.times[1:], values=returns), measured[1:], across)
+
+    def whole_windows(self, window: int) -> NDArray[np.int64]:
+        """The windows, by number, that span no hole."""
+        days = window + len(self.across_holes) - len(self.measured)
+        return np.flatnonzero(holes.unbroken(self.across_holes, days))
 
 
 def logarithms(values: NDArray) -> NDArray:

@@ -11,6 +11,7 @@ from scipy import sparse
 from seaglass import limits
 from seaglass.data.panel import Panel
 from seaglass.errors import InputError
+from seaglass.tensor import holes
 from seaglass.tensor.features import Features, Scaling, logarithms
 from seaglass.tensor.samples import windows_of
 from seaglass.tensor.settings import Splitting, Windowing
@@ -29,6 +30,9 @@ class Forecast:
 
     features: Panel
     y: NDArray  # NaN where the target is not known, as for the last window
+    last_values: NDArray | None  # the target as last known in each window, if it is a level
+    whole_windows: NDArray  # those that span no hole
+    longest_gap: float
     periods: list[Period]
     notes: list[str]  # what was left out or filled in
 
@@ -37,8 +41,13 @@ class Forecast:
         cls, panel: Panel, target: pd.Series, windowing: Windowing, splitting: Splitting
     ) -> "Forecast":
         lead = windowing.window + windowing.log_returns  # the days that one window needs
-        y = np.append(_aligned(target, panel.times, windowing), np.nan)[lead:]
-        periods = _periods(np.flatnonzero(~np.isnan(y)), splitting, len(panel.times))
+        share = 1 - splitting.validation_share - splitting.test_share
+        early = panel.times[: max(round(share * len(panel.times)), 1)]
+        longest_gap = windowing.longest_gap or holes.longest_usual_gap(early)
+        across = holes.across_holes(panel, longest_gap)
+        series = _aligned(target, panel.times, windowing, across)
+        y = np.append(np.where(holes.unbroken(across, lead + 1), series[lead:], np.nan), np.nan)
+        periods = _periods(np.flatnonzero(~np.isnan(y)), splitting, across)
         if np.ptp(y[periods[0]["train"]]) == 0:
             raise InputError(f"The target {target.name!r} is constant on the training days.")
         training = panel.values[periods[0]["train"][0] : periods[0]["train"][-1] + lead]
@@ -47,8 +56,11 @@ class Forecast:
                 _require_positive(training[..., place], f"Field {field!r}", "--ignore it")
         kept = panel.with_entities(np.array(panel.entities)[_complete(training)].tolist())
         _check_size(len(periods[-1]["train"]), windowing.window * kept.values[0].size)
-        notes = _notes(panel, kept, y, windowing)
-        return cls(Features.of(kept, windowing.log_returns).panel, y, periods, notes)
+        features = Features.of(kept, windowing.log_returns, longest_gap)
+        last_values = _last_values(series[lead - 1 :], y[periods[0]["train"]])
+        notes = _notes(panel, kept, y, windowing, across)
+        whole = features.whole_windows(windowing.window)
+        return cls(features.panel, y, last_values, whole, longest_gap, periods, notes)
 
     @property
     def window(self) -> int:
@@ -77,7 +89,7 @@ def _scaling(series: NDArray, window: int, period: Period) -> Scaling:
     return Scaling.of(series[period["train"][0] : period["train"][-1] + window])
 
 
-def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing) -> NDArray:
+def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing, across: NDArray) -> NDArray:
     """The target on each of the panel's days."""
     values = target.reindex(times).to_numpy()
     if np.isnan(values).all():
@@ -89,7 +101,19 @@ def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing) -> NDArra
     if not windowing.log_returns or windowing.target_as_is:
         return values
     _require_positive(values, f"The target {target.name!r}", "set --target-as-is")
-    return np.diff(logarithms(values), prepend=np.nan)
+    return np.where(across, np.nan, np.diff(logarithms(values), prepend=np.nan))
+
+
+def _last_values(series: NDArray, training: NDArray) -> NDArray | None:
+    """The latest known value on each day, if the target is a level and not a change.
+
+    A level, such as a price, keeps its sign. Around 0, a series whose sign flips on a third of
+    the days is one for which the last value and the mean forecast equally well.
+    """
+    flips = np.diff(training[training != 0] > 0)
+    if 3 * flips.sum() > len(flips):
+        return None
+    return pd.Series(series).ffill().fillna(training.mean()).to_numpy()
 
 
 def _require_positive(values: NDArray, what: str, remedy: str) -> None:
@@ -99,7 +123,7 @@ def _require_positive(values: NDArray, what: str, remedy: str) -> None:
         )
 
 
-def _periods(labelled: NDArray, splitting: Splitting, days: int) -> list[Period]:
+def _periods(labelled: NDArray, splitting: Splitting, across: NDArray) -> list[Period]:
     """Each period tests on its own days, validates on those just before, and trains on the rest."""
     if splitting.validation_share + splitting.test_share >= 1:
         raise InputError("The validation and test shares leave no days to train on. Lower them.")
@@ -110,9 +134,10 @@ def _periods(labelled: NDArray, splitting: Splitting, days: int) -> list[Period]
     for part, count in counts.items():
         if count < needed[part]:
             raise InputError(
-                f"There are too few days: the panel's {days:,} give {len(labelled):,} windows with "
-                f"a target, and {count} for the {part} part, which needs {needed[part]}. Give more "
-                "days that the panel and the target share, or a shorter --window."
+                f"There are too few days: the panel's {len(across):,} give {len(labelled):,} "
+                f"windows with a target, and {count} for the {part} part, which needs "
+                f"{needed[part]}. Give more days that the panel and the target share, or a shorter "
+                "--window." + " No window spans a hole: see --longest-gap." * bool(across.any())
             )
     cuts = np.linspace(len(labelled) - test, len(labelled), splitting.walk_forward + 1).astype(int)
     return [
@@ -143,7 +168,9 @@ def _check_size(windows: int, cells: int) -> None:
         )
 
 
-def _notes(panel: Panel, kept: Panel, y: NDArray, windowing: Windowing) -> list[str]:
+def _notes(
+    panel: Panel, kept: Panel, y: NDArray, windowing: Windowing, across: NDArray
+) -> list[str]:
     notes = []
     if left_out := sorted(set(panel.entities) - set(kept.entities)):
         notes.append(
@@ -160,7 +187,14 @@ def _notes(panel: Panel, kept: Panel, y: NDArray, windowing: Windowing) -> list[
                 f"{cells.sum():,} cells {cause} ({listed([f'{f}: {n:,}' for f, n in counts if n])})"
                 ". Each takes its entity's last value before it."
             )
-    if unknown := np.isnan(y[:-1]).sum():
+    unbroken = holes.unbroken(across, windowing.window + windowing.log_returns + 1)
+    if across.any():
+        notes.append(
+            f"{(~unbroken).sum():,} windows are neither fitted nor scored, because they or their "
+            f"target would span a hole in the panel: {listed(holes.described(panel.times, across))}"
+            ". If such gaps are usual, raise --longest-gap."
+        )
+    if unknown := np.isnan(y[:-1][unbroken]).sum():
         notes.append(f"{unknown:,} windows have no target, and are neither fitted nor scored.")
     return notes
 

@@ -28,6 +28,8 @@ class Windowing(Settings):
     """Use each day's log return in place of its value, in the fields and in the target."""
     target_as_is: bool = False
     """With log returns, leave the target alone, because it is a return already."""
+    longest_gap: float | None = Field(None, gt=0)
+    """No window spans a longer gap between times, in days for dates. By default holidays fit."""
 
 
 class GraphOptions(Settings):
