@@ -4,7 +4,13 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -172,14 +178,49 @@ def test_validation_errors_are_those_of_separate_fits():
     assert search.fit(x, y).cv_results_["error"][1] == pytest.approx(-scores.mean(), 1e-3)
 
 
-def test_data_with_a_time_order_is_validated_in_it():
-    def errors(x, y, cv=3):
-        search = TensorRegressorCV(ranks=[1], ridges=[0.01], cv=cv, random_state=0)
-        return search.fit(x, y).cv_results_["error"]
+def errors(x, y, cv=3, shape=None, **fitting):
+    search = TensorRegressorCV(ranks=[1], ridges=[0.01], cv=cv, shape=shape, random_state=0)
+    return search.fit(x, y, **fitting).cv_results_["error"]
 
+
+def test_data_with_a_time_order_is_validated_in_it():
     x, y, _ = planted((3,), noise=1)
     windows = windows_of(x, 4).copy()
     assert errors(windows, y[3:]) == errors(windows, y[3:], TimeSeriesSplit(3))
     newest_first = pd.Series(y, pd.date_range("2020", periods=len(y)))[::-1]
     assert errors(x[::-1], newest_first) == pytest.approx(errors(x, y, TimeSeriesSplit(3)))
     assert errors(x, y) == errors(x, y, KFold(3)) != errors(x, y, TimeSeriesSplit(3))
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x: x,
+        lambda x: x[:, ::-1],
+        lambda x: x.swapaxes(1, 2),
+        lambda x: np.delete(x, [20, 21, 70], axis=0),
+        lambda x: x.reshape(len(x), -1),
+    ],
+    ids=["as they are", "newest lag first", "lags last", "rows dropped", "flat"],
+)
+def test_scaled_rolling_windows_are_validated_in_time_order(arrange):
+    series, y, _ = planted((3,), noise=1)
+    x = arrange(windows_of(series.cumsum(0), 4))
+    scaled, y = StandardScaler().fit_transform(x.reshape(len(x), -1)), y[: len(x)]
+    found, in_time = (errors(scaled, y, cv, x.shape[1:]) for cv in (3, TimeSeriesSplit(3)))
+    assert found == in_time
+
+
+def test_sorted_rows_are_not_taken_for_windows():
+    x, y, _ = planted((3,), noise=1)
+    x, y = x[x[:, 0].argsort()], y[x[:, 0].argsort()]
+    assert errors(x, y) == errors(x, y, KFold(3))
+
+
+def test_rows_of_one_date_or_one_group_stay_in_one_fold():
+    x, y, _ = planted((3,), count=70, noise=1)
+    index = pd.MultiIndex.from_product([range(10), pd.date_range("2020", periods=7)])
+    day = np.tile(np.arange(7), 10)
+    by_day = [(np.flatnonzero(day < d), np.flatnonzero(day == d)) for d in (4, 5, 6)]
+    assert errors(x, pd.Series(y, index)) == pytest.approx(errors(x, y, by_day))
+    assert errors(x, y, groups=day) == errors(x, y, GroupKFold(3), groups=day)

@@ -7,18 +7,16 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from seaglass.errors import InputError
 from seaglass.tensor import search
+from seaglass.tensor.folds import dates_of, folds_of
 from seaglass.tensor.graphs import laplacians
-from seaglass.tensor.samples import are_windows
 from seaglass.tensor.settings import RANKS, RIDGES, SMOOTHNESSES
 from seaglass.tensor.solver import Effort, Fit, Problem, Smoothness
 
@@ -159,7 +157,8 @@ class TensorRegressorCV(_TensorModel):
 
     Each λ starts from the fit of the one before it. `cv` is a number of folds or any scikit-learn
     splitter. With `time_order`, folds are scored only on rows later than those they fit; by default
-    that holds when X is rolling windows, or X or y has dates for an index.
+    that holds when X is rolling windows, scaled or not, or X or y has dates for an index. Otherwise
+    each of `fit`'s `groups` stays in one fold.
 
     Fitted, besides a `TensorRegressor`'s: `best_params_` and `cv_results_`.
     """
@@ -197,34 +196,19 @@ class TensorRegressorCV(_TensorModel):
                 raise InputError(f"{name} must list the values to try, not {values!r}.")
         _check("ranks", self.ranks, Integral, 1)
         _check("ridges", self.ridges, Real, 0)
-        dates = _dates(y, X)
+        dates = dates_of(y, X)
         x, y, graphs, effort = self._prepare(X, y)
         for smoothness in self.smoothnesses:
             self._check_smoothness(smoothness)
         grid = search.Grid(self.ranks, self.ridges, self.smoothnesses if graphs else [0.0])
-        points = search.surface(x, y, graphs, self._folds(x, y, groups, dates), grid, effort)
+        folds = folds_of(self.cv, x, y, groups, dates, self.time_order)
+        points = search.surface(x, y, graphs, folds, grid, effort)
         best = search.best_point(points)
         self.cv_results_ = {name: points[name].to_numpy() for name in points}
         self.best_params_ = search.settings_of(best)
         self.ridge_ = best["ridge"]
         problem = Problem(x, y, graphs)
         return self._keep(problem, search.refit(problem, best, grid, effort))
-
-    def _folds(
-        self, x: NDArray, y: NDArray, groups: ArrayLike | None, dates: pd.Index | None
-    ) -> list[search.Fold]:
-        timed = dates is not None or are_windows(x) if self.time_order is None else self.time_order
-        if not (timed and isinstance(self.cv, Integral)):
-            return [
-                (np.asarray(a), np.asarray(b)) for a, b in check_cv(self.cv).split(x, y, groups)
-            ]
-        order = np.arange(len(x)) if dates is None else dates.argsort(kind="stable")
-        return [(order[a], order[b]) for a, b in TimeSeriesSplit(self.cv).split(order)]
-
-
-def _dates(*tables: Any) -> pd.Index | None:
-    indexes = (getattr(table, "index", None) for table in tables)
-    return next((i for i in indexes if isinstance(i, pd.DatetimeIndex | pd.PeriodIndex)), None)
 
 
 def _check(name: str, values: Sequence[Any], kind: Any, least: int) -> None:
