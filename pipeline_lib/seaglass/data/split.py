@@ -13,12 +13,37 @@ from seaglass.settings import Split
 TRAIN, VALIDATION, TEST = range(3)
 PARTS = ["train", "validation", "test"]
 LEAST_VALIDATION = 8  # labels; fewer would stop training at random
+LEAST_DATES = 5  # fewer cannot be cut into three parts
+
+
+def splits_in_time(cohort: Cohort, label: Label, split: Split) -> bool:
+    if split.split:
+        return split.split == "time"
+    return len(cohort) < 3 or shares_dates(cohort, label)
+
+
+def shares_dates(cohort: Cohort, label: Label) -> bool:
+    """Whether labels are by step, and the usual subject shares at least half of all the dates.
+
+    What happens on a date then reaches every subject, as in a market, and a model that has seen
+    it in some would seem to foresee it in the others. Stays that merely overlap share few dates.
+    """
+    if label.by_subject or cohort.rows[cohort.time].dtype.kind != "M":
+        return False
+    labelled = cohort.rows[label.name].notna().to_numpy()
+    times, owners = cohort.rows[cohort.time][labelled], cohort.owners[labelled]
+    for dates in (times, times.dt.tz_localize(None).dt.normalize()):
+        pairs = pd.DataFrame({"owner": owners, "date": dates}).drop_duplicates()
+        shared = pairs.date.duplicated(keep=False).groupby(pairs.owner).transform("sum")
+        if LEAST_DATES <= pairs.date.nunique() <= 2 * shared.median():
+            return True
+    return False
 
 
 def split_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray[np.int64]:
     """The part of each row."""
     labelled = cohort.rows[label.name].notna().to_numpy()
-    if split.split == "time" or (split.split is None and len(cohort) < 3):
+    if splits_in_time(cohort, label, split):
         place = _place_in_time(cohort, label)
     else:
         place = np.repeat(_place_at_random(cohort, label, seed), cohort.lengths)
@@ -35,6 +60,35 @@ def split_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray
             "Add labelled subjects, lower --test-share, or choose another --split."
         )
     return parts
+
+
+def with_history(test: Cohort, cohort: Cohort, label: Label) -> Cohort:
+    """The test table, led by its subjects' rows in the training table, without their labels."""
+    subject, time = cohort.subject, cohort.time
+    known, tested = (to_levels(table.ids) for table in (cohort, test))
+    places = pd.Index(known).get_indexer(tested)
+    if not (shared := places >= 0).any():
+        return test
+    found = (
+        f"The test table shares {shared.sum():,} of its {len(test):,} subjects with DATA, such as "
+        f"{tested[shared].iloc[0]!r}"
+    )
+    remedy = "Test on other subjects, or leave --test out. If they only share ids, rename them."
+    if label.by_subject:
+        raise InputError(f"{found}, and training would see their labels. {remedy}")
+    earlier = cohort.take(places[shared])
+    first = test.rows[time].array[test.starts[shared]]
+    try:
+        later = (first > earlier.rows[time].array[earlier.last_rows]).all()
+    except TypeError:
+        raise InputError(
+            f"{found}, but writes {time!r} another way. Write it as DATA does."
+        ) from None
+    if not later:
+        raise InputError(f"{found}, and their test rows do not all come later. {remedy}")
+    history = earlier.rows.drop(columns=label.name)
+    history[subject] = test.ids[shared].array.repeat(earlier.lengths)
+    return Cohort.sorted(pd.concat([test.rows, history]), subject, time)
 
 
 def part_of(sequences: Sequences, chosen: NDArray[np.bool_]) -> Sequences:
@@ -63,7 +117,10 @@ def _place_in_time(cohort: Cohort, label: Label) -> NDArray[np.float64]:
     if label.by_subject:
         place = times.take(cohort.last_rows).rank(pct=True).to_numpy().repeat(cohort.lengths)
     else:
-        place = times.rank(pct=True).to_numpy()
+        # Shares are of the labelled rows. Any other goes with the next of those in time.
+        ranks = times.where(cohort.rows[label.name].notna()).rank(pct=True)
+        place = ranks.groupby(times).transform("max")
+        place = place.take(times.argsort()).bfill().fillna(1).sort_index().to_numpy()
     if place.min() == place.max():
         raise InputError(
             f"Every subject ends at the same {cohort.time!r}, so time cannot split them. "

@@ -8,10 +8,21 @@ import torch
 from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
+from seaglass.data.columns import Label
 from seaglass.data.inference import infer_label, infer_schema
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
-from seaglass.data.split import PARTS, TEST, TRAIN, VALIDATION, part_of, split_rows
+from seaglass.data.split import (
+    PARTS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    part_of,
+    shares_dates,
+    split_rows,
+    splits_in_time,
+    with_history,
+)
 from seaglass.errors import InputError
 from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.model import Model, network_for
@@ -21,6 +32,10 @@ from seaglass.models.training import EpochCallback, fit
 from seaglass.settings import Columns, ReadOptions, Split, Training
 
 WINDOW, WARM_UP = 128, 32  # steps of a long series that one gradient passes through
+SAME_DATES = (
+    "Training has seen the dates of the held-out rows in other subjects, so the scores may "
+    "overstate how well the model does on later dates."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,7 @@ class Problem:
     train: Sequences
     validation: Sequences
     test: Sequences
+    split_note: str  # how rows were held out, in words
 
     @classmethod
     def of(
@@ -58,6 +74,7 @@ class Problem:
                 "Give each window one label, or use a recurrent architecture."
             )
         parts = split_rows(cohort, label, split, seed)
+        note = _split_note(cohort, label, split)
         schema = infer_schema(
             cohort, columns, options, label=label, training=parts == TRAIN, windows=windows
         )
@@ -67,8 +84,11 @@ class Problem:
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
         )
         if test is not None:
-            held_out = schema.encode(schema.read(test, options, labelled=True))
-        return cls(schema, cohort, parts, train, validation, held_out)
+            tested = schema.read(test, options, labelled=True)
+            joined = with_history(tested, cohort, label)
+            held_out = schema.encode(joined)
+            note += _test_note(tested, joined, cohort, label)
+        return cls(schema, cohort, parts, train, validation, held_out, note)
 
     def scores(self, model: Model) -> dict[str, float]:
         return {
@@ -89,7 +109,8 @@ class Problem:
         return (
             f"The model predicts {target} from {len(self.schema.features):,} features. Subjects: "
             f"{len(self.train):,} for training, {len(self.validation):,} for validation and "
-            f"{len(self.test):,} for the test scores, which are taken at {steps}."
+            f"{len(self.test):,} for the test scores, which are taken at {steps}. "
+            f"{self.split_note}"
         )
 
     def predictions(self, model: Model) -> pd.DataFrame:
@@ -116,6 +137,22 @@ def train_model(
             train = _in_windows(train)
         network = fit(network, train, validation, schema.label, training, on_epoch)
     return Model(schema, training, network)
+
+
+def _split_note(cohort: Cohort, label: Label, split: Split) -> str:
+    shared = shares_dates(cohort, label)
+    if splits_in_time(cohort, label, split):
+        why = ", because the subjects share their dates" * (shared and not split.split)
+        return f"The split is in time{why}: the latest rows are held out."
+    return "The split is by subject." + f" {SAME_DATES}" * shared
+
+
+def _test_note(test: Cohort, joined: Cohort, cohort: Cohort, label: Label) -> str:
+    note = " The test scores are from the test table."
+    if len(joined.rows) > len(test.rows):
+        note += " Its subjects' earlier rows in DATA are their history."
+    seen = test.rows[test.time].isin(cohort.rows[cohort.time]).any()
+    return note + f" {SAME_DATES}" * bool(seen and shares_dates(cohort, label))
 
 
 def _in_windows(sequences: Sequences) -> Sequences:

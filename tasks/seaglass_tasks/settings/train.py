@@ -10,7 +10,7 @@ class TableSettings(Columns):
     data: Location
     """A long table, with a row for each subject and time: CSV, Parquet or Excel."""
     test: Location | None = None
-    """A table of other subjects for the test scores. By default some of DATA is held out."""
+    """Other subjects, or later rows, for the test scores. By default some of DATA is held out."""
     model_name: str | None = Field(default=None, pattern=r"^[\w][\w .-]*$", max_length=200)
     """The model's name in MLflow's registry. By default the label, flow and architecture."""
 
