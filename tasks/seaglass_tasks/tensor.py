@@ -80,7 +80,7 @@ def save_model(
         for period, o in enumerate(outcomes)
         if o.weights
     ]
-    models[-1].save(run.folder / "model")
+    run.save_model(models[-1])
     tables = [model.predict_series(panel.times, panel.values) for model in models]
     predictions = tables[0].assign(actual=forecast.y, split=pd.Series(dtype="str"))
     for part, windows in forecast.periods[0].items():
@@ -88,7 +88,7 @@ def save_model(
     for table, period in zip(tables, forecast.periods, strict=True):
         predictions.loc[period["test"][0] :, "prediction"] = table["prediction"]
         predictions.loc[period["test"], "split"] = "test"
-    write_table(run.folder / "predictions.parquet", predictions.take(forecast.whole_windows))
+    write_table(run.result("predictions.parquet"), predictions.take(forecast.whole_windows))
     run.log_model(settings.model_name or f"{settings.target_column}-tensor")
 
 
@@ -96,15 +96,15 @@ def save_model(
 def publish(run: Run, title: str, findings: Findings) -> None:
     from seaglass.report import tensor, tensor_figures
 
-    write_table(run.folder / "comparison.parquet", findings.comparison)
+    write_table(run.result("comparison.parquet"), findings.comparison)
     surfaces = [
         outcome.surface.assign(trial=number, model=model)
         for number, outcomes in enumerate(findings.trials)
         for model, outcome in outcomes.items()
     ]
-    write_table(run.folder / "trials.parquet", pd.concat(surfaces))
+    write_table(run.result("trials.parquet"), pd.concat(surfaces))
     figures = tensor_figures.figures(findings)
-    with writing(run.folder / "report.html") as file:
+    with writing(run.result("report.html")) as file:
         tensor.write_report(file, title, findings, figures)
     for name, figure in figures.items():
         run.log_figure(name, figure)
@@ -118,7 +118,9 @@ def publish(run: Run, title: str, findings: Findings) -> None:
         if model == findings.main:
             run.log_metrics({k: v for k, v in metrics.items() if not k.startswith("train")})
     up = scores.lookup(findings.comparison, findings.split, "directional_accuracy").value[scores.UP]
-    run.log_metrics({"always_up_accuracy": up})
+    errors = scores.naive_errors(findings.comparison, findings.split)
+    naive = {f"{str(name).replace(' ', '_')}_mse": error for name, error in errors.items()}
+    run.log_metrics({"always_up_accuracy": up, **naive})
     for paragraph in [*findings.notes, *findings.summary]:
         run.log_summary(paragraph)
 

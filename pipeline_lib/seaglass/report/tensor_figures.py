@@ -36,12 +36,14 @@ def comparison(findings: Findings) -> Figure:
     _intervals(left, skill.loc[models].clip(lower=WORST_SKILL), findings.main)
     for row, value in enumerate(skill.value[models]):
         if value < WORST_SKILL:
-            _note(left, f"← {value:.0%}", WORST_SKILL, row, 8, 5)
+            _note(left, f"← {value:,.0%}", WORST_SKILL, row, 8, 5)
     left.axvline(0, color=style.ORANGE)
-    left.set_xlabel(f"error removed, against the {scores.MEAN} (orange)")
+    forecast = scores.naive_errors(findings.comparison, findings.split).index[0]
+    left.set_xlabel(f"error removed, against the {forecast} (orange)")
     _intervals(right, accuracy.loc[models], findings.main)
-    right.axvline(accuracy.value[scores.UP], color=style.ORANGE)
-    right.set_xlabel(f"right sign, against “{scores.UP}” (orange)")
+    for rule, share in scores.naive_accuracies(findings.comparison, findings.split).head(1).items():
+        right.axvline(share, color=style.ORANGE)
+        right.set_xlabel(f"right {findings.direction},\nagainst “{rule}” (orange)")
     made.set_label("Each model's scores with their intervals, beside the naive forecasts")
     return made
 

@@ -34,16 +34,38 @@ class Findings:
         return self.trials[-1][self.main]
 
     @property
+    def is_level(self) -> bool:
+        """Whether the target is a level, such as a price, and not a change."""
+        return scores.LAST in self.comparison["model"].array
+
+    @property
+    def direction(self) -> str:
+        return "direction of the change" if self.is_level else "sign"
+
+    @property
     def summary(self) -> list[str]:
         def score(metric: str, model: str) -> float:
             return scores.lookup(self.comparison, self.split, metric).value[model]
 
-        lines = [
-            scores.verdict(self.comparison, self.split),
-            f"{self.main} explains {score('explained_variance', self.main):.1%} of the variance, "
-            f"and gets the sign right {score('directional_accuracy', self.main):.1%} of the time; "
-            f"“{scores.UP}” does {score('directional_accuracy', scores.UP):.1%}.",
-        ]
+        if self.is_level:  # most of a level's variance is explained by yesterday's value
+            forecast, error = next(scores.naive_errors(self.comparison, self.split).items())
+            result = (
+                f"{self.main} has a mean squared error of {score('mse', self.main):.3g}, and the "
+                f"{forecast} {error:.3g}."
+            )
+        else:
+            explained = score("explained_variance", self.main)
+            result = f"{self.main} explains {explained:z.1%} of the variance."
+        rules = scores.naive_accuracies(self.comparison, self.split)
+        if len(rules) and rules.iloc[0] < 1:
+            right = score("directional_accuracy", self.main)
+            result += (
+                f" It gets the {self.direction} right {right:.1%} of the time; "
+                f"“{rules.index[0]}” does {rules.iloc[0]:.1%}."
+            )
+        else:
+            result += f" A naive rule never gets the {self.direction} wrong, so it is no test."
+        lines = [scores.verdict(self.comparison, self.split), result]
         unfinished = [m for m in self.trials[0] if not all(t[m].converged for t in self.trials)]
         if unfinished:
             lines.append(f"Not converged: {', '.join(unfinished)}. Raise --sweeps.")
@@ -80,7 +102,16 @@ def of_forecast(
             f"The graph was read as {graph.origin}. It has {graph.adjacency.nnz // 2:,} edges, and "
             f"leaves {(graph.adjacency.sum(1) == 0).sum():,} of the entities without a neighbour."
         )
-    comparison = scores.over_periods(periods, seed)
+    last_values = None
+    if forecast.last_values is not None:
+        parts = forecast.periods[-1] | {"test": forecast.test_windows}
+        last_values = {part: forecast.last_values[windows] for part, windows in parts.items()}
+        notes.append(
+            "The target keeps its sign on most training days, so it counts as a level. Its last "
+            "known value is a naive forecast, and “up” means above that value. To forecast the "
+            "change of a price, use --log-returns."
+        )
+    comparison = scores.over_periods(periods, seed, last_values)
     return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
 
 

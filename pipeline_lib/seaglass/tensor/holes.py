@@ -10,15 +10,17 @@ LONGEST_HOLIDAY = 12  # days; the stock exchanges of China and Japan have closed
 
 
 def longest_usual_gap(times: pd.Index) -> float:
-    """The longest gap that is no hole: one missed step, or four of the regular pauses."""
+    """The longest gap that is no hole: a missed step, or a holiday."""
     gaps = np.sort(np.diff(_elapsed(times)))
     if len(gaps) < 3:
         return np.inf
-    # A regular pause, such as a weekend, recurs and takes up a good part of the whole time.
-    recurring = gaps[:-2]
+    # A regular pause, such as a night or a weekend, recurs and fills a good part of the time.
+    step, recurring = np.median(gaps), gaps[:-2]
     pause = np.quantile(recurring, 0.75, weights=recurring, method="inverted_cdf")
-    holiday = min(4 * pause, LONGEST_HOLIDAY) if times.dtype.kind in "mM" else 4 * pause
-    return float(max(holiday, 2.5 * np.median(gaps)))
+    holiday = 4 * pause
+    if times.dtype.kind in "mM":
+        holiday = LONGEST_HOLIDAY if pause >= 2 * step else min(holiday, LONGEST_HOLIDAY)
+    return float(max(holiday, 2.5 * step))
 
 
 def across_holes(panel: Panel, longest_gap: float | None) -> NDArray[np.bool_]:
