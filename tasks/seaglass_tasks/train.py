@@ -39,8 +39,8 @@ def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: s
         model = train_model(
             problem.schema, problem.train, problem.validation, training, seed, on_epoch
         )
-    model.save(run.folder / "model")
-    write_table(run.folder / "predictions.parquet", problem.predictions(model))
+    run.save_model(model)
+    write_table(run.result("predictions.parquet"), problem.predictions(model))
     run.log_metrics(problem.scores(model))
     run.log_summary(problem.describe())
     run.log_model(name or f"{problem.schema.label.name}-{training.architecture}")
