@@ -1,6 +1,5 @@
 """A trained network with its schema, and its saved form."""
 
-import json
 import os
 from dataclasses import dataclass
 
@@ -13,14 +12,12 @@ from upath import UPath
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
-from seaglass.errors import InputError
 from seaglass.models.networks import build_network, logits_of
 from seaglass.models.own import Inputs
+from seaglass.models.saved import read_model, write_model
 from seaglass.models.scores import to_predictions
 from seaglass.models.seeding import seeded
 from seaglass.settings import Design, ReadOptions
-
-FORMAT = 1
 
 
 def prediction_table(cohort: Cohort, predictions: NDArray, outputs: list[str]) -> pd.DataFrame:
@@ -98,32 +95,23 @@ class Model:
         return prediction_table(cohort, to_predictions(logits, label), label.outputs)
 
     def save(self, folder: str | os.PathLike | UPath) -> None:
-        folder = UPath(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(weights))
         description = {
-            "format": FORMAT,
             "kind": "sequence",
             "private": self.private,
             "design": self.design.model_dump(include=set(Design.model_fields)),
             "schema": self.schema.model_dump(),
         }
-        (folder / "model.json").write_text(json.dumps(description, indent=1))
+        write_model(folder, description, safetensors.torch.save(weights))
 
     @classmethod
     def load(cls, folder: str | os.PathLike | UPath) -> "Model":
         """Open the `model` folder of a training run."""
-        folder = UPath(folder)
-        description = json.loads((folder / "model.json").read_text())
-        if description["format"] > FORMAT:
-            raise InputError(f"The model in {folder} is from a newer Seaglass. Upgrade to open it.")
+        description, weights = read_model(folder)
         schema, design = Schema(**description["schema"]), Design(**description["design"])
         with seeded(0):
             network = network_for(schema, design)
-        network.load_state_dict(
-            safetensors.torch.load((folder / "weights.safetensors").read_bytes())
-        )
+        network.load_state_dict(safetensors.torch.load(weights))
         return cls(schema, design, network.eval(), description["private"])
 
 

@@ -1,6 +1,5 @@
 """A fitted tensor regression on a panel: its saved form, predictions and exact attributions."""
 
-import json
 import logging
 import os
 from collections.abc import Collection, Iterator
@@ -15,14 +14,14 @@ from upath import UPath
 from seaglass.data.cells import DEFAULTS
 from seaglass.data.panel import places_among, to_panel
 from seaglass.errors import InputError
+from seaglass.models.saved import read_model, write_model
 from seaglass.settings import ReadOptions
-from seaglass.tensor import tables
+from seaglass.tensor import holes, tables
 from seaglass.tensor.features import Features, Scaling
 from seaglass.tensor.samples import windows_of
 from seaglass.tensor.settings import Windowing
 from seaglass.tensor.weights import Weights
 
-FORMAT = 1
 PART_CELLS = 1_000_000  # of the windows that are explained at a time
 
 log = logging.getLogger(__name__)
@@ -47,8 +46,9 @@ class TensorModel:
 
     def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
         """`subject, step, time, output, prediction` for every window of a long panel."""
-        panel = self._features(table, options).panel
-        return self.predict_series(panel.times, panel.values)
+        features = self._features(table, options)
+        predicted = self.predict_series(features.panel.times, features.panel.values)
+        return predicted.take(features.whole_windows(self.windowing.window)).reset_index(drop=True)
 
     def predict_series(self, times: pd.Index, features: NDArray) -> pd.DataFrame:
         window, output = self.windowing.window, self.windowing.target_column
@@ -78,9 +78,9 @@ class TensorModel:
             features.panel.times,
             windows_of(self.scaling.apply(features.panel.values), window),
         )
-        chosen = (
-            np.arange(len(x)) if days is None else np.flatnonzero(times[window - 1 :].isin(days))
-        )
+        chosen = features.whole_windows(window)
+        if days is not None:
+            chosen = chosen[times[chosen + window - 1].isin(days)]
         count = max(PART_CELLS // x[0].size, 1)
         for windows in (chosen[first : first + count] for first in range(0, len(chosen), count)):
             cells = x[windows]
@@ -93,32 +93,25 @@ class TensorModel:
             )
 
     def save(self, folder: str | os.PathLike | UPath) -> None:
-        folder = UPath(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         arrays = dict(zip(("lag", "entity", "field"), self.weights.factors, strict=True))
         arrays |= {"scales": self.weights.scales, **vars(self.scaling)}
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.numpy.save(arrays))
         description = {
-            "format": FORMAT,
             "kind": "tensor",
             "windowing": self.windowing.model_dump(include=set(Windowing.model_fields)),
             "entities": self.entities,
             "fields": self.fields,
             "intercept": self.weights.intercept,
         }
-        (folder / "model.json").write_text(json.dumps(description, indent=1))
+        write_model(folder, description, safetensors.numpy.save(arrays))
 
     @classmethod
     def load(cls, folder: str | os.PathLike | UPath) -> "TensorModel":
         """Open the `model` folder of a tensor run, by its path or fsspec URL."""
-        folder = UPath(folder)
-        saved = json.loads((folder / "model.json").read_text())
+        saved, weights = read_model(folder)
         if saved["kind"] != "tensor":
             raise InputError(f"The model in {folder} is not from a tensor run. Use seaglass.Model.")
-        if saved["format"] > FORMAT:
-            raise InputError(f"The model in {folder} is from a newer Seaglass. Upgrade to open it.")
-        arrays = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
+        arrays = safetensors.numpy.load(weights)
         factors = [arrays[mode] for mode in ("lag", "entity", "field")]
         return cls(
             Windowing(**saved["windowing"]),
@@ -145,4 +138,14 @@ class TensorModel:
             raise InputError(f"{lack} Give the entities that it was trained on.")
         if len(absent):
             log.warning("%s They count as their training mean.", lack)
-        return Features.of(panel.with_entities(self.entities), spec.log_returns)
+        panel = panel.with_entities(self.entities)
+        features = Features.of(panel, spec.log_returns, spec.longest_gap)
+        if found := holes.described(panel.times, features.across_holes):
+            hole = f"The panel has a hole {found[-1]}"
+            if not len(features.whole_windows(spec.window)):
+                raise InputError(
+                    f"{hole}, and one prediction needs {spec.window + spec.log_returns} days in a "
+                    "row. Include the days that are missing."
+                )
+            log.warning("%s. Windows that span any hole are left out.", hole)
+        return features
