@@ -47,16 +47,7 @@ def exclusive(folder: UPath) -> Iterator[None]:
 def _lease(folder: UPath) -> Iterator[None]:
     """Object stores have no locks, so the holder rewrites a file; one that stays still is dead."""
     lease = folder / ".lock"
-    with suppress(FileNotFoundError):
-        seen = lease.read_bytes()
-        time.sleep(5 * RENEWAL_SECONDS)
-        if lease.read_bytes() != seen:
-            raise Busy(folder)
-        lease.unlink()
-    try:
-        lease.fs.pipe_file(lease.path, uuid4().bytes, mode="create")
-    except FileExistsError:
-        raise Busy(folder) from None
+    _take(lease)
     released = threading.Event()
 
     def renew() -> None:
@@ -72,3 +63,27 @@ def _lease(folder: UPath) -> Iterator[None]:
         released.set()
         renewing.join()
         lease.unlink(missing_ok=True)
+
+
+def _take(lease: UPath) -> None:
+    try:
+        seen = lease.read_bytes()
+    except FileNotFoundError:
+        try:
+            return lease.fs.pipe_file(lease.path, uuid4().bytes, mode="create")
+        except FileExistsError:
+            raise Busy(lease.parent) from None
+    time.sleep(5 * RENEWAL_SECONDS)
+    # Several may have waited for this lease. Only the holder of a second one may replace it.
+    succession = lease.with_name(f"{lease.name}.next")
+    _take(succession)
+    try:
+        with suppress(FileNotFoundError):
+            if lease.read_bytes() == seen:
+                lease.write_bytes(uuid4().bytes)
+                return None
+    finally:
+        succession.unlink(missing_ok=True)
+    if lease.exists():
+        raise Busy(lease.parent)
+    return _take(lease)
