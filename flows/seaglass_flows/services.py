@@ -4,10 +4,12 @@ import importlib
 import json
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from filelock import FileLock, Timeout
 
@@ -25,7 +27,9 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 def run_flow(settings: RunSettings) -> str:
     """Run the flow that these settings are for, and return its folder."""
     with ExitStack() as stack:
-        stack.enter_context(environment(_addresses_of_up()))
+        addresses = _addresses_of_up()
+        stack.enter_context(environment(addresses))
+        stack.enter_context(without_proxy(urlsplit(url).hostname for url in addresses.values()))
         own_server = not os.environ.get("PREFECT_API_URL")
         if own_server:
             url = stack.enter_context(web_server("api", listen()))
@@ -53,7 +57,11 @@ def web_server(name: str, listening: socket.socket) -> Iterator[str]:
     host, port = listening.getsockname()[:2]
     with child("web_server", name, listening.fileno(), env=variables, keep=(listening.fileno(),)):
         listening.close()
-        yield f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{port}"
+        yield f"http://{reached_as(host)}:{port}"
+
+
+def reached_as(host: str) -> str:
+    return socket.gethostname() if host == "0.0.0.0" else host
 
 
 @contextmanager
@@ -88,6 +96,21 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
     finally:
         for name in added:
             del os.environ[name]
+
+
+@contextmanager
+def without_proxy(hosts: Iterable[str | None]) -> Iterator[None]:
+    """Reach this machine and these hosts directly, here and in child processes."""
+    proxies = getproxies()
+    direct = [host for host in (LOOPBACK, "localhost", *hosts) if host and not proxy_bypass(host)]
+    names = ("no_proxy", "NO_PROXY") if proxies and direct else ()
+    earlier = {name: os.environ.pop(name) for name in names if name in os.environ}
+    listed = ",".join(filter(None, [proxies.get("no"), *direct]))
+    try:
+        with environment(dict.fromkeys(names, listed)):
+            yield
+    finally:
+        os.environ.update(earlier)
 
 
 def _wait_for_prefect(seconds: float) -> None:

@@ -3,11 +3,15 @@
 import json
 import os
 from contextlib import ExitStack, suppress
+from typing import cast
+from uuid import UUID
 
 import httpx
 import prefect
 from dask.system import CPU_COUNT
 from filelock import FileLock, Timeout
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.states import Crashed
 
 from seaglass.errors import InputError
 from seaglass_flows import services
@@ -43,14 +47,25 @@ def up(settings: UpSettings) -> None:
         stack.enter_context(services.prefect_client(services.START_SECONDS))
         addresses.write_text(json.dumps(variables))
         stack.callback(addresses.unlink)
-        for deployment in served:
-            deployment.apply()
+        _end_abandoned_runs([cast(UUID, deployment.apply()) for deployment in served])
         print(f"Prefect  {variables['PREFECT_UI_URL']}/deployments")
         print(f"MLflow   {variables['SEAGLASS_MLFLOW_UI_URL']}")
         print(f"Dask     http://{LOOPBACK}:{settings.dask_port}/status")
         print("Ready. Ctrl-C stops all three.", flush=True)
         with suppress(KeyboardInterrupt):
             prefect.serve(*served, print_starting_message=False, query_seconds=1)
+
+
+def _end_abandoned_runs(served: list[UUID]) -> None:
+    """Runs that ended with an earlier `seaglass up` would hold their deployment's one slot."""
+    ours = DeploymentFilter.model_validate({"id": {"any_": served}})
+    active = FlowRunFilter.model_validate(
+        {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    )
+    crashed = "`seaglass up` ended in mid-run. Retry finishes the run."
+    with prefect.get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(deployment_filter=ours, flow_run_filter=active):
+            client.set_flow_run_state(run.id, Crashed(message=crashed), force=True)
 
 
 def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, str]:
@@ -64,6 +79,8 @@ def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, s
         ]
     )
     dask_socket.close()
+    host = services.reached_as(prefect_socket.getsockname()[0])
+    stack.enter_context(services.without_proxy([host]))
     secret = {"PREFECT_SERVER_API_AUTH_STRING": password} if password else {}
     stack.enter_context(services.environment(secret))
     prefect_url = stack.enter_context(services.web_server("prefect", prefect_socket))

@@ -35,6 +35,28 @@ def free_port():
         return socket.getsockname()[1]
 
 
+def leave_running(home):
+    """A run of `explain` in the home's store, as an `up` that was killed in mid-run leaves it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEAGLASS_HOME", str(home))
+        with (
+            web_server("api", listen()) as url,
+            httpx.Client(base_url=f"{url}/api", timeout=180) as api,
+        ):
+
+            def post(path, **body):
+                return api.post(path, json=body).raise_for_status().json()
+
+            flow = post("/flows/", name="explain")["id"]
+            served = post("/deployments/", name="seaglass", flow_id=flow, concurrency_limit=1)["id"]
+            run = post(f"/deployments/{served}/create_flow_run")["id"]
+            for kind in ("PENDING", "RUNNING"):
+                assert (
+                    post(f"/flow_runs/{run}/set_state", state={"type": kind})["status"] == "ACCEPT"
+                )
+    return run
+
+
 @pytest.fixture(scope="module")
 def up(tmp_path_factory, trained, cohort_file):
     folder = tmp_path_factory.mktemp("up")
@@ -46,6 +68,7 @@ def up(tmp_path_factory, trained, cohort_file):
     )
     earlier = ["predict", cohort_file, "--model", trained, "--out", folder / "earlier"]
     subprocess.run([*SEAGLASS, *earlier], env=bare(home), check=True)
+    abandoned = leave_running(home)
     ports = {name: free_port() for name in ("prefect", "mlflow", "dask")}
     flags = [f"--{name}-port={port}" for name, port in ports.items()]
     command = [*SEAGLASS, "up", "--schedules=schedules.toml", *flags]
@@ -57,7 +80,13 @@ def up(tmp_path_factory, trained, cohort_file):
         prefect = prefect.removesuffix("/deployments")
         with httpx.Client(base_url=f"{prefect}/api", timeout=60, follow_redirects=True) as api:
             yield SimpleNamespace(
-                folder=folder, home=home, api=api, prefect=prefect, mlflow=mlflow, dask=dask
+                folder=folder,
+                home=home,
+                abandoned=abandoned,
+                api=api,
+                prefect=prefect,
+                mlflow=mlflow,
+                dask=dask,
             )
         process.send_signal(signal.SIGINT)
         process.wait(60)
@@ -124,6 +153,11 @@ def test_an_earlier_command_line_run_is_in_both_servers(up):
         f"{up.mlflow}/api/2.0/mlflow/runs/get?run_id={run['mlflow_run_id']}", timeout=60
     )
     assert logged.json()["run"]["info"]["status"] == "FINISHED"
+
+
+def test_a_run_that_ended_with_an_earlier_up_is_crashed_and_frees_its_flow(up):
+    assert state(up, up.abandoned)["type"] == "CRASHED"
+    assert deployment(up, "explain/seaglass")["global_concurrency_limit"]["active_slots"] == 0
 
 
 def test_explain_from_the_form_to_a_figure_in_mlflow(up, page, trained, cohort_file):
