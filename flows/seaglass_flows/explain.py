@@ -13,6 +13,7 @@ from seaglass_tasks.models import Found, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.run import Run, open_run
 from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.storage import digest
 
 PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
 
@@ -58,7 +59,7 @@ def _explain_tensor(found: Found, settings: ExplainSettings, title: str) -> str:
     from seaglass_tasks.explain_tensor import explain_windows, read_panel
 
     table, days = read_panel(found, settings)
-    with open_run(settings, title, found.files, found.state) as run:
+    with open_run(settings, title, found.files, digest([found.state, settings.subjects])) as run:
         if not run.finished:
             found.introduce(run)
             explain_windows(run, found.model, table, days, settings)

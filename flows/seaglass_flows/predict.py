@@ -1,5 +1,6 @@
 """Predict for a table."""
 
+import pandas as pd
 from prefect import flow
 from upath import UPath
 
@@ -7,7 +8,7 @@ from seaglass_tasks.models import found_model
 from seaglass_tasks.predict import predict_table
 from seaglass_tasks.run import open_run
 from seaglass_tasks.settings.predict import PredictSettings
-from seaglass_tasks.storage import write_table
+from seaglass_tasks.storage import digest, write_table
 
 
 @flow
@@ -16,10 +17,13 @@ def predict(settings: PredictSettings) -> str:
     with found_model(settings.model) as found:
         predictions = predict_table(found, settings)
         title = f"{UPath(settings.data).name} with {found.name}"
-        with open_run(settings, title, found.files, found.state) as run:
+        state = found.state
+        if not found.files:  # a user's code may read anything, but all of that shows in its results
+            state = digest([state, pd.util.hash_pandas_object(predictions).sum().item()])
+        with open_run(settings, title, found.files, state) as run:
             if not run.finished:
                 found.introduce(run)
-                write_table(run.folder / "predictions.parquet", predictions)
+                write_table(run.result("predictions.parquet"), predictions)
                 if not found.withholds(settings):
                     run.log_summary(f"Predicted for {predictions['subject'].nunique():,} subjects.")
     return str(run.folder)

@@ -13,11 +13,13 @@ from upath import UPath
 from seaglass.attribution.batch import Batch
 from seaglass.attribution.plan import Plan, TableModel, plan_explanation
 from seaglass.data.files import read_table
-from seaglass_tasks.models import Found, load
+from seaglass.errors import InputError
+from seaglass.models.own import OwnModel
+from seaglass_tasks.models import Found, load_own, load_saved
 from seaglass_tasks.run import Run
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.storage import (
-    copy_files,
+    copy_model,
     digest,
     read_json,
     read_parquet,
@@ -40,9 +42,11 @@ def prepare(found: Found, settings: ExplainSettings) -> tuple[Plan, Batch]:
 
 
 def state_of(found: Found, plan: Plan, batch: Batch) -> str:
-    """Changes with the weights, and with a user's preprocessing."""
+    """Changes with the model, with a user's preprocessing, and with the chosen subjects."""
     inputs = hashlib.sha256(np.ascontiguousarray(batch.x).data).hexdigest()
-    return digest([found.state, plan.model_dump(), inputs])
+    attributes = found.model.attributes_hash() if isinstance(found.model, OwnModel) else None
+    subjects = batch.cohort.ids.astype(str).tolist()
+    return digest([found.state, attributes, plan.model_dump(), inputs, subjects])
 
 
 @task
@@ -59,17 +63,18 @@ def stage(
 
     `tables` names the results: attributions and, if there is a second name, steps.
     """
-    staging = run.work / tables[0]
+    staging = run.work / f"{tables[0]}-{run.identity[:16]}"
     source = found.source
     if isinstance(source, UPath):
-        copy_files(source, source := staging / "model")
+        copy_model(source, source := staging / "model")
     write_json(staging / "plan.json", plan.model_dump())
-    done = {path.name for path in run.folder.glob(f"{tables[-1]}.parquet/part-*")}
-    parts = []
+    written = [{p.name for p in run.folder.glob(f"{table}.parquet/part-*")} for table in tables]
+    done, parts = set.intersection(*written), []
     for number, subjects in enumerate(batch.split(plan.part_rows)):
         if (name := f"part-{number:06}.parquet") not in done:
             write_table(staging / name, batch.take(subjects).to_frame())
             parts.append(name)
+    run.reserve(*(f"{table}.parquet/{name}" for table in tables for name in parts))
     tasks = PRIVATE_TASKS if withheld else min(len(parts), most_tasks)
     common = {"staging": staging, "source": source, "state": found.state, "withheld": withheld}
     results = [run.folder / f"{table}.parquet" for table in tables]
@@ -85,20 +90,32 @@ def explain_parts(
     results: list[UPath],
     withheld: bool,
 ) -> None:
-    model, plan = _model(source, state), Plan(**read_json(staging / "plan.json"))
+    model, plan = _model(source, state, staging), Plan(**read_json(staging / "plan.json"))
     with withholding(withheld):
         for name in parts:
-            if (results[-1] / name).exists():  # Dask repeats the tasks of a worker that died
-                continue
+            if all((result / name).exists() for result in results):
+                continue  # Dask repeats the tasks of a worker that died
             batch = Batch.from_frame(read_parquet(staging / name))
-            for result, table in zip(results, plan.explain(model, batch), strict=False):
+            tables = plan.explain(model, batch)
+            if not (staging / name).exists():  # a task can outlive its run, and the folder's use
+                raise FileNotFoundError(f"{staging} was removed.")
+            for result, table in zip(results, tables, strict=False):
                 write_table(result / name, table)
             logger.info("Wrote %s of %s.", name, results[0].name)
 
 
 @lru_cache(maxsize=1)
-def _model(source: UPath | str, state: str) -> TableModel:
-    return load(source)
+def _model(source: UPath | str, state: str, staging: UPath) -> TableModel:
+    """Loaded once for each `staging`, and so never kept from another run."""
+    if isinstance(source, UPath):
+        return load_saved(source)
+    model, found = load_own(source)
+    if found != state:
+        raise InputError(
+            f"{source} gave a worker other code or weights than the run began with. It must "
+            "return the same model everywhere and every time. If you edited it, run again."
+        )
+    return model
 
 
 @task

@@ -37,7 +37,7 @@ def explain_windows(
     def write(players: str, wanted: pd.Series, *names: str) -> None:
         for number, frames in enumerate(model.explain_parts(table, players, settings, days=wanted)):
             for name, frame in zip(names, frames, strict=False):
-                write_table(run.folder / f"{name}.parquet" / f"part-{number:06}.parquet", frame)
+                write_table(run.result(f"{name}.parquet/part-{number:06}.parquet"), frame)
 
     write(settings.players or "cells", days, "attributions", "steps")
     if settings.players != "features":

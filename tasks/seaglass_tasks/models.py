@@ -1,8 +1,5 @@
 """Finding and opening the model that --model names."""
 
-import importlib
-import runpy
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +13,13 @@ from upath import UPath
 
 from seaglass.data.files import read_table
 from seaglass.errors import InputError
+from seaglass.models import saved
 from seaglass.models.own import OwnModel
 from seaglass.settings import ReadOptions
+from seaglass_tasks.contents import read_run
+from seaglass_tasks.own_code import code_hash, import_afresh
 from seaglass_tasks.settings.predict import ModelSettings
-from seaglass_tasks.storage import fingerprint, read_json
+from seaglass_tasks.storage import digest, fingerprint
 from seaglass_tasks.withholding import NOT_COVERED
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Found:
     source: UPath | str
     """A saved model's folder, or the name of the user's function."""
     state: str
-    """Changes whenever the weights do."""
+    """Changes whenever the weights do, or the user's code."""
     tags: dict[str, str] = field(default_factory=dict)
     """For MLflow: where the model came from."""
 
@@ -69,13 +69,13 @@ def found_model(name: str) -> Iterator[Found]:
     elif ":" in name and "://" not in name and not Path(name).exists():
         file, _, function = name.rpartition(":")
         source = f"{Path(file).resolve()}:{function}" if file.endswith(".py") else name
-        own = load_own(source)
-        yield Found(own, UPath(name).name, source, own.weights_hash(), {"model.source": source})
+        own, state = load_own(source)
+        yield Found(own, UPath(name).name, source, state, {"model.source": source})
     else:
         folder = UPath(name).expanduser().resolve()
         if (folder / "model.json").exists():
             yield _saved(folder, folder.parent.name, None)
-        elif (run := read_json(folder / "run.json")) and (folder / "model").exists():
+        elif (run := read_run(folder)) and (folder / "model" / "model.json").exists():
             yield _saved(folder / "model", folder.name, run["mlflow_run_id"])
         else:
             raise InputError(
@@ -84,32 +84,21 @@ def found_model(name: str) -> Iterator[Found]:
             )
 
 
-def load(source: UPath | str) -> Any:
-    return load_own(source) if isinstance(source, str) else load_saved(source)
-
-
 def load_saved(folder: UPath) -> Any:
     try:
-        kind = read_json(folder / "model.json")["kind"]
-        return resolve_name(KINDS[kind]).load(folder)
+        description, _ = saved.read_model(folder)
+        return resolve_name(KINDS[description["kind"]]).load(folder)
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"The model in {folder} is damaged or not Seaglass's ({type(error).__name__}). "
-            "Restore it, or train it again."
-        ) from None
+        raise saved.damaged(folder, type(error).__name__) from None
 
 
-def load_own(source: str) -> OwnModel:
+def load_own(source: str) -> tuple[OwnModel, str]:
+    """The model, and a hash of its weights and of the user's code."""
     where, _, function = source.rpartition(":")
     try:
-        if where.endswith(".py"):
-            if str(Path(where).parent) not in sys.path:  # as `python FILE` does, for its neighbours
-                sys.path.append(str(Path(where).parent))
-            model = runpy.run_path(where)[function]()
-        else:
-            model = getattr(importlib.import_module(where), function)()
+        model = import_afresh(where, function)()
     except Exception as error:
         raise InputError(
             f"Calling {source} failed with {type(error).__name__}: {error}. It must be a function "
@@ -117,7 +106,8 @@ def load_own(source: str) -> OwnModel:
         ) from None
     if not isinstance(model, OwnModel):
         raise InputError(f"{source} returned a {type(model).__name__}. Return a seaglass.OwnModel.")
-    return model
+    code = code_hash(where, [model.prepare, *map(type, model.module.modules())])
+    return model, digest([model.weights_hash(), code])
 
 
 def _saved(folder: UPath, name: str, run_id: str | None) -> Found:
@@ -126,7 +116,8 @@ def _saved(folder: UPath, name: str, run_id: str | None) -> Found:
     tags = {"model.source": name}
     if run_id:
         tags |= {"model.run_id": run_id} | ({"model.url": url} if (url := run_url(run_id)) else {})
-    return Found(load_saved(folder), name, folder, fingerprint([folder]), tags)
+    model = load_saved(folder)
+    return Found(model, name, folder, fingerprint(folder / file for file in saved.FILES), tags)
 
 
 def _download(uri: str, scratch: str) -> tuple[UPath, str | None]:

@@ -7,6 +7,7 @@ from seaglass_tasks.run import Run
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.storage import read_parquet, write_table, writing
 from seaglass_tasks.task import task
+from seaglass_tasks.tracking import distinct_names
 from seaglass_tasks.withholding import NOT_COVERED, withholding
 
 LOGGED_FEATURES = 100
@@ -18,11 +19,11 @@ def report(run: Run, found: Found, settings: ExplainSettings, reference: str, un
     folder, withheld = run.folder, found.withholds(settings)
     with withholding(withheld):
         steps = read_parquet(folder / "steps.parquet")
-        if not (folder / "predictions.parquet").exists():
+        if not (path := run.result("predictions.parquet")).exists():
             predictions = steps[["subject", "step", "time", "output", "prediction"]].dropna()
-            write_table(folder / "predictions.parquet", predictions.astype({"step": "int64"}))
+            write_table(path, predictions.astype({"step": "int64"}))
         drivers = folder / "drivers.parquet"
-        with writing(folder / "report.html") as file:
+        with writing(run.result("report.html")) as file:
             summary = write_report(
                 file,
                 map(read_parquet, sorted((folder / "attributions.parquet").glob("part-*"))),
@@ -41,8 +42,9 @@ def report(run: Run, found: Found, settings: ExplainSettings, reference: str, un
         return
     run.log_summary(summary.headline())
     ranking = summary.ranking().head(LOGGED_FEATURES)
-    names = "mean_abs_shap/" + ranking["player"].str.replace("/", "_")
-    run.log_metrics(dict(zip(names, ranking["mean_abs_shap"], strict=True)))
+    names = distinct_names(ranking["player"], lambda player: player.replace("/", "_"))
+    sizes = zip(ranking["player"], ranking["mean_abs_shap"], strict=True)
+    run.log_metrics({f"mean_abs_shap/{names[player]}": size for player, size in sizes})
     for name, figure in aggregate_figures(summary).items():
         run.log_figure(name, figure)
     if settings.share_report:

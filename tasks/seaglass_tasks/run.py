@@ -3,6 +3,7 @@
 import base64
 import logging
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -19,7 +20,9 @@ from prefect.states import Crashed
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass_tasks.folder import FORMAT, Claim, claimed, read_run
+from seaglass.models import saved
+from seaglass_tasks.contents import FORMAT, MODEL, read_run
+from seaglass_tasks.folder import Claim, FolderLost, claimed
 from seaglass_tasks.links import as_markdown, markdown_table, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, writing
@@ -35,7 +38,7 @@ VERSIONS = ["seaglass", "torch", "numpy", "pandas", "prefect", "distributed", "m
 class Run:
     """It stays in the flow's process: workers get locations, and never talk to MLflow.
 
-    Whatever the `log_` methods get leaves for shared servers. Files written to `folder` do not.
+    Whatever the `log_` methods get leaves for shared servers. Files written to `result` do not.
     """
 
     def __init__(self, claim: Claim, tracker: Tracker, record: Record) -> None:
@@ -46,13 +49,23 @@ class Run:
         """Whether the folder already holds this very run, so that there is nothing to do."""
         self.metrics: dict[str, float] = {}
         self.summary: list[str] = []
-        self._tracker, self._record = tracker, record
+        self.identity = digest([claim.key, claim.fingerprint])
+        """The same for every attempt at this run. It is as private as the data."""
+        self._claim, self._tracker, self._record = claim, tracker, record
+        # A time within a private run depends on its data, so its metrics all carry the start's.
+        self._metric_time = int(time.time() * 1000) if claim.settings.private else None
 
     def result(self, name: str) -> UPath:
         """Where to write this file of the run's folder, or to put a nested run."""
+        self.reserve(name)
         return self.folder / name
 
+    def reserve(self, *names: str) -> None:
+        """List files of the run's folder that are about to be written, here or by workers."""
+        self._claim.reserve(*names)
+
     def save_model(self, model: Any) -> None:
+        self.reserve(*MODEL)
         model.save(self.folder / "model")
 
     def log_metrics(self, metrics: dict[str, float]) -> None:
@@ -64,7 +77,8 @@ class Run:
 
     def log_curve(self, step: int, metrics: dict[str, float]) -> None:
         """A point on each of these curves, which MLflow gets as the run goes."""
-        self._record.add_metrics({k: v for k, v in metrics.items() if math.isfinite(v)}, step)
+        defined = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self._record.add_metrics(defined, step, self._metric_time)
         self._tracker.update(self._record)
 
     def log_tags(self, tags: dict[str, str]) -> None:
@@ -82,7 +96,7 @@ class Run:
 
     def log_figure(self, name: str, figure: "Figure") -> None:
         """A cohort-level figure, for the folder, MLflow and Prefect."""
-        path = self.folder / "figures" / f"{name}.png"
+        path = self.result(f"figures/{name}.png")
         with writing(path) as file:
             figure.savefig(file, format="png", dpi=110)
         self.log_file(f"figures/{name}.png")
@@ -101,19 +115,21 @@ class Run:
 
 @contextmanager
 def open_run(
-    settings: RunSettings, title: str, also_reads: Sequence[UPath] = (), state: str = ""
+    settings: RunSettings, title: str, models: Sequence[UPath] = (), state: str = ""
 ) -> Iterator[Run]:
     """Open the run once its input has been checked, so that bad input leaves nothing behind.
 
-    `title` tells the run from its neighbours in the UIs. `also_reads` and `state` are whatever
-    decides the result besides the settings and their files.
+    `title` tells the run from its neighbours in the UIs. `models` are the folders of saved models
+    that it reads, and `state` is whatever else decides the result besides the settings' files.
     """
     context = FlowRunContext.get()
     assert context and context.flow_run
     flow_run = context.flow_run
-    reading = [*(UPath(location).resolve() for location in settings.inputs), *also_reads]
+    inputs = [UPath(location).expanduser().resolve() for location in settings.inputs]
+    reading = [*inputs, *models]
+    hashed = fingerprint([*inputs, *(model / name for model in models for name in saved.FILES)])
     tracker = Tracker()
-    with claimed(settings, digest([fingerprint(reading), state]), flow_run) as claim:
+    with claimed(settings, reading, digest([hashed, state]), flow_run) as claim:
         record = _new_record(settings, title, claim, flow_run)
         run = Run(claim, tracker, record)
         if run.finished:
@@ -123,6 +139,7 @@ def open_run(
             return
         if resumed := claim.is_started():
             logger.info("Finishing the interrupted run in %s.", run.folder)
+            claim.resume()
             record.run_id = _take_over(read_json(run.work / "attempt.json") or {}, flow_run)
         else:
             claim.start(reading)
@@ -140,7 +157,14 @@ def open_run(
         except BaseException as error:
             tracker.abandon(record, "FAILED" if isinstance(error, Exception) else "KILLED")
             # A private run may have paid for answers that a retry can reuse.
-            if isinstance(error, InputError) and not resumed and not settings.private:
+            if not isinstance(error, Exception) or (
+                isinstance(error, InputError) and settings.private
+            ):
+                raise
+            if not claim.is_held():
+                claim.abandon()
+                raise FolderLost(run.folder) from None
+            if isinstance(error, InputError) and not (resumed or claim.has_finished_work()):
                 claim.clear()
             raise
 
@@ -149,7 +173,9 @@ def track(folder: UPath) -> str:
     """Send a whole run to MLflow afterwards, and return its address there."""
     if not (manifest := read_run(folder)):
         raise InputError(f"{folder} holds no finished run. Give the folder that has run.json.")
-    record, tracker = Record(**read_json(folder / "tracking.json")), Tracker()
+    if not (tracked := read_json(folder / "tracking.json")):
+        raise InputError(f"The run in {folder} has lost its tracking.json. Restore it.")
+    record, tracker = Record(**tracked), Tracker()
     if not _publish(folder, manifest, tracker, record):
         raise InputError("MLflow failed again. Check MLFLOW_TRACKING_URI and the server's log.")
     return tracker.url(record.run_id)
@@ -184,13 +210,16 @@ def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: 
     back = f"[Open this run in Prefect]({record.tags['prefect.flow_run_url']})"
     links = [f"[Open the model's run]({url})" for url in [record.tags.get("model.url")] if url]
     record.tags["mlflow.note.content"] = "\n\n".join([back, *links, *paragraphs])
+    claim.reserve("tracking.json", "run.json")
+    claim.check_whole()
     manifest = {
         "format": FORMAT,
         "flow": claim.settings.flow,
-        "parameters": record.parameters,
+        "parameters": claim.settings.model_dump(mode="json", context="folder"),
         "metrics": run.metrics,
         "versions": {package: version(package) for package in VERSIONS},
         "prefect_flow_run_id": str(flow_run.id),
+        "files": sorted(claim.files),
         "key": claim.key,
         "fingerprint": None if claim.settings.private else claim.fingerprint,
     }

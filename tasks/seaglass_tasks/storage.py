@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ import pandas as pd
 from upath import UPath
 
 from seaglass.errors import InputError
+from seaglass.models import saved
 
 # Other machines write to a run's folder, and a remembered listing would hide their parts.
 for protocol in ("s3", "gcs", "abfs"):
@@ -46,6 +48,12 @@ def writing(path: UPath) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def written_as(draft: UPath) -> UPath | None:
+    """The file that `writing` meant this to become, if it is one of its drafts."""
+    named = re.fullmatch(r"\.(.+)\.[0-9a-f]{32}", draft.name)
+    return draft.with_name(named[1]) if named else None
+
+
 def write_table(path: UPath, table: pd.DataFrame) -> None:
     with writing(path) as file:
         table.to_parquet(file, index=False)
@@ -65,8 +73,12 @@ def read_json(path: UPath) -> Any:
     """The file's content, or None if there is no such file."""
     try:
         return json.loads(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
+    except ValueError:
+        raise InputError(
+            f"{path} is damaged: it is not whole JSON. Restore it, or use another folder."
+        ) from None
 
 
 def remove(path: UPath) -> None:
@@ -74,10 +86,11 @@ def remove(path: UPath) -> None:
         path.fs.rm(path.path, recursive=True)
 
 
-def copy_files(source: UPath, target: UPath) -> None:
-    for path in source.iterdir():
-        with writing(target / path.name) as file:
-            file.write(path.read_bytes())
+def copy_model(source: UPath, target: UPath) -> None:
+    """Only the model's own files: the user may keep others beside them."""
+    for name in saved.FILES:
+        with writing(target / name) as file:
+            file.write((source / name).read_bytes())
 
 
 def digest(content: object) -> str:
@@ -85,12 +98,15 @@ def digest(content: object) -> str:
 
 
 def fingerprint(locations: Iterable[str | UPath]) -> str:
-    """A hash of every byte of these files and folders."""
+    """A hash of every byte of these files and folders, and of the names within folders."""
     hashes = []
     for path in map(UPath, locations):
         if not path.exists():
             raise InputError(f"There is no file or folder {path}. Check its name.")
+        root = path.fs.info(path.path)["name"].rstrip("/")
         for name in sorted(path.fs.find(path.path)):
             with path.fs.open(name, "rb") as file:
                 hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+            if path.is_dir():  # a file's name may be its subject's, or hold a column's value
+                hashes.append(name.removeprefix(root))
     return digest(hashes)

@@ -6,7 +6,8 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +21,7 @@ from upath import UPath
 from seaglass.errors import InputError
 from seaglass_tasks.home import home, local_tracking_uri, tracking_uri
 from seaglass_tasks.links import mlflow_ui, without_credentials
-from seaglass_tasks.storage import copy_files
+from seaglass_tasks.storage import copy_model, digest
 
 mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
 logger = logging.getLogger("seaglass.tracking")
@@ -40,8 +41,8 @@ class Record(BaseModel):
     run_id: str | None = None
     model_uri: str | None = None
 
-    def add_metrics(self, metrics: dict[str, float], step: int = 0) -> None:
-        now = int(time.time() * 1000)
+    def add_metrics(self, metrics: dict[str, float], step: int = 0, at: int | None = None) -> None:
+        now = at or int(time.time() * 1000)
         self.metrics += [(name, float(value), now, step) for name, value in metrics.items()]
 
 
@@ -78,6 +79,12 @@ class Tracker:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "seaglass"
         with reaching_mlflow() as self.client:
             if experiment := self.client.get_experiment_by_name(name):
+                if experiment.lifecycle_stage != "active":
+                    raise InputError(
+                        f"The MLflow experiment {name!r} was deleted, so it takes no runs. Restore "
+                        f"it (mlflow experiments restore -x {experiment.experiment_id}), or name "
+                        "another in MLFLOW_EXPERIMENT_NAME."
+                    )
                 self.experiment = experiment.experiment_id
             else:
                 local = tracking_uri() == local_tracking_uri()
@@ -118,7 +125,7 @@ class Tracker:
                     copy.write_bytes((folder / name).read_bytes())
                     self.client.log_artifact(run_id, str(copy), name.rpartition("/")[0] or None)
                 if record.model_name and not record.model_uri:
-                    copy_files(folder / "model", UPath(scratch, "model"))
+                    copy_model(folder / "model", UPath(scratch, "model"))
                     record.model_uri = self._log_model(record, f"{scratch}/model")
             self.client.set_terminated(run_id)
         return not self.down
@@ -150,20 +157,29 @@ class Tracker:
         return record.run_id
 
     def _send_metrics(self, record: Record, start: int = 0) -> None:
+        keys = distinct_names((name for name, *_ in record.metrics), _key)
         metrics = [
-            mlflow.entities.Metric(_key(name), *rest) for name, *rest in record.metrics[start:]
+            mlflow.entities.Metric(keys[name], *rest) for name, *rest in record.metrics[start:]
         ]
         self.client.log_batch(record.run_id, metrics)
 
     def _log_model(self, record: Record, folder: str) -> str:
+        # By ids, because a user's script may have another experiment or run active.
+        parameters = self.client.get_run(record.run_id).data.params
+        entry = self.client.create_logged_model(
+            self.experiment, "model", record.run_id, params=parameters
+        )
         # No input example and no signature: the one stores rows, the other fixes column types.
-        with mlflow.start_run(record.run_id, nested=True):
-            logged = mlflow.pyfunc.log_model(
-                name="model",
-                loader_module="seaglass_tasks.pyfunc",
-                data_path=folder,
-                pip_requirements=[f"seaglass=={version('seaglass')}"],
-            )
+        logged = mlflow.models.Model.log(
+            artifact_path=None,
+            flavor=mlflow.pyfunc,
+            name="model",
+            run_id=record.run_id,
+            model_id=entry.model_id,
+            loader_module="seaglass_tasks.pyfunc",
+            data_path=folder,
+            pip_requirements=[f"seaglass=={version('seaglass')}"],
+        )
         name = record.model_name
         try:
             self.client.create_registered_model(name)
@@ -183,6 +199,16 @@ class Tracker:
             self.down = True
             logger.warning("MLflow failed (%s). The run goes on without it.", type(error).__name__)
             logger.debug("MLflow's error", exc_info=True)
+
+
+def distinct_names(names: Iterable[str], simplify: Callable[[str], str]) -> dict[str, str]:
+    """Each name simplified. Those that would become one, as CD4+ and CD4% do, end in a hash."""
+    simple = {name: simplify(name) for name in names}
+    uses = Counter(simple.values())
+    return {
+        name: key if key == name or uses[key] == 1 else f"{key[:240]}-{digest(name)[:8]}"
+        for name, key in simple.items()
+    }
 
 
 def _key(name: str) -> str:

@@ -86,10 +86,10 @@ class HeldRun:
     def assert_unfinished(self):
         assert not Path(self.out, "run.json").exists()
 
-    def assert_right(self):
+    def assert_right(self, factor=1):
         """Both factors of tanh(a·b) get half of it."""
         assert (self.out / "run.json").exists()
         assert not (self.out / "_work").exists()
         found = pd.read_parquet(self.out / "attributions.parquet")
-        halves = np.tanh(self.table.a * self.table.b).repeat(2) / 2
+        halves = factor * np.tanh(self.table.a * self.table.b).repeat(2) / 2
         np.testing.assert_allclose(found.shap, halves, atol=1e-5)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -142,6 +144,49 @@ def test_a_killed_flow_leaves_no_process_and_can_be_finished(
     held.assert_right()
 
 
+def fail_in_the_last_part(seaglass, held, error):
+    """The model raises once the other parts are written, for as long as the gate is there."""
+    source = held.folder / "held_model.py"
+    waits = f'if len(list(HERE.glob("out/steps.parquet/part-*"))) == {PARTS - 1}: raise {error}'
+    source.write_text(
+        source.read_text().replace("time.sleep(0.2)", f"time.sleep(0.2)\n{' ' * 16}{waits}")
+    )
+    return seaglass(*held.command)
+
+
+def test_late_bad_input_keeps_finished_parts_and_an_edit_replaces_only_them(
+    seaglass, held, dask_client
+):
+    assert fail_in_the_last_part(seaglass, held, 'seaglass.InputError("Bad.")').status == 2
+    assert len(held.parts()) == PARTS - 1
+    held.release()
+    draft = held.out / "steps.parquet" / f".part-000002.parquet.{'0' * 32}"  # of a killed worker
+    for path in (draft, mine := held.out / "test.parquet", report := held.out / "report.html"):
+        path.write_text("mine")
+    refused = seaglass(*held.command)
+    assert (refused.status, "report.html" in refused.err, report.read_text()) == (2, True, "mine")
+    report.unlink()
+
+    source = held.folder / "held_model.py"
+    source.write_text(source.read_text().replace("return torch.tanh", "return 2 * torch.tanh"))
+    assert seaglass(*held.command).status == 2  # the parts of two models never meet
+    listed = seaglass(*held.command, "--overwrite").run["files"]
+    held.assert_right(factor=2)
+    files = {path for path in held.out.rglob("*") if path.is_file()}
+    assert files == {mine, *(held.out / name for name in listed)}
+
+
+def test_a_folder_removed_in_mid_run_gets_one_message(seaglass, held, dask_client):
+    def remove(_):
+        wait_for(lambda: len(held.parts()) == PARTS - 1)
+        shutil.rmtree(held.out)
+
+    with held.meanwhile(remove):
+        outcome = seaglass(*held.command)
+    assert (outcome.status, "was removed while" in outcome.err) == (1, True), outcome.err
+    assert not held.out.exists()
+
+
 def test_a_tracking_outage_costs_no_results(seaglass, held, mlflow_client, monkeypatch):
     with ExitStack() as server, monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", server.enter_context(web_server("mlflow", listen())))
@@ -206,7 +251,7 @@ def test_an_unreachable_service_is_named(seaglass, held, monkeypatch, variable, 
     assert not held.out.exists()
 
 
-def test_a_command_and_a_bare_script_start_at_once_in_an_empty_home(
+def test_a_command_and_a_bare_script_start_at_once_in_an_empty_home_behind_a_proxy(
     held, bare_environment, cohort_file, train_flags
 ):
     held.release()
@@ -217,8 +262,12 @@ def test_a_command_and_a_bare_script_start_at_once_in_an_empty_home(
         f"run_flow(ExplainSettings(**{held.settings!r}, workers=1))\n"
     )
     commands = [[sys.executable, script], [*SEAGLASS, "train", cohort_file, *train_flags]]
-    runs = [subprocess.Popen(c, env=bare_environment, cwd=held.folder) for c in commands]
-    assert [run.wait(timeout=400) for run in runs] == [0, 0]
+    with socket.socket() as proxy:  # it refuses every connection
+        proxy.bind(("127.0.0.1", 0))
+        env = {k: v for k, v in bare_environment.items() if not k.lower().endswith("_proxy")}
+        env["HTTP_PROXY"] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        runs = [subprocess.Popen(c, env=env, cwd=held.folder) for c in commands]
+        assert [run.wait(timeout=400) for run in runs] == [0, 0]
     held.assert_right()
     home = held.folder / "home"
     assert len(pd.read_parquet(next(home.glob("runs/train-*/predictions.parquet"))))

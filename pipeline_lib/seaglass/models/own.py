@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from torch import nn
+from torch import Tensor, nn
 
 from seaglass.data.cells import find_column
 from seaglass.data.cohort import Cohort
@@ -79,10 +80,29 @@ class OwnModel:
         return Inputs(values, sources)
 
     def weights_hash(self) -> str:
-        found = hashlib.sha256(repr((self.module, self.gives, self.outputs, self.scale)).encode())
+        found = hashlib.sha256(repr((self.gives, self.outputs, self.scale)).encode())
         for weight in self.module.state_dict().values():
-            found.update(weight.detach().cpu().double().numpy().tobytes())
+            found.update(_as_bytes(weight))
+        return found.hexdigest()
+
+    def attributes_hash(self) -> str:
+        """Of the module's layout, and of the plain values that it holds outside its weights."""
+        found = hashlib.sha256(repr(self.module).encode())
+        for part in self.module.modules():
+            public = [value for name, value in vars(part).items() if not name.startswith("_")]
+            found.update(_as_bytes([*public, *part.buffers(recurse=False)]))
         return found.hexdigest()
 
     def _is_double(self) -> bool:
         return any(weight.element_size() == 8 for weight in self.module.parameters())
+
+
+def _as_bytes(value: object) -> bytes:
+    """Numbers, text, arrays and collections of them. Other objects have no lasting form."""
+    if isinstance(value, Tensor):
+        value = value.detach().cpu().to_dense().double().numpy()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.tobytes()
+    if isinstance(value, list | tuple | dict):
+        return b",".join(map(_as_bytes, value.items() if isinstance(value, dict) else value))
+    return repr(value).encode() if isinstance(value, Number | str) else b""

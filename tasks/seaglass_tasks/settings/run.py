@@ -57,13 +57,16 @@ class RunSettings(Settings):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The settings that decide the result. Inputs count by their content, not by their name."""
+        """The settings that decide the result. Inputs count by their content, not by their name.
+
+        Defaults are left out, or a release that adds a setting would make every run another.
+        """
         elsewhere = {"out", "overwrite", "cluster", "workers", *self.reads}
         given = [name for name in self.reads if getattr(self, name)]
         return {
             "flow": self.flow,
             "given": given,
-            **self.model_dump(mode="json", exclude=elsewhere),
+            **self.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True),
         }
 
 
