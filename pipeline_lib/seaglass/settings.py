@@ -24,7 +24,7 @@ class ReadOptions(Settings):
 
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark, where numbers such as 1,234 leave it open."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     """How to read dates such as 01/02/2020, where the file leaves it open."""
     timezone: str | None = None
     """The time zone of times that state none, such as America/New_York or -05:00."""
@@ -80,6 +80,11 @@ class Columns(Settings):
     task: Task | None = None
     """What kind of label it is. By default this is inferred from its values."""
 
+    @property
+    def codes(self) -> list[str]:
+        """The columns whose cells name categories, even where they look like numbers."""
+        return [*self.categorical, *[self.label] * (self.task in ("binary", "multiclass"))]
+
 
 class Design(Settings):
     """The network's shape."""
@@ -111,7 +116,7 @@ class Split(Settings):
     """How rows are held out."""
 
     split: Literal["subject", "time"] | None = None
-    """Hold out whole subjects, or the latest times. By default subjects, if there are three."""
+    """Hold out whole subjects, or the latest times. By default time, if subjects share dates."""
     test_share: float = Field(default=0.2, ge=0, lt=1)
     """The share held out for the test scores."""
     validation_share: float = Field(default=0.15, ge=0, lt=1)

@@ -34,8 +34,8 @@ def cut_windows(settings: CandlesSettings) -> dict[str, pd.DataFrame]:
 def store_windows(run: Run, tables: dict[str, pd.DataFrame], seed: int) -> None:
     """Windows are single subjects, so they and their gallery stay in the folder."""
     for part, table in tables.items():
-        write_table(run.folder / f"{part}.parquet", table)
-    with writing(run.folder / "report.html") as file:
+        write_table(run.result(f"{part}.parquet"), table)
+    with writing(run.result("report.html")) as file:
         write_gallery(file, tables, seed)
 
     sizes = {part: len(table) // STEPS for part, table in tables.items()}

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 from prefect.artifacts import create_table_artifact
 from upath import UPath
 
-from seaglass.data.files import read_cells, read_table
+from seaglass.data.files import Plain, read_cells, read_header, read_plain
 from seaglass.errors import InputError
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
@@ -17,6 +18,7 @@ from seaglass.privacy.declared import Declared
 from seaglass.privacy.guarantee import round_up, spending
 from seaglass.privacy.intake import PrivateData, columns_needed, take_in
 from seaglass.privacy.mechanisms import Gaussian, Mechanism, NoisySize
+from seaglass.privacy.notation import settle_notation
 from seaglass.privacy.public import Public
 from seaglass.privacy.size import size_mechanism
 from seaglass_tasks.home import work_root
@@ -59,21 +61,29 @@ def load_public(settings: PrivateSettings) -> Public:
                 "without noise. Give a file that is public, or describe the columns in --schema."
             )
 
-    def table(location: str | None) -> pd.DataFrame | None:
-        return read_table(location, settings, [settings.subject]) if location else None
-
+    declared = Declared.read(settings.schema) if settings.schema else Declared()
+    codes = [*settings.codes, *declared.codes(settings.label)]
+    tables: dict[str, Plain] = {}
+    for name in ("public", "test"):
+        if location := getattr(settings, name):
+            tables[name] = read_plain(location, settings, [settings.subject], settings.time, codes)
+            codes += list(tables[name].frame.select_dtypes("str"))
+    # With a gap a column of flags is read as 1 and 0, which would rename a label's classes.
+    frames = {name: t.frame.astype(dict.fromkeys(t.flags, "boolean")) for name, t in tables.items()}
     public = Public.of(
         settings,
         settings,
-        public=table(settings.public),
-        test=table(settings.test),
-        declared=Declared.read(settings.schema) if settings.schema else None,
+        public=frames.get("public"),
+        test=frames.get("test"),
+        declared=declared,
         unit=settings.unit,
         windows=settings.architecture == "gaf-cnn",
     )
+    header = read_header(settings.data, settings, columns_needed(public.schema, settings.unit))
+    options = settle_notation(public.options, public.schema, list(tables.values()), *header)
     with seeded(0):
         network_for(public.schema, settings)  # it refuses a design that does not fit the schema
-    return public
+    return replace(public, options=options)
 
 
 @task

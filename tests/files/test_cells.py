@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seaglass import InputError
-from seaglass.data.cells import find_column, to_numbers, to_times, with_date_order
+from seaglass.data.cells import find_column, to_numbers
+from seaglass.data.times import date_orders, to_seconds, to_times
 from seaglass.settings import ReadOptions
 
 DAY_FIRST = ReadOptions(date_order="day-first")
@@ -65,7 +66,7 @@ def test_other_kinds_of_time():
     assert times("00:30", "47:59") == [1800, 172_740]
     assert times("2020Q2", "2020-04", "Apr 2020") == [pd.Timestamp("2020-04-01")] * 3
     assert times("31/01/2020", "-", None)[1:] == [pd.NaT, pd.NaT]
-    with pytest.raises(InputError, match="'late' among numbers"):
+    with pytest.raises(InputError, match=r"numbers belong.*'late'"):
         times("1", "2", "late")
 
 
@@ -73,7 +74,7 @@ def test_numbers():
     cells = pd.Series(["1e3", " 1,5", "1.234", "1,234", "1.234,5", "TRUE", "inf", "x", None])
     nan = np.nan
     np.testing.assert_equal(
-        to_numbers(cells).to_numpy(), [1e3, 1.5, 1.234, nan, 1234.5, 1, nan, nan, nan]
+        to_numbers(cells).to_numpy(), [1e3, 1.5, 1.234, 1.234, 1234.5, 1, nan, nan, nan]
     )
     comma = to_numbers(cells, ReadOptions(decimal="comma"))
     assert comma[1:5].tolist() == [1.5, 1234, 1.234, 1234.5]
@@ -88,7 +89,7 @@ ODD += ["9999-12-31 23:59-11", "0001-01-01", "2020-03-29 02:30", "12:00", "1 Jan
     options=st.sampled_from([ReadOptions(), ReadOptions(decimal="comma", timezone="Europe/Paris")]),
 )
 def test_no_private_cell_affects_another(cells, options):
-    for read in (to_numbers, lambda cells, options: to_times(cells, options, strict=False)):
+    for read in (to_numbers, to_seconds):
         together = read(pd.Series(cells, dtype="str"), options)
         alone = [read(pd.Series([cell], dtype="str"), options)[0] for cell in cells]
         assert together.dtype == float
@@ -97,10 +98,10 @@ def test_no_private_cell_affects_another(cells, options):
 
 def test_private_dates_are_seconds_in_the_order_that_public_ones_show():
     cells = pd.Series(["02/01/1970", "1970-01-01 01:00+01", "7", "soon"])
-    np.testing.assert_equal(to_times(cells, strict=False).to_numpy(), [np.nan, 0, 7, np.nan])
-    options = with_date_order(ReadOptions(), pd.Series(["31/01/2020", "01/02/2020"]))
-    assert to_times(cells, options, strict=False)[0] == 86_400
-    assert with_date_order(ReadOptions(), pd.Series(["2020-01-31"])).date_order is None
+    np.testing.assert_equal(to_seconds(cells, ReadOptions()).to_numpy(), [np.nan, 0, 7, np.nan])
+    assert date_orders(pd.Series(["31/01/2020", "01/02/2020"]), ReadOptions()) == ["day-first"]
+    assert to_seconds(cells, DAY_FIRST)[0] == 86_400
+    assert date_orders(pd.Series(["2020-01-31"]), ReadOptions()) == []
 
 
 def test_finding_a_column():

@@ -78,12 +78,6 @@ def test_an_empty_table_is_no_error(schema):
     assert take_in(cells(ROWS)[:0], schema, OPTIONS).size == 0
 
 
-@pytest.mark.parametrize("days", [["02/03/2020", "27/02/2020"], ["03/02/2020", "02/12/2020"]])
-def test_ambiguous_dates_lose_no_rows(schema, days):
-    data = take_in(cells(ROWS)[:2].assign(day=days), schema, OPTIONS)
-    assert np.sign(data.sequences.x[:, 0]).tolist() == [-1, 1]
-
-
 def test_only_whole_windows_are_taken(tmp_path):
     text = "{label: {per: subject, classes: [no, yes]}, numbers: {pulse: [0, 1]}, steps: 2}"
     public = Public.of(COLUMNS, OPTIONS, declared=declared(tmp_path, text), windows=True)

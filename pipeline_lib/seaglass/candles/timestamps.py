@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 
 from seaglass.candles.prices import words_of
-from seaglass.data.cells import to_times
 from seaglass.data.dates import in_zone, read_dates
+from seaglass.data.times import to_times
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 

@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column, to_times
+from seaglass.data.cells import find_column
 from seaglass.data.sequences import row_numbers
+from seaglass.data.times import to_times
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -33,7 +34,9 @@ class Cohort:
             raise InputError(
                 "The table has no rows. Give one with a row for each subject and time."
             )
-        table = table.assign(**{time: to_times(table[time], options or ReadOptions())})
+        table = table.assign(
+            **{time: to_times(table[time], options or ReadOptions(), table[subject])}
+        )
         for name in (subject, time):
             if empty := int(table[name].isna().sum()):
                 raise InputError(

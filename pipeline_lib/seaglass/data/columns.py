@@ -7,24 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
+from seaglass.data.levels import level_codes
+from seaglass.data.levels import to_levels as to_levels
 from seaglass.settings import Settings, Task
 
 SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement
-
-
-def to_levels(cells: pd.Series) -> pd.Series:
-    """Cells as the names of categories, so that 1, 1.0 and " 1" are one."""
-    codes, distinct = pd.factorize(cells)
-    names = pd.Series(distinct).astype("str").str.strip()
-    names = names.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    return pd.Series(names.array.take(codes, allow_fill=True), index=cells.index, name=cells.name)
-
-
-def level_codes(names: pd.Series, levels: list[str]) -> NDArray[np.int64]:
-    """Each name's place among the levels, whatever its letter case; -1 if it has none."""
-    codes, distinct = pd.factorize(names)
-    places = {level.casefold(): place for place, level in enumerate(levels)}
-    return np.array([*(places.get(name.casefold(), -1) for name in distinct), -1])[codes]
 
 
 class Feature(Settings):
@@ -67,6 +54,8 @@ class Category(Feature):
     kind: Literal["category"] = "category"
     levels: list[str] = Field(min_length=1)
     """The most common comes first: it is the reference, and the value before the first one."""
+    as_written: bool = False
+    """Whether the levels are texts, so that 250.10 is not 250.1. Otherwise they may be numbers."""
 
     @property
     def width(self) -> int:
@@ -77,7 +66,7 @@ class Category(Feature):
 
     def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
         """One input a level. A level that training never saw sets none of them."""
-        codes = np.where(cells.isna(), 0, level_codes(cells, self.levels))
+        codes = np.where(cells.isna(), 0, level_codes(cells, self.levels, self.as_written))
         return self._with_flag(codes[:, None] == np.arange(len(self.levels)), measured)
 
 
@@ -91,6 +80,8 @@ class Label(Settings):
     """Whether a subject has one label, which then holds for all its steps."""
     classes: list[str] = Field(default_factory=list)
     """For two classes, the positive one is last."""
+    as_written: bool = False
+    """As for a category's levels."""
     mean: float = 0
     scale: float = Field(default=1, gt=0)
 
@@ -105,6 +96,6 @@ class Label(Settings):
         if self.task == "regression":
             y = (cells.to_numpy(float, na_value=np.nan) - self.mean) / self.scale
         else:
-            codes = level_codes(cells, self.classes)
+            codes = level_codes(cells, self.classes, self.as_written)
             y = np.where(codes < 0, np.nan, codes)
         return y.astype(np.float32)

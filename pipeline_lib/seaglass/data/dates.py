@@ -18,9 +18,10 @@ _AFTER_COLON = (
     r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)$"
 )
 _WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b"
-_CLEAR_FORMS = ["%Y %m %d", "%Y %m", "%Y %b %d", "%d%b%Y", "%b %Y", "%B %Y"]
+_CLEAR_FORMS = ["%Y %m %d", "%Y %m", "%m %Y", "%Y %b %d", "%d%b%Y", "%b %Y", "%B %Y"]
 _CLEAR_FORMS += ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %d %y"]
 ORDERS = {"day-first": ["%d %m %Y", "%d %m %y"], "month-first": ["%m %d %Y", "%m %d %y"]}
+ORDERS["year-first"] = ["%y %m %d"]
 _DAY = 86_400
 
 
@@ -58,14 +59,12 @@ def read_dates(text: pa.Array, options: ReadOptions, name: object) -> pd.Series:
 
 
 def read_seconds(text: pa.Array, options: ReadOptions) -> pd.Series:
-    """Each tidy cell alone, as seconds since 1970; NaN where it is unfit or reads two ways."""
+    """Each tidy cell alone, as seconds since 1970; NaN where it is unfit.
+
+    With no order in the options 13/02/2020 is unfit too, or a series would keep only such days.
+    """
     parts = _parts(text)
-    if options.date_order:
-        days = _days(parts.day, options.date_order)
-    else:
-        one, other = (_days(parts.day, order) for order in ORDERS)
-        days = one.fillna(other).mask((one.notna() & other.notna()) & (one != other))
-        days = days.mask(_may_start_with_year(parts.day))
+    days = _days(parts.day, options.date_order)
     epoch = pd.Timestamp("1970-01-01")
     moments = days.mask(parts.day == "", epoch) + _duration(parts.clock)
     # pandas knows a zone's offsets only within these years.
@@ -129,32 +128,39 @@ def _number(digits: pd.Series) -> np.ndarray:
     return ("0" + digits).str.replace(",", ".").astype("float64").to_numpy()
 
 
+def orders_of(text: pa.Array) -> list[str]:
+    """The orders that read the most of these dates; none if the dates need no order."""
+    return _orders(_parts(text).day.drop_duplicates())
+
+
+def _orders(days: pd.Series) -> list[str]:
+    days = days[_days(days, None).isna()]
+    counts = {order: _days(days, order).count() for order in ("day-first", "month-first")}
+    best = [order for order, count in counts.items() if count == max(counts.values()) > 0]
+    return best + ["year-first"] * bool(days.str.fullmatch(r"\d\d-\d\d-\d\d").any())
+
+
 def _settled_days(days: pd.Series, options: ReadOptions, name: object) -> pd.Series:
     """The days in the order that the options give, or in the only one that fits the column."""
-    if options.date_order:
-        return _days(days, options.date_order)
-    one, other = sorted((_days(days, order) for order in ORDERS), key=pd.Series.count)
-    if (one.notna() & other.isna()).any():
-        raise InputError(
-            f"Column {name!r} has dates with the day first and dates with the month first, such "
-            f"as {days[one.notna() & other.isna()].iloc[0]!r}. Write them all one way."
-        )
-    unsettled = _may_start_with_year(days)
-    if one.count() == other.count():
-        unsettled |= one.notna() & (one != other)
-    if unsettled.any():
-        raise InputError(
-            f"Column {name!r} has dates such as {days[unsettled].iloc[0]!r}, and does not show "
-            "which part is the day. Set --date-order to day-first or month-first."
-        )
-    return other
+    distinct = days.drop_duplicates()
+    orders = [options.date_order] if options.date_order else _orders(distinct)
+    if not options.date_order and orders:
+        one, other = (_days(distinct, order) for order in ("day-first", "month-first"))
+        if (one.isna() & other.notna()).any() and (one.notna() & other.isna()).any():
+            raise InputError(
+                f"Column {name!r} has dates with the day first and dates with the month first, "
+                f"such as {distinct[one.isna() & other.notna()].iloc[0]!r}. Write them all one way."
+            )
+        first, last = _days(distinct, orders[0]), _days(distinct, orders[-1])
+        if len(open_days := distinct[first.notna() & (first != last)]):
+            raise InputError(
+                f"Column {name!r} has dates such as {open_days.iloc[0]!r}, and does not show which "
+                f"part is the day. Set --date-order to {' or '.join(orders)}."
+            )
+    return _days(days, orders[0] if orders else None)
 
 
-def _may_start_with_year(days: pd.Series) -> pd.Series:
-    return days.str.fullmatch(r"\d\d-\d\d-\d\d")
-
-
-def _days(days: pd.Series, order: str) -> pd.Series:
+def _days(days: pd.Series, order: str | None) -> pd.Series:
     codes, distinct = days.factorize(use_na_sentinel=False)
     words = pd.Series(distinct).str.replace(_WEEKDAY_OR_ORDINAL, "", regex=True)
     words = words.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
@@ -165,7 +171,7 @@ def _days(days: pd.Series, order: str) -> pd.Series:
     words = words.str.replace(r"[-/., 年月日]+", " ", regex=True).str.strip()
     read = pd.Series(pd.NaT, words.index, "datetime64[us]")
     left = words[words.str.contains(r"\d")]  # pandas would take "now" and "today" for dates
-    for form in ORDERS[order] + _CLEAR_FORMS:
+    for form in (ORDERS[order] if order else []) + _CLEAR_FORMS:
         read[left.index] = pd.to_datetime(left, format=form, errors="coerce").dt.as_unit("us")
         if (left := left[read[left.index].isna()]).empty:
             break

@@ -4,53 +4,211 @@ import csv
 import lzma
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from seaglass.data import delimited, parquet, workbook
-from seaglass.data.cells import DEFAULTS
-from seaglass.data.header import INDEX
-from seaglass.data.kinds import EXACT
+from seaglass.data import delimited, kinds, parquet, workbook
+from seaglass.data.cells import DEFAULTS, matching_columns
+from seaglass.data.header import INDEX, check_size, named, selected
 from seaglass.data.stored import Source as Source
-from seaglass.data.stored import Stored
-from seaglass.data.text import by_distinct, is_text, tidy
+from seaglass.data.stored import Stored, files_of
+from seaglass.data.text import Text, all_match, any_of, by_distinct, is_text, tidy
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
-_BAD_ARCHIVE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_DAMAGED = (OSError, pa.ArrowException, csv.Error, EOFError, zipfile.BadZipFile, zlib.error)
+_DAMAGED += (lzma.LZMAError,)  # type: ignore[assignment]
+
+
+class Roles(Protocol):
+    """What a model, a schema or the settings of a run know of a table's columns."""
+
+    @property
+    def subject(self) -> str: ...
+    @property
+    def time(self) -> str: ...
+    @property
+    def codes(self) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True)
+class Plain:
+    """A table, and how it is written."""
+
+    frame: pd.DataFrame
+    separator: str | None
+    decimal: str | None
+    flags: list[str]
+    """The columns of TRUE and FALSE."""
 
 
 def read_table(
-    source: Source, options: ReadOptions = DEFAULTS, ids: Sequence[str] = ()
+    source: Source,
+    options: ReadOptions = DEFAULTS,
+    ids: Sequence[str] = (),
+    *,
+    time: str | None = None,
+    codes: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """A table whose numbers are numbers. Dates in text stay text, for `cells.to_times`.
+    """A table whose numbers are numbers. Dates in text stay text, for `times.to_times`.
 
     `ids` are columns that hold names, such as the subject: there NA is a name, and 1.10 is not 1.1.
+    In a folder of text files, the first holds the files' names. `codes` stay as they are written,
+    and so does a `time` whose spelling may matter to its order.
     """
+    return read_plain(source, options, ids, time, codes).frame
+
+
+def read_for(
+    source: Source, options: ReadOptions, roles: Roles, like: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """A long table. Columns that are text in the table that it is `like` stay text."""
+    codes = [*roles.codes, *([] if like is None else like.select_dtypes("str"))]
+    return read_table(source, options, [roles.subject], time=roles.time, codes=codes)
+
+
+def read_plain(
+    source: Source, options: ReadOptions, ids: Sequence[str], time: str | None, codes: Sequence[str]
+) -> Plain:
     with _explained(source, private=False):
-        file = Stored(source)
-        reader = parquet if file.is_parquet else workbook if file.is_workbook else delimited
-        table = reader.read(file, options, ids)
-    if INDEX in table.column_names and _is_row_count(table[INDEX]):
+        files, _ = files_of(source)
+        cells, separator = _joined(files, options, ids[0] if ids else "subject")
+        ids, codes, times = (
+            [column for name in names for column in matching_columns(cells.column_names, name)]
+            for names in (ids, codes, [time] if time else [])
+        )
+        untyped = list(files[0].keys if files[0].format == "parquet" else cells.column_names)
+        untyped = [name for name in untyped if name in cells.column_names and is_text(cells[name])]
+        if files[0].format != "parquet":
+            cells = kinds.without_non_records(cells)
+        valued = [name for name in untyped if name not in {*ids, *codes}]
+        decimal = options.decimal or kinds.decimal_mark(cells.select(valued))
+
+        def convert(name: str) -> Text:
+            text = cells[name]
+            if not is_text(text):
+                return text
+            if name in ids or (name in files[0].keys and name not in codes):
+                return by_distinct(text, partial(kinds.ids_in, name=name, typed=name in untyped))
+            if name in codes or (name in times and _is_dotted(text)):
+                return by_distinct(text, tidy)
+            if name in untyped:
+                return kinds.typed(text, name, decimal, separator == ";")
+            return by_distinct(text, kinds.words_in)
+
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            table = pa.table(list(threads.map(convert, cells.column_names)), cells.column_names)
+    if INDEX in table.column_names and INDEX not in {*ids, *times} and _counts_rows(table[INDEX]):
         table = table.drop_columns(INDEX)  # or it would be taken for a feature
-    return _frame(table)
+    flags = [field.name for field in table.schema if pa.types.is_boolean(field.type)]
+    return Plain(_frame(table), separator, decimal, flags)
 
 
-def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> pd.DataFrame:
-    """The named columns of private data, under those names; text unless the file stores types.
+def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> list[pd.DataFrame]:
+    """The named columns of private data, the subject's first: text, unless the files store types.
 
-    No record affects how another is read, makes the reading fail, or shows in a message.
+    There is a frame for each set of types, so that no file changes another's. No record affects
+    how another is read, makes the reading fail, or shows in a message.
     """
     columns = list(dict.fromkeys(columns))
+    alike: dict[str, list[pa.Table]] = {}
     with _explained(source, private=True):
-        file = Stored(source)
-        reader = parquet if file.is_parquet else workbook if file.is_workbook else delimited
-        table = reader.read_private(file, options, columns)
-        tidied = [by_distinct(cells, tidy) if is_text(cells) else cells for cells in table.columns]
-        return pa.table(tidied, columns).to_pandas(types_mapper=_nullable)
+        files, is_folder = files_of(source)
+        for table, _ in _tables(files, options, columns[0], columns, lenient=is_folder):
+            table = selected(table, columns)
+            alike.setdefault(str(table.schema.remove_metadata()), []).append(table)
+        tables = [pa.concat_tables(alike[types]) for types in sorted(alike)]
+        found = {name for table in tables for name in table.column_names}
+        if unclear := [name for name in columns if name not in found]:
+            raise InputError(
+                f"Its header must name each of {unclear[:12]} once. "
+                "Check the names, and --encoding if they have accents."
+            )
+        return [_tidy_frame(table).reindex(columns=columns) for table in tables]
+
+
+def read_header(
+    source: Source, options: ReadOptions, columns: Sequence[str]
+) -> tuple[str | None, list[str]]:
+    """What is known of private data before any record: its separator, and its columns of text.
+
+    A folder's files may each be one subject's, so they show no separator: it is "".
+    """
+    with _explained(source, private=True):
+        (file, *_), is_folder = files_of(source)
+        if file.format == "text":
+            separator = (
+                "" if is_folder else delimited.find_dialect(file, options, columns).separator
+            )
+            return separator, list(columns)
+        if file.format == "workbook" or is_folder:
+            return None, []
+        empty = selected(parquet.shape(file)[1].empty_table(), columns)
+        return None, [name for name in empty.column_names if is_text(empty[name])]
+
+
+def _tables(
+    files: list[Stored], options: ReadOptions, subject: str, private: Sequence[str], lenient: bool
+) -> Iterator[tuple[pa.Table, str | None]]:
+    """Each file's cells and separator. If `lenient`, a file that cannot be read is left out."""
+    passed_over = (*_DAMAGED, UnicodeError, InputError) if lenient else ()
+    rows = 0
+    for file in files:
+        if file.format == "parquet":
+            length, columns = 0, []
+            with suppress(*passed_over):
+                length, columns = parquet.shape(file)
+            check_size(rows := rows + length, len(private) if lenient else len(columns))
+    rows = 0
+    for file in files:
+        try:
+            table, separator = _cells(file, options, private)
+        except passed_over:
+            continue
+        except InputError as error:
+            raise InputError(f"In {file.path}: {error}") if file.subject else error from None
+        check_size(rows := rows + len(table), len(private) or table.num_columns)
+        for name, value in (file.keys | ({subject: file.subject} if file.subject else {})).items():
+            if not matching_columns(table.column_names, name):
+                table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
+        yield table, separator
+
+
+def _cells(
+    file: Stored, options: ReadOptions, private: Sequence[str]
+) -> tuple[pa.Table, str | None]:
+    separator = None
+    if file.format == "parquet":
+        table = parquet.read(file)
+    elif file.format == "workbook":
+        table = workbook.read(file, options, private)
+    else:
+        dialect = delimited.find_dialect(file, options, private)
+        table, separator = delimited.read(file, dialect, options, bool(private)), dialect.separator
+    return table if private else named(table), separator
+
+
+def _joined(files: list[Stored], options: ReadOptions, subject: str) -> tuple[pa.Table, str | None]:
+    names = Counter(file.subject for file in files if file.subject and not file.keys)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"Several of its files are named {twice[0]!r}. Keep one for each subject.")
+    tables, separators = zip(*_tables(files, options, subject, (), lenient=False), strict=True)
+    if len(tables) == 1:
+        return tables[0], separators[0]
+    try:
+        table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise InputError(f"Its files disagree on a type ({error}). Write them alike.") from error
+    return table, separators[0]
 
 
 @contextmanager
@@ -71,7 +229,7 @@ def _explained(source: Source, private: bool) -> Iterator[None]:
         )
     except MemoryError:
         cause = "It does not fit in memory. Use a sample of the subjects, or a larger machine."
-    except (OSError, pa.ArrowException, csv.Error, *_BAD_ARCHIVE) as error:
+    except _DAMAGED as error:
         detail = "" if private else f" ({error})"
         cause = f"It is damaged, out of reach or not a table{detail}. Export or copy it again."
     else:
@@ -79,7 +237,14 @@ def _explained(source: Source, private: bool) -> Iterator[None]:
     raise InputError(f"Cannot read {source}. {cause}") from None
 
 
-def _is_row_count(index: pa.ChunkedArray) -> bool:
+def _is_dotted(text: Text) -> bool:
+    """Whether 1.10 may follow 1.9 in it, which numbers would no longer show."""
+    return all_match(text, r" *\d+([.,]\d\d?)? *") and any_of(
+        pc.match_substring_regex(text, "[.,][1-9]0")
+    )
+
+
+def _counts_rows(index: pa.ChunkedArray) -> bool:
     return pa.types.is_integer(index.type) or index.null_count == len(index)
 
 
@@ -91,9 +256,14 @@ def _frame(table: pa.Table) -> pd.DataFrame:
             continue
         if pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type):
             frame[name] = cells.cast(pa.float64()).to_pandas()
-        elif pa.types.is_integer(cells.type) and frame[name].abs().max() >= EXACT:
+        elif pa.types.is_integer(cells.type) and frame[name].abs().max() >= kinds.EXACT:
             frame[name] = cells.to_pandas(types_mapper=_nullable)
     return frame
+
+
+def _tidy_frame(table: pa.Table) -> pd.DataFrame:
+    tidied = [by_distinct(cells, tidy) if is_text(cells) else cells for cells in table.columns]
+    return pa.table(tidied, table.column_names).to_pandas(types_mapper=_nullable)
 
 
 def _nullable(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:

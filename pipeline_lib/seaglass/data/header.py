@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
@@ -17,7 +17,7 @@ HEAD = 100  # rows that are searched for the header
 UNNAMED = "unnamed"  # the columns of a table with no header are "unnamed 1", "unnamed 2", ...
 INDEX = f"{UNNAMED} index"  # a first column that alone has no name
 
-_VALUE = re.compile(r"[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*")  # a number, a date or a time
+_VALUE = re.compile(r"([<>≤≥]=? ?)?[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*")  # a number or a time
 _NOTHING = {"", *MISSING, *PLACEHOLDERS}
 
 Row = list[str]
@@ -63,7 +63,7 @@ def find_header(head: Sequence[Row]) -> Header:
     return Header(names + [""] * (width - len(names)), places[start])
 
 
-def find_named_header(head: Sequence[Row], wanted: Sequence[str]) -> Header | None:
+def find_named_header(head: Iterable[Row], wanted: Sequence[str]) -> Header | None:
     """The first row that has most of the wanted names. No row below it has a say."""
     keys = set(map(column_key, wanted))
     for place, row in enumerate(head):
@@ -73,21 +73,17 @@ def find_named_header(head: Sequence[Row], wanted: Sequence[str]) -> Header | No
     return None
 
 
-def places_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    """Where the wanted columns are. The message quotes nothing from the file."""
+def selected(table: pa.Table, wanted: Sequence[str]) -> pa.Table:
+    """Those of the wanted columns that the table names once, under the wanted names."""
     places: dict[str, list[int]] = {}
-    for place, name in enumerate(names):
+    for place, name in enumerate(names := table.column_names):
         places.setdefault(column_key(name), []).append(place)
     found = {}
     for name in wanted:
         alike = places.get(column_key(name), [])
-        found[name] = [place for place in alike if names[place] == name] or alike
-    if unclear := [name for name in wanted if len(found[name]) != 1]:
-        raise InputError(
-            f"Its header must name each of {unclear[:12]} once. "
-            "Check the names, and --encoding if they have accents."
-        )
-    return [found[name][0] for name in wanted]
+        if len(alike := [place for place in alike if names[place] == name] or alike) == 1:
+            found[name] = alike[0]
+    return table.select(list(found.values())).rename_columns(list(found))
 
 
 def named(table: pa.Table) -> pa.Table:
@@ -101,11 +97,6 @@ def named(table: pa.Table) -> pa.Table:
     if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
         raise InputError(f"Several columns are named {twice[0]!r}. Give each its own name.")
     return table.rename_columns(names).select([place for place, name in enumerate(names) if name])
-
-
-def ids_among(names: Sequence[str], ids: Sequence[str]) -> set[str]:
-    keys = set(map(column_key, ids))
-    return {name for name in names if column_key(name) in keys}
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -143,10 +134,16 @@ def _count_names(row: Row) -> int:
 
 def _continues_header(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row holds units or another level of names."""
-    if any(map(_VALUE.fullmatch, row)):
+    if any(map(_VALUE.fullmatch, row)) or any(_shapes(row) & _shapes(other) for other in below):
         return False
     words = sum(cell.lower() not in _NOTHING for cell in row)
     return sum(_words_over_values(row, below)) >= min(words, 2)
+
+
+def _shapes(row: Row) -> set[tuple[int, str]]:
+    """The pattern of each cell with digits, by column. Records share some: P1 and P27, or dates."""
+    patterns = (re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell)) for cell in row)
+    return {(place, pattern) for place, pattern in enumerate(patterns) if "9" in pattern}
 
 
 def _words_over_values(row: Row, below: Sequence[Row]) -> list[bool]:

@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column, to_numbers
+from seaglass.data.cells import find_column, numbers_of, to_numbers
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import Category, Label, Number, level_codes, to_levels
-from seaglass.data.schema import Schema, numbers_of
+from seaglass.data.columns import Category, Label, Number
+from seaglass.data.levels import level_codes, to_levels, without_missing
+from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.settings import Columns, ReadOptions, Task
 
@@ -25,7 +26,7 @@ def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label
     name = find_column(cohort.rows.columns, columns.label)
     if name in (cohort.subject, cohort.time):
         raise InputError(f"{name!r} cannot be the label and also the subject or the time.")
-    cells = cohort.rows[name]
+    cells = without_missing(cohort.rows[name])
     if cells.nunique() < 2:
         raise _one_class(name)
     task = columns.task or _infer_task(cells, options)
@@ -33,14 +34,17 @@ def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label
         values, classes = numbers_of(cells, options, ", or set --task multiclass"), []
     else:
         classes = _classes(cells, options)
-        values = pd.Series(level_codes(to_levels(cells), classes)).where(cells.notna())
+        values = pd.Series(level_codes(cells, classes, as_written=True)).where(cells.notna())
         if task == "binary" and len(classes) > 2:
             raise InputError(
                 f"The label {name!r} has {len(classes)} classes, so it is not binary. "
                 "Correct it, or set --task multiclass."
             )
     by_subject = values.groupby(cohort.owners).nunique().max() == 1
-    return Label(name=name, task=task, by_subject=bool(by_subject), classes=classes)
+    as_written = bool(classes) and _is_written(cells)
+    return Label(
+        name=name, task=task, by_subject=bool(by_subject), classes=classes, as_written=as_written
+    )
 
 
 def infer_schema(
@@ -57,7 +61,7 @@ def infer_schema(
     rows = cohort.rows
     training = np.ones(len(rows), bool) if training is None else training
     if label.task == "regression" and label.name in rows:
-        y = numbers_of(rows[label.name], options, "")[training]
+        y = numbers_of(rows[label.name], options)[training]
         label = label.model_copy(update={"mean": y.mean(), "scale": y.std(ddof=0) or 1.0})
     coded = {find_column(rows.columns, name) for name in columns.categorical}
     features = [
@@ -92,13 +96,13 @@ def _is_remark(cells: pd.Series) -> bool:
 def _feature(
     cohort: Cohort, name: str, training: NDArray, options: ReadOptions, coded: bool, windows: bool
 ) -> Number | Category:
-    cells = cohort.rows[name]
+    cells = without_missing(cohort.rows[name])
     if pd.api.types.is_datetime64_any_dtype(cells):
         raise InputError(f"Column {name!r} holds dates, not a feature. Add --ignore {name!r}.")
     if windows or (not coded and _mostly_numbers(cells, options)):
         remedy = ", or name the column in --categorical or --ignore"
         return _number(numbers_of(cells, options, remedy)[training], scaled=not windows)
-    return _category(to_levels(cells), training, cohort)
+    return _category(cells, training, cohort)
 
 
 def _mostly_numbers(cells: pd.Series, options: ReadOptions) -> bool:
@@ -128,7 +132,12 @@ def _number(cells: pd.Series, scaled: bool) -> Number:
     )
 
 
-def _category(names: pd.Series, training: NDArray, cohort: Cohort) -> Category:
+def _is_written(cells: pd.Series) -> bool:
+    return not pd.api.types.is_numeric_dtype(cells)
+
+
+def _category(cells: pd.Series, training: NDArray, cohort: Cohort) -> Category:
+    names = to_levels(cells)
     distinct = names.nunique()
     is_id = distinct > MOST_INFERRED_CLASSES and distinct in (len(cohort), len(names))
     if distinct > limits.CATEGORIES or is_id:
@@ -138,7 +147,9 @@ def _category(names: pd.Series, training: NDArray, cohort: Cohort) -> Category:
             f"Add --ignore {names.name!r}, or merge its rare levels."
         )
     levels = _spellings(names[training]) or _spellings(names)[:1] or ["(empty)"]
-    return Category(name=str(names.name), levels=levels, **_flag(names[training]))
+    return Category(
+        name=str(names.name), levels=levels, as_written=_is_written(cells), **_flag(names[training])
+    )
 
 
 def _spellings(names: pd.Series) -> list[str]:
@@ -169,7 +180,7 @@ def _classes(cells: pd.Series, options: ReadOptions) -> list[str]:
         raise _one_class(str(cells.name))
     numbers = to_numbers(pd.Series(classes), options)
     if numbers.notna().all():
-        return [classes[place] for place in numbers.argsort()]
+        return [classes[place] for place in numbers.argsort(kind="stable")]
     return sorted(
         classes, key=lambda name: (name.casefold() not in NEGATIVE_WORDS, name.casefold())
     )

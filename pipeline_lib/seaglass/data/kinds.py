@@ -1,105 +1,44 @@
-"""From a table of text to columns of numbers, flags and words."""
-
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+"""What a plain table's text shows: its decimal mark, and each column's kind."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seaglass.data import numerals
-from seaglass.data.text import Text, any_of, by_distinct, first_where, values_in, without
-from seaglass.data.words import words
+from seaglass.data.numerals import check_settled, fits, plain_numbers, read_numbers
+from seaglass.data.text import (
+    MISSING,
+    Text,
+    all_match,
+    any_of,
+    by_distinct,
+    first_where,
+    is_among,
+    names_in,
+    tidy,
+    values_in,
+    without,
+)
 from seaglass.errors import InputError
 
 SAMPLE = 1_000  # rows that usually settle the decimal mark
 EXACT = 2**53  # floats tell whole numbers apart below this
-TOTALS = ("total", "totals", "grand total", "sum")
+TOTALS = ["total", "totals", "grand total", "total:"]
 
 
-def typed(
-    table: pa.Table, ids: Collection[str], decimal: str | None, semicolons: bool = False
-) -> pa.Table:
-    """Give each column the kind that all its cells fit. Some may have been parsed as floats."""
-    table = _without_total(_without_blank_rows(table))
-    decimal = decimal or _decimal_mark(table.drop_columns(list(ids)))
-    # Semicolons usually go with a decimal comma, so there 1.234 is as open as 1,234.
-    open_marks = "" if decimal else ",." if semicolons else ","
-
-    def convert(name: str) -> Text:
-        cells = table[name]
-        if pa.types.is_floating(cells.type):
-            return cells if cells.null_count or _has_fractions(cells) else _narrowed(cells)
-        return _column(cells, name, name in ids, decimal, open_marks)
-
-    with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        return pa.table(list(threads.map(convert, table.column_names)), table.column_names)
-
-
-def _column(text: Text, name: str, is_id: bool, decimal: str | None, open_marks: str) -> Text:
-    if "." not in open_marks and (plain := numerals.plain_numbers(text, decimal)) is not None:
-        return _exact(plain, text, is_id)
-
-    def read(distinct: pa.Array) -> pa.Array:
-        values = values_in(distinct)
-        if _only_numbers(values[:20], decimal) and _only_numbers(values, decimal):
-            return _exact(
-                _settled(values, name, decimal, "" if is_id else open_marks), values, is_id
-            )
-        flags = numerals.read_flags(values)
-        return flags if flags.null_count == values.null_count else words(distinct, name, is_id)
-
-    return by_distinct(text, read)
-
-
-def _settled(values: Text, name: str, decimal: str | None, open_marks: str) -> Text:
-    for mark in open_marks:
-        if cell := first_where(values, numerals.is_open(values, mark)):
-            raise InputError(
-                f"Column {name!r} has numbers such as {cell!r}, where {mark!r} may set off "
-                "decimals or thousands. Set --decimal to point or comma."
-            )
-    return numerals.read_numbers(values, decimal or "point")
-
-
-def _only_numbers(values: Text, decimal: str | None) -> bool:
-    return numerals.read_numbers(values, decimal or "point").null_count == values.null_count
-
-
-def _exact(numbers: Text, text: Text, is_id: bool) -> Text:
-    """Whole numbers as integers; text where numbers would merge names such as 007 and 7."""
-    if _has_fractions(numbers):
-        return text if is_id else numbers  # 1.1 and 1.10 are two ids
-    if any_of(spelt_nan := pc.is_nan(numbers)):
-        numbers, text = without(numbers, spelt_nan), without(text, spelt_nan)
-    if any_of(pc.match_substring_regex(pc.unique(text.filter(pc.starts_with(text, "0"))), r"^0\d")):
-        return text
-    numbers = _narrowed(numbers)
-    if pa.types.is_integer(numbers.type) or any_of(pc.match_substring_regex(text, r"[^\d-]")):
-        return numbers
-    try:
-        return text.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return text
-
-
-def _has_fractions(numbers: Text) -> bool:
-    return any(any_of(pc.greater(part, pc.floor(part))) for part in (numbers[:100], numbers))
-
-
-def _narrowed(whole: Text) -> Text:
-    """As integers, if there are some and floats held each one exactly."""
-    return whole.cast(pa.int64()) if pc.all(pc.less(pc.abs(whole), float(EXACT))).as_py() else whole
-
-
-def _decimal_mark(table: pa.Table) -> str | None:
-    """The one mark that the table's numbers show, or None if they show none."""
+def decimal_mark(table: pa.Table) -> str | None:
+    """The one mark that the table's columns of numbers show, or None if they show none."""
     shown: dict[str, str] = {}
     for rows in (table[:SAMPLE], table[SAMPLE:]):
-        for name in table.column_names:
-            if shown.keys() == {"point"} and numerals.plain_numbers(rows[name], None) is not None:
+        for name, text in zip(table.column_names, rows.columns, strict=True):
+            if "point" in shown and plain_numbers(text) is not None:
                 continue  # it could only show the point again
-            for mark, cell in numerals.marks_shown(values_in(pc.unique(rows[name]))).items():
-                shown.setdefault(mark, f"{cell!r} in column {name!r}")
+            values = values_in(pc.unique(text)).drop_null()
+            point, comma = fits(values).values()
+            if 2 * pc.or_(point, comma).true_count > len(values):
+                only = {"point": pc.and_not(point, comma), "comma": pc.and_not(comma, point)}
+                cells = {mark: first_where(values, holds) for mark, holds in only.items()}
+                shown = {
+                    m: f"{cell!r} in column {name!r}" for m, cell in cells.items() if cell
+                } | shown
         if shown:
             break
     if len(shown) > 1:
@@ -110,30 +49,100 @@ def _decimal_mark(table: pa.Table) -> str | None:
     return next(iter(shown), None)
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
+def typed(text: Text, name: str, decimal: str | None, semicolons: bool) -> Text:
+    """A column as the kind that all its cells fit: numbers, flags or words."""
+    # Semicolons usually go with a decimal comma, so there 1.234 is as open as 1,234.
+    open_marks = "" if decimal else ",." if semicolons else ","
+    if decimal != "comma" and "." not in open_marks and (plain := plain_numbers(text)) is not None:
+        return _exact(plain, text)
+
+    def read(distinct: pa.Array) -> pa.Array:
+        values = values_in(distinct)
+        if all_match(values, "(?i)true|false"):
+            return read_numbers(values, decimal).cast(pa.bool_())
+        if any(fits(part)[decimal or "point"].false_count for part in (values[:20], values)):
+            return words_in(distinct)
+        if open_marks:
+            check_settled(values, name, open_marks)
+        return _exact(read_numbers(values, decimal), values)
+
+    return by_distinct(text, read)
+
+
+def words_in(distinct: pa.Array) -> pa.Array:
+    """Tidy text, with null for the spellings of a missing value that cannot be meant as words."""
+    values = values_in(distinct)
+    if values.null_count < len(values) and all_match(values, r"[-+]?[\d.,]+|(?i)true|false"):
+        return values
+    text = tidy(distinct)
+    words = without(text, is_among(text, MISSING))
+    others = words.drop_null()
+    # NA is a bank among tickers, and Namibia among countries.
+    return names_in(text) if len(others) > 2 and others.equals(pc.utf8_upper(others)) else words
+
+
+def ids_in(distinct: pa.Array, name: str, typed: bool) -> pa.Array:
+    """Ids as they are written, or as integers if they all are plain ones and `typed` is set."""
+    values = values_in(distinct)
+    for ending in ("", r"\.0", ",0") if typed else ():
+        if all_match(values, rf"(0|-?[1-9]\d{{0,18}}){ending}"):
+            return _integers(pc.replace_substring_regex(values, "[.,]0$", ""))
+    ids = names_in(distinct)
+    _check_spellings(pc.unique(ids.drop_null()), name)
+    return ids
+
+
+def without_non_records(table: pa.Table) -> pa.Table:
+    """Without blank rows, and without a last row of sums that starts with "Total"."""
     blank = pa.scalar(True)
     for cells in table.columns:
-        is_float = pa.types.is_floating(cells.type)
-        blank = pc.and_(
-            blank, cells.is_null() if is_float else pc.ascii_is_space(cells).fill_null(True)
-        )
-        if not any_of(blank):
-            return table
-    return table.filter(pc.invert(blank))
-
-
-def _without_total(table: pa.Table) -> pa.Table:
-    """Drop a last row that starts with "Total" and has sums, unless that names earlier rows too."""
-    last = {
-        name: cell
-        for row in table[-1:].to_pylist()
-        for name, cell in row.items()
-        if cell is not None
-    }
+        if not any_of(blank := pc.and_(blank, pc.ascii_is_space(cells).fill_null(True))):
+            break
+    else:
+        table = table.filter(pc.invert(blank))
+    last = {name: cell for row in table[-1:].to_pylist() for name, cell in row.items() if cell}
     if len(last) < 2:
         return table
     (name, label), *sums = last.items()
-    if str(label).strip(" :").lower() not in TOTALS or any_of(pc.equal(table[name][:-1], label)):
+    if label.strip().lower() not in TOTALS or any_of(pc.equal(table[name][:-1], label)):
         return table
-    values = values_in(pa.array([str(cell) for _, cell in sums]))
-    return table[:-1] if numerals.read_numbers(values, None).null_count < len(values) else table
+    cells = pa.array([cell for _, cell in sums])
+    numbers = read_numbers(cells, None)
+    dated = any_of(pc.match_substring_regex(cells.filter(numbers.is_null()), r"\d\D+\d+\D+\d"))
+    return table if dated or numbers.null_count == len(numbers) else table[:-1]
+
+
+def _exact(numbers: Text, text: Text) -> Text:
+    """Whole numbers as integers; text where numbers would merge names such as 007 and 7."""
+    if any(any_of(pc.greater(part, pc.floor(part))) for part in (numbers[:1000], numbers)):
+        return numbers
+    if any_of(spelt_nan := pc.is_nan(numbers)):
+        numbers, text = without(numbers, spelt_nan), without(text, spelt_nan)
+    if any_of(pc.match_substring_regex(pc.unique(text.filter(pc.starts_with(text, "0"))), r"^0\d")):
+        return text
+    if pc.all(pc.less(pc.abs(numbers), float(EXACT))).as_py():
+        return numbers.cast(pa.int64())
+    return _integers(text) if all_match(text, r"-?\d+") else numbers
+
+
+def _integers(digits: Text) -> Text:
+    try:
+        return digits.cast(pa.int64())
+    except pa.ArrowInvalid:  # too long
+        return digits
+
+
+def _check_spellings(ids: pa.Array, name: str) -> None:
+    """A slip such as amzn or "AMZN." would split one subject in two."""
+    keys = pc.utf8_rtrim(ids, ".")
+    styles = (pc.utf8_is_upper, pc.utf8_is_lower, pc.utf8_is_title)
+    # Where most ids are in one style, letter case is not what tells them apart.
+    if any(3 * style(ids).true_count >= 2 * len(ids) for style in styles):
+        keys = pc.utf8_lower(keys)
+    counts = pc.value_counts(keys)
+    if twice := counts.field("values").filter(pc.greater(counts.field("counts"), 1)):
+        one, other = ids.filter(pc.equal(keys, twice[0]))[:2].to_pylist()
+        raise InputError(
+            f"Column {name!r} has both {one!r} and {other!r}. "
+            "Spell them one way or, if they are not the same, rename one."
+        )

@@ -3,10 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seaglass.data.text import Text, first_where, is_among, without
-
-# 1,234 and 1.234 are a fraction under one decimal mark, and thousands under the other.
-OPEN = {mark: rf"^([+-]?[1-9]\d{{0,2}})[{mark}](\d{{3}})$" for mark in ",."}
+from seaglass.data.text import Text, by_distinct, first_where, values_in, without
+from seaglass.errors import InputError
 
 
 def _grammar(mark: str, group: str) -> str:
@@ -17,10 +15,18 @@ def _grammar(mark: str, group: str) -> str:
 _GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 
 
-def plain_numbers(text: Text, decimal: str | None) -> Text | None:
+def read_numbers(text: Text, decimal: str | None) -> Text:
+    """Each cell alone as a number, or null.
+
+    `decimal` decides 1,234 and 1.234, which fit either mark. Without it both are fractions.
+    """
+    if decimal != "comma" and (numbers := plain_numbers(text)) is not None:
+        return numbers
+    return by_distinct(text, lambda distinct: _numbers(values_in(distinct), decimal))
+
+
+def plain_numbers(text: Text) -> Text | None:
     """The quick reading of a column in which every cell is as a program writes it, or None."""
-    if decimal == "comma":
-        return None
     try:
         text[:100].cast(pa.float64())  # a cast that fails still goes through every cell
         return text.cast(pa.float64())
@@ -28,44 +34,36 @@ def plain_numbers(text: Text, decimal: str | None) -> Text | None:
         return None
 
 
-def read_numbers(text: Text, decimal: str | None) -> Text:
-    """Each tidy cell as a number, or null. With no mark given, 1,5 and 1.234 fit and 1,234 not."""
-    if (numbers := plain_numbers(text, decimal)) is not None:
-        return numbers
-    text = _bare(text)
-    point, comma = _fits(text).values()
-    if decimal is None:
-        as_comma = pc.and_not(comma, point)
-        fits = pc.and_not(pc.or_(point, comma), is_open(text, ","))
+def fits(values: Text) -> dict[str, Text]:
+    """For each decimal mark, whether each tidy cell is a number with it."""
+    bare = _bare(values)
+    return {mark: pc.match_substring_regex(bare, grammar) for mark, grammar in _GRAMMARS.items()}
+
+
+def check_settled(values: Text, name: object, marks: str) -> None:
+    """Refuse a cell such as 1,234, with one of these marks, when nothing says what it means."""
+    is_open = pc.match_substring_regex(_bare(values), rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$")
+    if cell := first_where(values, is_open):
+        raise InputError(
+            f"Column {name!r} has numbers such as {cell!r}, whose mark may set off decimals or "
+            "thousands. Set --decimal to point or comma."
+        )
+
+
+def _numbers(values: Text, decimal: str | None) -> Text:
+    for word, digit in (("true", "1"), ("false", "0")):
+        values = pc.replace_substring_regex(values, f"(?i)^{word}$", digit)
+    point, comma = fits(values).values()
+    text = without(_bare(values), pc.invert(pc.or_(point, comma)))
+    if decimal == "comma":
+        as_comma = comma
+    elif decimal == "point":
+        as_comma = pc.invert(point)
     else:
-        as_comma, fits = pa.scalar(decimal == "comma"), comma if decimal == "comma" else point
-    text = without(text, pc.invert(fits))
+        as_comma = pc.or_(pc.invert(point), pc.and_(comma, pc.match_substring(text, ",")))
     from_comma = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
     digits = pc.replace_substring_regex(pc.if_else(as_comma, from_comma, text), r"^\+|[, '’]", "")
     return digits.cast(pa.float64())
-
-
-def read_flags(text: Text) -> Text:
-    """True and false, in any letter case; null for anything else."""
-    return without(is_among(text, ["true"]), pc.invert(is_among(text, ["true", "false"])))
-
-
-def is_open(text: Text, mark: str) -> Text:
-    """Whether each cell is like 1,234 (or 1.234), which reads two ways."""
-    return pc.match_substring_regex(_bare(text), OPEN[mark])
-
-
-def marks_shown(text: Text) -> dict[str, str]:
-    """The decimal marks that a column of numbers shows, each with a cell that needs it."""
-    point, comma = _fits(_bare(text)).values()
-    if 2 * pc.sum(pc.or_(point, comma), min_count=0).as_py() <= len(text) - text.null_count:
-        return {}
-    only = {"point": pc.and_not(point, comma), "comma": pc.and_not(comma, point)}
-    return {mark: cell for mark, holds in only.items() if (cell := first_where(text, holds))}
-
-
-def _fits(text: Text) -> dict[str, Text]:
-    return {mark: pc.match_substring_regex(text, grammar) for mark, grammar in _GRAMMARS.items()}
 
 
 def _bare(text: Text) -> Text:

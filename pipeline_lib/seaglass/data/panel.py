@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import DEFAULTS, find_column, to_numbers, to_times
-from seaglass.data.columns import to_levels
+from seaglass.data.cells import DEFAULTS, find_column, numbers_of, to_numbers
 from seaglass.data.files import Source, read_table
-from seaglass.data.schema import numbers_of
+from seaglass.data.levels import to_levels
+from seaglass.data.times import to_times
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -32,11 +32,15 @@ class Panel:
 
 
 def places_among(known: Sequence[str], names: Sequence[str] | pd.Series) -> NDArray[np.int64]:
-    """Each name's place among the known ones, as spelt or else in any letter case; or -1."""
-    places = {name.casefold(): place for place, name in enumerate(known)}
-    places |= {name: place for place, name in enumerate(known)}
+    """Each name's place among the known ones, as spelt or else nearly so; or -1."""
+
+    def loose(name: str) -> str:  # a column of whole numbers with a gap is often saved as 7.0
+        return name.casefold().removesuffix(".0")
+
+    exact = {name: place for place, name in enumerate(known)}
+    near = {loose(name): place for place, name in enumerate(known)}
     codes, distinct = pd.factorize(pd.Series(names))
-    found = (places.get(name, places.get(name.casefold(), -1)) for name in distinct)
+    found = (exact.get(name, near.get(loose(name), -1)) for name in distinct)
     return np.array([*found, -1])[codes]
 
 
@@ -48,7 +52,7 @@ def read_panel(
     options: ReadOptions = DEFAULTS,
 ) -> Panel:
     """The panel in a file. Its fields are its other columns that hold numbers."""
-    table = read_table(source, options, ids=[entity])
+    table = read_table(source, options, ids=[entity], time=time)
     roles = {find_column(table.columns, name) for name in (time, entity, *ignore)}
     fields = [name for name in table if name not in roles and _holds_numbers(table[name], options)]
     if not fields:
@@ -72,7 +76,7 @@ def to_panel(
         raise InputError(f"{time!r} cannot be both the time and the entity; name two columns.")
     if table.empty:
         raise InputError("The panel has no rows. Give one with a row for each time and entity.")
-    when, times = _coded(to_times(table[time], options), "panel")
+    when, times = _coded(to_times(table[time], options, table[entity]), "panel")
     who, entities = _coded(to_levels(table[entity]), "panel")
     if len(times) * len(entities) * len(fields) > limits.PANEL_CELLS:
         raise InputError(
@@ -82,7 +86,7 @@ def to_panel(
         )
     values = np.full((len(times), len(entities), len(fields)), np.nan)
     for place, column in enumerate(columns):
-        numbers = numbers_of(table[column], options, "").to_numpy()
+        numbers = numbers_of(table[column], options).to_numpy()
         values[when, who, place] = numbers
         if (row := _first_conflict(values[when, who, place], numbers)) is not None:
             raise InputError(
@@ -96,13 +100,13 @@ def read_target(
     source: Source, time: str, column: str, options: ReadOptions = DEFAULTS
 ) -> pd.Series:
     """One column of a file, indexed by ascending times."""
-    table = read_table(source, options)
+    table = read_table(source, options, time=time)
     try:
         time, column = (find_column(table.columns, name) for name in (time, column))
     except InputError as error:
         raise InputError(f"In the target's file, {source}: {error}") from None
-    when, times = _coded(to_times(table[time], options), "target")
-    numbers, values = numbers_of(table[column], options, "").to_numpy(), np.empty(len(times))
+    when, times = _coded(to_times(table[time], options, np.zeros(len(table))), "target")
+    numbers, values = numbers_of(table[column], options).to_numpy(), np.empty(len(times))
     values[when] = numbers
     if (row := _first_conflict(values[when], numbers)) is not None:
         raise InputError(

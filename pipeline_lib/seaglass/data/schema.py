@@ -7,25 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column, to_numbers
+from seaglass.data.cells import find_column, numbers_of
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import AnyFeature, Category, Label, level_codes, to_levels
+from seaglass.data.columns import AnyFeature, Category, Label
+from seaglass.data.levels import SEVERAL, level_codes, to_levels
+from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
+from seaglass.data.text import MISSING, PLACEHOLDERS
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions, Settings
 
 logger = logging.getLogger(__name__)
-
-
-def numbers_of(cells: pd.Series, options: ReadOptions, remedy: str) -> pd.Series:
-    """A column that must hold numbers. An infinity counts as missing."""
-    numbers = to_numbers(cells, options)
-    if not pd.api.types.is_numeric_dtype(cells) and len(text := cells[numbers.isna()].dropna()):
-        raise InputError(
-            f"Column {cells.name!r} has text where numbers belong, in {len(text):,} of its "
-            f"cells, such as {str(text.iloc[0])[:40]!r}. Correct or empty those cells{remedy}."
-        )
-    return numbers.where(np.isfinite(numbers))
 
 
 class Schema(Settings):
@@ -41,6 +33,13 @@ class Schema(Settings):
         """The column behind each of the network's inputs."""
         return [feature.name for feature in self.features for _ in range(feature.width)]
 
+    @property
+    def codes(self) -> list[str]:
+        """The columns whose cells are compared as they are written."""
+        categories = [feature for feature in self.features if isinstance(feature, Category)]
+        names = [category.name for category in categories if category.as_written]
+        return names + [self.label.name] * self.label.as_written
+
     def read(self, table: pd.DataFrame, options: ReadOptions, labelled: bool = False) -> Cohort:
         """The table's columns under our names and of our kinds; an error if it does not fit."""
         names = [self.subject, self.time, *(feature.name for feature in self.features)]
@@ -48,9 +47,9 @@ class Schema(Settings):
         table = table[[find_column(table.columns, name) for name in names]].set_axis(names, axis=1)
         for feature in self.features:
             if isinstance(feature, Category):
-                table[feature.name] = _known_levels(table[feature.name], feature.levels)
+                table[feature.name] = _known_levels(table[feature.name], feature)
             else:
-                table[feature.name] = numbers_of(table[feature.name], options, "")
+                table[feature.name] = numbers_of(table[feature.name], options)
         if labelled:
             table[self.label.name] = self._labels(table[self.label.name], options)
         cohort = Cohort.of(table, self.subject, self.time, options)
@@ -88,9 +87,9 @@ class Schema(Settings):
 
     def _labels(self, cells: pd.Series, options: ReadOptions) -> pd.Series:
         if self.label.task == "regression":
-            return numbers_of(cells, options, "")
-        names = to_levels(cells)
-        if len(unknown := names[level_codes(names, self.label.classes) < 0].dropna()):
+            return numbers_of(cells, options)
+        names, unknown = _spelt_as(cells, self.label.classes, self.label.as_written)
+        if len(unknown):
             raise InputError(
                 f"The label {self.label.name!r} has the class {unknown.iloc[0]!r}, but the "
                 f"model's classes are {self.label.classes}. Correct or empty those cells."
@@ -118,16 +117,31 @@ class Schema(Settings):
                 )
 
 
-def _known_levels(cells: pd.Series, levels: list[str]) -> pd.Series:
-    names = to_levels(cells)
-    unknown = (level_codes(names, levels) < 0) & names.notna()
-    if unknown.any():
-        if unknown.sum() == names.notna().sum():
+def _known_levels(cells: pd.Series, feature: Category) -> pd.Series:
+    names, unknown = _spelt_as(cells, feature.levels, feature.as_written)
+    if len(unknown):
+        if len(unknown) == names.count():
             raise InputError(
                 f"Column {cells.name!r} has none of the levels that the model knows, such as "
-                f"{levels[:5]}. Code it as the training table did."
+                f"{feature.levels[:5]}. Code it as the training table did."
             )
         logger.warning(
             "Column %r has levels that training never saw; they set no input.", cells.name
         )
     return names
+
+
+def _spelt_as(cells: pd.Series, levels: list[str], as_written: bool) -> tuple[pd.Series, pd.Series]:
+    """The cells in the levels' own spelling, and those of them that name no level."""
+    codes = level_codes(cells, levels, as_written)
+    if (codes == SEVERAL).any():
+        raise InputError(
+            f"Column {cells.name!r} holds the number {cells[codes == SEVERAL].iloc[0]}, which "
+            "could be several of the model's codes. Give the column as text."
+        )
+    unknown = to_levels(cells[codes < 0])
+    if as_written:
+        unknown = unknown.mask(unknown.str.lower().isin(MISSING + PLACEHOLDERS))
+    names = texts(levels, codes)
+    names[codes < 0] = unknown.array
+    return pd.Series(names, cells.index, name=cells.name), unknown.dropna()

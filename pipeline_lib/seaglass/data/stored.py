@@ -1,11 +1,14 @@
-"""A file behind a path or an fsspec URL, compressed or not."""
+"""A file or a folder behind a path or an fsspec URL, compressed or not."""
 
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import IO
+from urllib.parse import unquote
 
 import fsspec
 from fsspec.core import OpenFile
@@ -16,24 +19,30 @@ from seaglass.errors import InputError
 Source = str | os.PathLike[str]
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET_START = b"PAR1"
+_TEXT = r"(?i)(.+)\.({})(\.(gz|bz2|xz|zip))?"
+# A folder's table is in the first of these kinds of file that it has. Other files are notes.
+_PARTS = {
+    r"(?i).*\.(parquet|parq|pq)(\.\w+)?": "parquet",
+    _TEXT.format("csv|tsv|psv"): "text",
+    r"(?!README|LICENSE)[^.]+": "parquet",
+    _TEXT.format("txt"): "text",
+}
 
 
+@dataclass(frozen=True)
 class Stored:
-    def __init__(self, source: Source) -> None:
-        try:
-            self.store, self.path = fsspec.url_to_fs(str(source))
-        except (ValueError, ImportError) as error:
-            raise InputError(f"Its kind of URL is not available: {error}.") from error
-        found = self.store.info(self.path)
-        self.compression = infer_compression(self.path.lower())
-        self.size: int | None = None if self.compression else found["size"]
-        """The content's bytes, if that is known without reading it."""
-        self.is_folder = found["type"] == "directory"
-        self.is_workbook = self.path.lower().endswith(WORKBOOKS)
-        self.is_parquet = (
-            self.is_folder or self.store.cat_file(self.path, start=0, end=4) == PARQUET_START
-        )
+    store: fsspec.AbstractFileSystem
+    path: str
+    format: str
+    size: int
+    subject: str | None = None
+    """Whose rows a text file in a folder holds: its name."""
+    keys: dict[str, str | None] = field(default_factory=dict)
+    """The values in the names of its folders, such as year=2024."""
+
+    @property
+    def compression(self) -> str | None:
+        return infer_compression(self.path.lower()) if self.format == "text" else None
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -46,6 +55,36 @@ class Stored:
             files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
             tables = [name for name in files if name.lower().endswith((".csv", ".tsv"))] or files
             if len(tables) != 1:
-                raise InputError("The archive must hold one table. Unpack it, and name a file.")
+                raise InputError("The archive must hold one table. Unpack it, and name its folder.")
             with archive.open(tables[0]) as stream:
                 yield stream
+
+
+def files_of(source: Source) -> tuple[list[Stored], bool]:
+    """The files that hold a table, and whether they are a folder's."""
+    try:
+        store, path = fsspec.url_to_fs(str(source))
+    except (ValueError, ImportError) as error:
+        raise InputError(f"Its kind of URL is not available: {error}.") from error
+    if (found := store.info(path))["type"] == "directory":
+        return _parts(store, path), True
+    kind = "workbook" if path.lower().endswith(WORKBOOKS) else "text"
+    kind = "parquet" if store.cat_file(path, start=0, end=4) == b"PAR1" else kind
+    return [Stored(store, path, kind, found["size"])], False
+
+
+def _parts(store: fsspec.AbstractFileSystem, folder: str) -> list[Stored]:
+    listed = store.find(folder, detail=True)
+    by_number = sorted(listed, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
+    for pattern, kind in _PARTS.items():
+        parts = []
+        for path in by_number:
+            *folders, name = steps = PurePosixPath(path).relative_to(folder).parts
+            if (match := re.fullmatch(pattern, name)) and all(s[0] not in "._" for s in steps):
+                pairs = (map(unquote, step.split("=", 1)) for step in folders if "=" in step)
+                keys = {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs}
+                subject = match[1] if kind == "text" else None
+                parts.append(Stored(store, path, kind, listed[path]["size"], subject, keys))
+        if parts:
+            return parts
+    raise InputError("It is a folder with no Parquet or text file of a table in it. Name one file.")

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import TypeAlias
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,8 +14,6 @@ Text: TypeAlias = pa.Array | pa.ChunkedArray
 MISSING = ["na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "<na>", "\\n"]
 MISSING += ["#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"]
 PLACEHOLDERS = ["none", "nil", "missing", "unknown", "nd", "n/d", "-", "--", "–", "—", ".", "?"]
-# The commonest, as programs write them, for the parser to know by itself.
-NULLS = frozenset(["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"])
 
 _PADDING = "".join(map(chr, range(ord(" ") + 1)))
 _PLAIN = str.maketrans("\xa0\u2009\u202f\u3000", "    ", "\u200b\u200e\u200f\ufeff")
@@ -45,6 +44,10 @@ def by_distinct(text: Text, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
     return read(coded.dictionary).take(coded.indices)
 
 
+def text_of(cells: pd.Series) -> Text:
+    return pa.array(cells.astype("str"), pa.large_string())
+
+
 def is_text(cells: Text) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
@@ -59,6 +62,22 @@ def without(cells: Text, unwanted: Text) -> Text:
 
 def is_among(text: Text, spellings: list[str]) -> Text:
     return pc.is_in(pc.ascii_lower(text), pa.array(spellings, text.type))
+
+
+def all_match(text: Text, pattern: str) -> bool:
+    """Whether there are cells, and all those that are not null are like the pattern."""
+    parts = (text[:20].drop_null(), text)  # most columns fail within a few cells
+    holds = (
+        pc.all(pc.match_substring_regex(part, f"^({pattern})$"), min_count=0) for part in parts
+    )
+    return text.null_count < len(text) and all(each.as_py() for each in holds)
+
+
+def names_in(text: Text) -> Text:
+    """The tidied cells of a column of ids. NA and NULL may be tickers, but n/a is missing."""
+    text = tidy(text)
+    missing = pc.and_not(is_among(text, MISSING), pc.match_substring_regex(text, "^[A-Z]+$"))
+    return without(text, missing)
 
 
 def values_in(text: Text) -> Text:

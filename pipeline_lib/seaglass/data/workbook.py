@@ -13,41 +13,21 @@ from python_calamine import (
 )
 
 from seaglass.data.cells import column_key
-from seaglass.data.header import (
-    HEAD,
-    Header,
-    Row,
-    check_size,
-    find_header,
-    find_named_header,
-    ids_among,
-    named,
-    places_of,
-)
-from seaglass.data.kinds import typed
+from seaglass.data.header import HEAD, Header, Row, check_size, find_header, find_named_header
 from seaglass.data.stored import Stored
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
 
-def read(file: Stored, options: ReadOptions, ids: Sequence[str]) -> pa.Table:
+def read(file: Stored, options: ReadOptions, private: Sequence[str] = ()) -> pa.Table:
+    """`private` names columns of private data, whose header is the row that has them."""
     rows = _rows(file, options)
-    header = find_header(rows[:HEAD])
-    table = named(_table(rows, header, range(len(header.names))))
-    return typed(table, ids_among(table.column_names, ids), options.decimal)
-
-
-def read_private(file: Stored, options: ReadOptions, wanted: Sequence[str]) -> pa.Table:
-    rows = _rows(file, options)
-    header = find_named_header(rows[:HEAD], wanted) or Header([], 0)
-    return _table(rows, header, places_of(header.names, wanted))
-
-
-def _table(rows: list[Row], header: Header, places: Sequence[int]) -> pa.Table:
-    records = rows[header.start :]
+    header = find_named_header(rows[:HEAD], private) if private else find_header(rows[:HEAD])
+    header = header or Header([], len(rows))
+    records, places = rows[header.start :], range(len(header.names))
     check_size(len(records), len(places))
     columns = [pa.array([row[place] or None for row in records], pa.string()) for place in places]
-    return pa.table(columns, [header.names[place] for place in places])
+    return pa.table(columns, header.names)
 
 
 def _rows(file: Stored, options: ReadOptions) -> list[Row]:

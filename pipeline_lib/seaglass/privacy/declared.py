@@ -36,7 +36,9 @@ class DeclaredLabel(Settings):
                 name=name, task="regression", by_subject=by_subject, mean=mean, scale=scale
             )
         task: Literal["binary", "multiclass"] = "binary" if len(self.classes) == 2 else "multiclass"
-        return Label(name=name, task=task, by_subject=by_subject, classes=self.classes, scale=1)
+        return Label(
+            name=name, task=task, by_subject=by_subject, classes=self.classes, as_written=True
+        )
 
 
 class Declared(Settings):
@@ -68,6 +70,10 @@ class Declared(Settings):
         except (OSError, yaml.YAMLError) as error:
             raise InputError(f"The schema file {source} cannot be read as YAML: {error}") from None
 
+    def codes(self, label: str) -> list[str]:
+        """The columns whose cells name categories."""
+        return [*self.categories, *[label] * bool(self.label and self.label.classes)]
+
     def features(self, windows: bool) -> list[Number | Category]:
         """`windows` is for the GAF-CNN, which takes raw numbers."""
         if windows and (self.categories or not self.steps):
@@ -84,7 +90,9 @@ class Declared(Settings):
                     flagged=not windows,
                 )
             )
-        return features + [Category(name=n, levels=each) for n, each in self.categories.items()]
+        return features + [
+            Category(name=n, levels=each, as_written=True) for n, each in self.categories.items()
+        ]
 
 
 def _centre_and_scale(usual: Range) -> tuple[float, float]:

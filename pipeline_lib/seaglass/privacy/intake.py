@@ -1,6 +1,7 @@
 """The private table as sequences. No record can raise, warn, or change how another is read."""
 
 import hmac
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import to_numbers, to_times
+from seaglass.data.cells import to_numbers
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import Category, level_codes, to_levels
+from seaglass.data.columns import Category, Label, Number
+from seaglass.data.kinds import TOTALS
+from seaglass.data.levels import NONE, level_codes, to_levels
+from seaglass.data.results import texts
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
+from seaglass.data.text import by_distinct, is_among, names_in, text_of, without
+from seaglass.data.times import dates_in_numbers, out_of_order, to_seconds
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -44,63 +50,88 @@ def columns_needed(schema: Schema, unit: str | None) -> list[str]:
 
 
 def take_in(
-    cells: pd.DataFrame, schema: Schema, options: ReadOptions, unit: str | None = None
+    cells: pd.DataFrame | Sequence[pd.DataFrame],
+    schema: Schema,
+    options: ReadOptions,
+    unit: str | None = None,
 ) -> PrivateData:
-    """`cells` is as `read_cells` gives it. A cell that does not fit the schema is missing.
+    """`cells` is a frame, or those of `read_cells`. A cell that does not fit is missing.
 
-    Left out are rows without an id or a time, subjects without a label, and incomplete windows.
+    Left out are rows without an id or a time, subjects without a label or whose times leave
+    their order open, and incomplete windows.
     """
-    if len(cells) * len(schema.sources) > limits.CELLS:
+    parts = [cells] if isinstance(cells, pd.DataFrame) else cells
+    if (rows := sum(map(len, parts))) * len(schema.sources) > limits.CELLS:
         raise InputError(
             f"The rows and inputs make more than {limits.CELLS:,} cells, which is the limit. "
             "Use fewer subjects, or leave columns out with --ignore."
         )
-    units, subjects = to_levels(cells[unit or schema.subject]), to_levels(cells[schema.subject])
+    converted = [
+        (_keys(part, schema, options, unit), _values(part, schema, options)) for part in parts
+    ]
+    keys, table = (pd.concat(frames, ignore_index=True) for frames in zip(*converted, strict=True))
     # A subject whose rows name several units is cut into a subject for each.
     # Sorted codes keep the others' order the same, with or without any one unit.
-    unit_codes, unit_names = pd.factorize(units, sort=True)
-    named = (units.notna() & subjects.notna()).to_numpy()
-    owners = np.where(named, unit_codes * len(cells) + pd.factorize(subjects, sort=True)[0], -1)
-    times = _times(cells[schema.time], owners, options)
-    placed = named & times.notna().to_numpy()
-
-    table = {schema.subject: owners, schema.time: times}
-    for feature in schema.features:
-        levels = feature.levels if isinstance(feature, Category) else None
-        table[feature.name] = _fitting(cells[feature.name], levels, options)
-    label = schema.label
-    table[label.name] = _fitting(cells[label.name], label.classes, options)
-    cohort = Cohort.sorted(pd.DataFrame(table)[placed], schema.subject, schema.time)
+    unit_codes, unit_names = pd.factorize(keys.unit, sort=True)
+    named = (keys.unit.notna() & keys.subject.notna()).to_numpy()
+    owners = np.where(named, unit_codes * rows + pd.factorize(keys.subject, sort=True)[0], -1)
+    times = _times(keys, owners, options)
+    table = table.assign(**{schema.subject: owners, schema.time: times})
+    cohort = Cohort.sorted(table[named & times.notna()], schema.subject, schema.time)
     with np.errstate(all="ignore"):
         sequences = schema.encode(cohort)
 
-    data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy() // len(cells)])
+    data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy() // rows])
     return data.take(_usable(cohort, sequences, schema))
 
 
-def _times(cells: pd.Series, owners: NDArray, options: ReadOptions) -> pd.Series:
-    """Where nothing public says how to read 01/02/2020, each subject's own rows decide.
-
-    The order that reads more of them wins, and then the one that puts them closer together.
-    """
-    if options.date_order or not pd.api.types.is_string_dtype(cells):
-        return to_times(cells, options, strict=False)
-    day_first, month_first = (
-        to_times(cells, options.model_copy(update={"date_order": order}), strict=False)
-        for order in ("day-first", "month-first")
+def _keys(
+    cells: pd.DataFrame, schema: Schema, options: ReadOptions, unit: str | None
+) -> pd.DataFrame:
+    """Whose each row is, and when."""
+    times = cells[schema.time]
+    return pd.DataFrame(
+        {
+            "unit": _ids(cells[unit or schema.subject]),
+            "subject": _ids(cells[schema.subject]),
+            "seconds": to_seconds(times, options),
+            "written": times if isinstance(times.dtype, pd.StringDtype) else pd.Series(dtype="str"),
+        },
+        cells.index,
     )
-    days, months = day_first.groupby(owners), month_first.groupby(owners)
-    more = days.transform("count") - months.transform("count")
-    closer = days.transform("std") < months.transform("std")
-    return day_first.where((more > 0) | (more == 0) & closer, month_first)
 
 
-def _fitting(cells: pd.Series, levels: list[str] | None, options: ReadOptions) -> pd.Series:
-    if levels:
-        names = to_levels(cells)
-        return names.where(level_codes(names, levels) >= 0)
-    numbers = to_numbers(cells, options)
-    return numbers.where(numbers.abs() < LARGEST)
+def _ids(cells: pd.Series) -> pd.Series:
+    """A row of totals is no subject: it would hold something of every other."""
+    ids = by_distinct(text_of(to_levels(cells)), names_in)
+    return without(ids, is_among(ids, TOTALS)).to_pandas().set_axis(cells.index)
+
+
+def _values(cells: pd.DataFrame, schema: Schema, options: ReadOptions) -> pd.DataFrame:
+    def fitting(column: Number | Category | Label, levels: list[str]) -> pd.Series:
+        if isinstance(column, Number) or not levels:
+            numbers = to_numbers(cells[column.name], options)
+            return numbers.where(numbers.abs() < LARGEST)
+        codes = level_codes(cells[column.name], levels, column.as_written)
+        if not column.as_written:  # a plain table's reader would have made numbers of them
+            numbers = to_numbers(cells[column.name], options)
+            codes = np.where(codes < 0, level_codes(numbers, levels, as_written=False), codes)
+        return pd.Series(texts(levels, codes.clip(NONE)), cells.index)
+
+    values = {each.name: fitting(each, getattr(each, "levels", [])) for each in schema.features}
+    return pd.DataFrame(values | {schema.label.name: fitting(schema.label, schema.label.classes)})
+
+
+def _times(keys: pd.DataFrame, owners: NDArray, options: ReadOptions) -> pd.Series:
+    """What a plain table's whole column settles, each subject's own rows settle here."""
+
+    def in_any_row(holds: pd.Series | NDArray) -> pd.Series:
+        return pd.Series(holds).groupby(owners).transform("any").astype(bool)
+
+    dates = dates_in_numbers(keys.seconds)
+    numbered = in_any_row(dates.isna() & keys.seconds.notna())
+    times = keys.seconds.where(numbered, to_seconds(dates.mask(numbered), options))
+    return times.mask(in_any_row(out_of_order(keys.written, keys.seconds, owners)))
 
 
 def _usable(cohort: Cohort, sequences: Sequences, schema: Schema) -> NDArray[np.bool_]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from seaglass.data.cells import find_column, matching_columns, to_numbers, with_date_order
+from seaglass.data.cells import find_column, matching_columns, to_numbers
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.levels import to_levels
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
+from seaglass.data.times import date_orders
 from seaglass.errors import InputError
 from seaglass.privacy.declared import Declared
 from seaglass.settings import Columns, ReadOptions
@@ -21,7 +23,7 @@ class Public:
     schema: Schema
     rows: Sequences | None  # without labels
     test: Sequences | None
-    options: ReadOptions  # with the order of day and month that the public tables show
+    options: ReadOptions  # for the private table, with what the public tables show
 
     @classmethod
     def of(
@@ -39,7 +41,9 @@ class Public:
         declared = declared or Declared()
         tables = [table for table in (public, test) if table is not None]
         for table in tables:
-            options = with_date_order(options, table[find_column(table.columns, columns.time)])
+            orders = date_orders(table[find_column(table.columns, columns.time)], options)
+            if len(orders) == 1 and not options.date_order:
+                options = options.model_copy(update={"date_order": orders[0]})
         cohorts = [Cohort.of(table, columns.subject, columns.time, options) for table in tables]
         label = (
             declared.label.named(columns.label)
@@ -78,7 +82,11 @@ def _inferred_label(cohorts: list[Cohort], columns: Columns, options: ReadOption
     labelled = [(cohort, cells) for cohort, cells in labelled if cells.notna().any()]
     if not labelled:
         raise _no_source(f"the classes or the range of the label {columns.label!r}")
-    cells = pd.concat([cells for _, cells in labelled], ignore_index=True)
+    each = [cells for _, cells in labelled]
+    if len({cells.dtype.kind for cells in each}) > 1:  # or True and 1.0 would be two classes
+        are_numbers = all(map(pd.api.types.is_numeric_dtype, each))
+        each = [to_numbers(cells) if are_numbers else to_levels(cells) for cells in each]
+    cells = pd.concat(each, ignore_index=True)
     lengths = np.concatenate([cohort.lengths for cohort, _ in labelled])
     joined = replace(cohorts[0], rows=cells.to_frame(columns.label), lengths=lengths)
     label = infer_label(joined, columns, options)
