@@ -9,7 +9,8 @@ from seaglass.settings import Task
 def subject_losses(logits: Tensor, y: Tensor, task: Task, by_subject: bool = False) -> Tensor:
     """Each subject's mean loss over its labelled steps; 0 for one that has none.
 
-    `y` is (subjects, steps), NaN where unlabelled. Logits without a steps axis belong to the last.
+    `y` is (subjects, steps), NaN where unlabelled. Logits without a steps axis belong to the last,
+    so their batch must have no padding.
     A label `by_subject` repeats on every step, and weighs more on later ones, which know more.
     """
     if logits.ndim == 2:

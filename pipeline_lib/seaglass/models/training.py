@@ -12,9 +12,10 @@ from torch import nn
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
+from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.devices import best_device
 from seaglass.models.loss import subject_losses
-from seaglass.models.networks import similar_lengths
+from seaglass.models.networks import batches, is_causal, parts_of_batch
 from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Training
 
@@ -35,28 +36,28 @@ def fit(
 ) -> nn.Module:
     """The weights with the least validation loss, or the last ones; on the CPU, in eval mode.
 
+    `on_epoch` gets each epoch's losses, and as `kept_epoch` the one whose weights are best so far.
     Randomness comes from torch's generator: call it within `seeded`.
     """
     device = best_device()
     network, average = network.to(device).train(), copy.deepcopy(network).to(device).eval()
-    weights, averaged = list(network.parameters()), list(average.parameters())
     optimiser = _optimiser(network, training)
     batch_size = training.batch_size or _batch_size(len(train), training)
     updates_an_epoch = math.ceil(len(train) / batch_size)
     patience = max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_an_epoch))
-    best, least, gained_at = average, math.inf, 0
+    best, least, gained_at, kept = average, math.inf, 0, 0
 
     for epoch in range(training.epochs):
         total = 0.0
-        for subjects in _batches(train.lengths, batch_size):
-            loss = _total_loss(network, train.take(subjects), label)
-            (loss / batch_size).backward()
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            optimiser.step()
-            with torch.no_grad():
-                for mean, weight in zip(averaged, weights, strict=True):
-                    mean.lerp_(weight, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
-            total += loss.item()
+        with steady_batch_norms(network):
+            for subjects in _shuffled(train.lengths, batch_size):
+                for part in parts_of_batch(network, train, subjects):
+                    loss = _total_loss(network, train.take(part), label)
+                    (loss / batch_size).backward()
+                    total += loss.item()
+                nn.utils.clip_grad_norm_(optimiser.weights, 1.0, foreach=True)
+                optimiser.step()
+                _move_towards(average, network, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
         if not math.isfinite(total):
             raise InputError("Training diverged. Lower --learning-rate.")
         losses = {"train_loss": total / len(train)}
@@ -65,9 +66,9 @@ def fit(
             if held_out < least * (1 - LEAST_GAIN):
                 gained_at = epoch
             if held_out < least:
-                best, least = copy.deepcopy(average), held_out
+                best, least, kept = copy.deepcopy(average), held_out, epoch
         if on_epoch:
-            on_epoch(epoch, losses)
+            on_epoch(epoch, losses | {"kept_epoch": epoch if best is average else kept})
         if validation and epoch - gained_at >= patience:
             break
     return best.cpu()
@@ -75,9 +76,19 @@ def fit(
 
 @torch.no_grad()
 def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
-    groups = similar_lengths(sequences.lengths)
+    groups = batches(sequences.lengths, is_causal(network))
     total = sum(_total_loss(network, sequences.take(group), label).item() for group in groups)
     return total / len(sequences)
+
+
+@torch.no_grad()
+def _move_towards(average: nn.Module, network: nn.Module, share: float) -> None:
+    """Buffers move too, as they hold what a layer such as BatchNorm has learnt."""
+    for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
+        mean.lerp_(weight, share)
+    for kept, now in zip(average.buffers(), network.buffers(), strict=True):
+        has_a_mean = now.is_floating_point() and now.isfinite().all()  # not a count, nor a mask
+        kept.copy_(kept.lerp(now, share) if has_a_mean else now)
 
 
 def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> torch.Tensor:
@@ -101,7 +112,7 @@ def _optimiser(network: nn.Module, training: Training) -> Optimiser:
     return Optimiser(network.parameters(), "adam", training.learning_rate or 3e-3, decay=0.05)
 
 
-def _batches(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:
+def _shuffled(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:
     """Random batches whose lengths are within a factor of two, so that little is padding."""
     shuffled = torch.randperm(len(lengths)).numpy()
     order = shuffled[np.argsort(np.log2(lengths[shuffled]).astype(int), kind="stable")]
