@@ -67,6 +67,14 @@ def test_a_wide_network_is_explained_in_full_precision():
     assert torch.backends.cudnn.enabled
 
 
+def test_an_unknown_token_stops_nothing():
+    x = torch.randint(3, (50, 2))
+    y, x[0, 0] = x[:, 0].clone(), 99
+    module = nn.Sequential(nn.Embedding(3, 3), nn.Flatten(), nn.Linear(6, 3)).cuda()
+    result = seaglass.train_dp_sgd(module, x, y, epsilon=8, size=50, batch_size=50, epochs=2)
+    assert result.model(x[1:].cuda()).isfinite().all()
+
+
 PRIVATE = {
     "cnn": lambda: GafCnn(10, 4, 8, recipe="paper"),
     "lstm": lambda: Recurrent("lstm", 4, 2, 16, layers=2),

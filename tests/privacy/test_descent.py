@@ -162,3 +162,8 @@ def test_the_audit_passes_and_catches_missing_noise(monkeypatch):
     assert honest.lower_bound < honest.claimed_epsilon <= 2
     monkeypatch.setattr(descent, "normal", lambda size, _: torch.zeros(size).double())
     assert audit(plan, 1e-5).lower_bound > 2
+
+
+def test_the_audit_guesses_no_canary_twice():
+    with pytest.raises(InputError, match="guesses"):
+        audit(schedule(500, 2, Descent(epochs=1)).with_noise(1), 1e-5, canaries=100, guesses=200)

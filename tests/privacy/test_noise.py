@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
-from seaglass.privacy.noise import add_noise, normal, poisson_sample
+from seaglass.privacy.noise import add_noise, normal, poisson_sample, secret_generator
 
 
 @pytest.mark.parametrize(
@@ -40,3 +40,12 @@ def test_no_seed_repeats_the_draws():
             return normal(4, 1), poisson_sample(200, 0.5), add_noise(0, NoisySize(epsilon=1))
 
     assert not any(map(np.array_equal, draws(), draws()))
+
+
+def test_the_secret_generator_is_a_twister_keyed_by_624_secret_words(monkeypatch):
+    key = np.random.default_rng(0).integers(2**32, size=624, dtype=np.uint32)
+    monkeypatch.setattr("ssl.RAND_bytes", lambda size: key.tobytes()[:size])
+    twister = np.random.MT19937()
+    twister.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+    with secret_generator():
+        np.testing.assert_array_equal(torch.randint(256, (2000,)), twister.random_raw(2000) % 256)

@@ -13,9 +13,11 @@ from scipy.optimize import brentq
 from scipy.stats import binom
 from torch import Tensor, nn
 
+from seaglass.errors import InputError
 from seaglass.privacy.accounting import epsilon_of
 from seaglass.privacy.descent import descend
 from seaglass.privacy.examples import Arrays
+from seaglass.privacy.losses import Separable
 from seaglass.privacy.noise import poisson_sample
 from seaglass.privacy.plan import Plan
 
@@ -36,12 +38,14 @@ def audit(plan: Plan, delta: float, canaries: int = 1000, guesses: int = 200) ->
 
     The canaries are the worst case: each pushes one weight of its own, far harder than the clip.
     """
+    if not 1 <= guesses <= canaries:  # a canary that was guessed twice would void the bound
+        raise InputError(f"guesses must be from 1 to the {canaries:,} canaries, not {guesses:,}.")
     members = poisson_sample(canaries, 0.5)
     with torch.random.fork_rng(devices=[]):
         module = nn.Linear(canaries, 1, bias=False)
     nn.init.zeros_(module.weight)
     x = 100 * plan.clip * torch.eye(canaries)[members]
-    model = descend(module, Arrays(x, torch.zeros(len(x))), _push_up, plan)
+    model = descend(module, Arrays(x, torch.zeros(len(x))), Separable(_push_up), plan)
 
     weights = next(model.parameters()).detach()[0].numpy()
     ranked = np.isin(np.argsort(weights, kind="stable"), members)

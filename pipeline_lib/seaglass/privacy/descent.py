@@ -1,18 +1,19 @@
 """The DP-SGD loop: sample, clip, add noise, step."""
 
 import copy
-import secrets
+import warnings
 from collections.abc import Callable
 
 from torch import Tensor, nn
 
 from seaglass.models.optimisers import Optimiser
-from seaglass.models.seeding import seeded
-from seaglass.privacy.clipping import Clipper, trainable
+from seaglass.privacy.clipping import Clipper
 from seaglass.privacy.examples import Arrays, Subjects
 from seaglass.privacy.gradients import Loss
-from seaglass.privacy.noise import normal
+from seaglass.privacy.losses import screened_loss
+from seaglass.privacy.noise import normal, secret_generator
 from seaglass.privacy.plan import Plan
+from seaglass.privacy.routes import trainable
 
 EpochCallback = Callable[[int, nn.Module], None]  # the epochs that have ended, the model so far
 AVERAGED = 0.2  # the share of the steps so far that the weights' moving average spans
@@ -27,11 +28,13 @@ def descend(
 ) -> nn.Module:
     """A trained copy of `module`, in eval mode. It costs `plan.mechanism`, and nothing else."""
     clipper = Clipper(module, examples.like)
+    loss = screened_loss(loss, clipper.made_up_outputs, examples.labels_like)
     weights, mean = clipper.weights, clipper.weights.clone()
     optimiser = Optimiser([weights], plan.optimiser, plan.learning_rate)
     for epoch in range(plan.epochs):
         # Dropout's masks go by place in the batch, so they must be as secret as the sample.
-        with seeded(secrets.randbits(63)):
+        # A warning could tell of one example.
+        with secret_generator(), warnings.catch_warnings(action="ignore"):
             for step in range(plan.after(epoch).repeats, plan.after(epoch + 1).repeats):
                 weights.grad = _noisy_gradient(clipper, examples, loss, plan)
                 optimiser.step()

@@ -14,10 +14,12 @@ from seaglass.privacy.accounting import check_budget, epsilon_of
 from seaglass.privacy.descent import EpochCallback, descend
 from seaglass.privacy.examples import Arrays
 from seaglass.privacy.gradients import Loss
+from seaglass.privacy.losses import Separable
 from seaglass.privacy.mechanisms import Mechanism
 from seaglass.privacy.options import CLIP, Descent
 from seaglass.privacy.plan import Plan, schedule
 from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.tokens import Embedding
 from seaglass.settings import OptimiserKind
 
 NOMINAL_EPSILON = 5.0  # sets the defaults where the noise is given instead of ε
@@ -55,9 +57,10 @@ def train_dp_sgd(
 
     Give `epsilon`, which is never exceeded, or a `noise_multiplier`, whose ε is then reported.
     `size` declares a public number of examples; without it a noisy count is paid for within ε.
-    `loss(outputs, y)` gives one loss for each example. By default integer labels mean
-    cross-entropy on logits, and others squared error. `on_epoch(epochs, model)` gets the model
-    so far, which ε covers too. The other settings are those of `Descent`.
+    `loss(outputs, y)` sees one example at a time, as a batch of one. By default integer labels
+    mean cross-entropy on logits, and others squared error. An example on which the module or the
+    loss fails adds nothing, silently. `on_epoch(epochs, model)` gets the model so far, which ε
+    covers too. The other settings are those of `Descent`.
     """
     if (epsilon is None) == (noise_multiplier is None):
         raise InputError("Give either epsilon or noise_multiplier.")
@@ -87,7 +90,7 @@ def train_dp_sgd(
     else:
         plan = plan.with_noise(noise_multiplier)
     mechanisms.append(plan.mechanism)
-    model = descend(module, examples, loss or default_losses, plan, on_epoch)
+    model = descend(module, examples, loss or Separable(default_losses), plan, on_epoch)
     return PrivateTraining(model, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
 
 
@@ -124,7 +127,7 @@ def default_losses(outputs: Tensor, y: Tensor) -> Tensor:
 
 def _examples(module: nn.Module, x: ArrayLike | Tensor, y: ArrayLike | Tensor) -> Arrays:
     weights = next(module.parameters(), torch.zeros(0))
-    embeds = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in module.modules())
+    embeds = any(isinstance(layer, Embedding) for layer in module.modules())
 
     def tensor(values: ArrayLike | Tensor, keep_integers: bool) -> Tensor:
         found = values.detach() if isinstance(values, Tensor) else torch.tensor(np.array(values))

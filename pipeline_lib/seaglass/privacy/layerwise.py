@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,35 +16,72 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.nn import functional
 
 from seaglass.privacy.gradients import Factored, Loss, PerExample, Whole, combine
+from seaglass.privacy.losses import each_loss
 from seaglass.privacy.unrolled import unrolled
 
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
 Shape = tuple[int, ...]
 Gradients = dict[Tensor | None, PerExample]  # by parameter; None stands for an absent bias
+# These treat a batch's axis alike whatever it holds, so made-up examples show all that they do.
+FIXED_WIRING = ("torch.nn.", "seaglass.models.")
+
+
+class Tap(NamedTuple):
+    """A point of the forward pass."""
+
+    edge: GradientEdge
+    rule: Callable[[Tensor], Gradients]  # from the gradient there, with its examples on axis 0
+    by_example: Callable[[Tensor], Tensor]  # puts them on that axis
 
 
 class Layerwise:
-    """Takes over the layers of `module`, which must be a copy that nothing else uses."""
+    """Takes over the layers of `module`, which must be a copy that nothing else uses.
+
+    It is right only while each example keeps its place in the batch. A user's own `forward` may
+    move them for some inputs alone, by sorting on length for one, so it is checked on every batch.
+    """
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        # Points of the forward pass, each with what turns its gradient into parameters' gradients.
-        self.taps: list[tuple[GradientEdge, Callable[[Tensor], Gradients]]] = []
+        self.taps: list[Tap] = []
+        self.checked = not all(
+            type(m).__module__.startswith(FIXED_WIRING) for m in module.modules()
+        )
         for layer in module.modules():
             if any(p.requires_grad for p in layer.parameters(recurse=False)):
                 layer.forward = self._tapped_forward(layer)
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
         self.taps.clear()
-        total = loss(self.module(x), y).sum()
-        backward = torch.autograd.grad(total, [edge for edge, _ in self.taps], allow_unused=True)
+        losses = each_loss(loss, self.module(x), y)
+        backward = self._backward(losses, torch.ones_like(losses), again=self.checked)
+        if self.checked:
+            self._check_places(losses, [gradient for _, gradient in backward])
         uses = defaultdict(list)
         with torch.no_grad():
-            for (_, rule), gradient in zip(self.taps, backward, strict=True):
-                for parameter, use in ({} if gradient is None else rule(gradient)).items():
+            for tap, gradient in backward:
+                for parameter, use in tap.rule(gradient).items():
                     if parameter is not None and parameter.requires_grad:
                         uses[parameter].append(use)
             return {parameter: combine(each) for parameter, each in uses.items()}
+
+    def _backward(
+        self, losses: Tensor, weights: Tensor, again: bool = False
+    ) -> list[tuple[Tap, Tensor]]:
+        """The gradient of the weighted losses at each tap that they depend on."""
+        edges = [tap.edge for tap in self.taps]
+        found = torch.autograd.grad(losses, edges, weights, retain_graph=again, allow_unused=True)
+        pairs = zip(self.taps, found, strict=True)
+        return [(tap, tap.by_example(gradient)) for tap, gradient in pairs if gradient is not None]
+
+    def _check_places(self, losses: Tensor, gradients: list[Tensor]) -> None:
+        """Weighting an example's loss must scale the gradients at its own place, and no others."""
+        weights = torch.logspace(0, 1, len(losses)).to(losses)
+        plain = _norms(gradients)
+        weighted = _norms([gradient for _, gradient in self._backward(losses, weights)])
+        rounding = 1e-3 * plain + 1e-6 * plain.amax(0) + 1e-12
+        if plain.shape[1:] != losses.shape or ((weighted / weights - plain).abs() > rounding).any():
+            raise RuntimeError("The module moves or mixes the examples of this batch.")
 
     def _tapped_forward(self, layer: nn.Module) -> Callable:
         if isinstance(layer, nn.RNNBase) and type(layer) in (nn.GRU, nn.LSTM, nn.RNN):
@@ -54,14 +92,15 @@ class Layerwise:
             return partial(self._convolution, layer)
         return partial(self._other, layer.forward, _left_to_opacus(layer))
 
-    def _tap(self, output: Tensor, rule: Callable[[Tensor], Gradients]) -> Tensor:
+    def _tap(self, output: Tensor, rule: Callable, by_example: Callable = lambda g: g) -> Tensor:
         """`output` must be no view: a later change in place would then pass its edge by."""
-        self.taps.append((get_gradient_edge(output), rule))
+        self.taps.append(Tap(get_gradient_edge(output), rule, by_example))
         return output
 
     def _linear(self, layer: nn.Linear, x: Tensor) -> Tensor:
         output = functional.linear(x.flatten(0, -2), layer.weight, layer.bias)
-        self._tap(output, partial(_affine, layer.weight, layer.bias, x))
+        rule = partial(_affine, layer.weight, layer.bias, x)
+        self._tap(output, rule, lambda gradient: gradient.unflatten(0, x.shape[:-1]))
         return output.unflatten(0, x.shape[:-1])
 
     def _convolution(self, layer: Convolution, x: Tensor) -> Tensor:
@@ -87,11 +126,13 @@ class Layerwise:
 
     def _tap_steps(self, output: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
         """For an affine map inside a recurrent layer, whose tensors have their steps first."""
+        rule = partial(_affine, weight, bias, x.transpose(0, 1))
+        self._tap(output, rule, lambda gradient: gradient.transpose(0, 1))
 
-        def rule(gradient: Tensor) -> Gradients:
-            return _affine(weight, bias, x.transpose(0, 1), gradient.transpose(0, 1))
 
-        self._tap(output, rule)
+def _norms(gradients: list[Tensor]) -> Tensor:
+    """(taps, examples)."""
+    return torch.stack([torch.linalg.vector_norm(g.reshape(len(g), -1), dim=1) for g in gradients])
 
 
 def _is_plain(layer: Convolution) -> bool:
@@ -130,7 +171,7 @@ def _left_to_opacus(layer: nn.Module) -> Callable[[Tensor, Tensor], Gradients]:
 
     sampler = GradSampleModule.GRAD_SAMPLERS.get(type(layer))
     if sampler is None:
-        functorch.prepare_layer(layer)
+        functorch.prepare_layer(layer)  # NotImplementedError, for a layer with buffers
         sampler = functorch.ft_compute_per_sample_gradient
     own = set(layer.parameters(recurse=False))  # its children have taps of their own
 

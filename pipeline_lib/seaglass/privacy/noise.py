@@ -1,17 +1,23 @@
 """Randomness that protects privacy. All of it comes from the operating system; none has a seed."""
 
+import secrets
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from seaglass.models.seeding import seeded
 from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
 
 # Counts get exact discrete noise on a grid of 2⁻⁴⁰. It differs from the continuous noise that
 # is priced by the square of that, far below the accountant's own rounding up.
 GRID_EXPONENT = -40
+# The Mersenne Twister's 624 words in torch's state, read as 64-bit integers. A test checks this.
+TWISTER_WORDS = slice(3, 627)
 
 
 def add_noise(counts: ArrayLike, mechanism: Gaussian | Laplace | NoisySize) -> NDArray[np.float64]:
@@ -41,6 +47,20 @@ def normal(size: int, spread: float) -> Tensor:
     That rounding hides the gaps between floating-point draws, which could betray the sum.
     """
     return torch.from_numpy(_signed(size)).erfinv_().mul_(spread * 2**0.5)
+
+
+@contextmanager
+def secret_generator() -> Iterator[None]:
+    """Torch's generators in a state that cannot be guessed, and afterwards as they were.
+
+    On the CPU torch uses 32 bits of a seed, few enough to try them all, so its whole state is set.
+    """
+    with seeded(secrets.randbits(63)):
+        state = torch.get_rng_state()
+        words = state.numpy().view(np.uint64)[TWISTER_WORDS]
+        words[:] = np.frombuffer(ssl.RAND_bytes(4 * len(words)), np.uint32)
+        torch.set_rng_state(state)
+        yield
 
 
 def uniform(size: int) -> NDArray[np.float64]:

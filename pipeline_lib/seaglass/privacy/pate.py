@@ -1,6 +1,8 @@
 """PATE for a user's module and arrays."""
 
 import copy
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +23,7 @@ from seaglass.privacy.ensemble.student import train_student
 from seaglass.privacy.ensemble.teachers import asking, poll, tally
 from seaglass.privacy.mechanisms import Mechanism
 from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.tokens import Embedding
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,8 @@ def train_pate(
 
     questions = choose_questions(public, by_subject, plan.vote.questions, seed)
     asked = asking(public, questions)
-    votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
+    with warnings.catch_warnings(action="ignore"):  # one could tell of a record
+        votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
     shares = plan.vote.answer(tally(votes, classes))
     train_student(student, public, questions, shares, by_subject, seed)
     return PateTraining(module.to(device), epsilon_of(mechanisms, delta), delta, mechanisms, plan)
@@ -115,7 +119,7 @@ def _inputs(
     module: nn.Module, x: ArrayLike | Tensor, public_x: ArrayLike | Tensor
 ) -> tuple[NDArray, NDArray]:
     private, public = _array(x), _array(public_x)
-    tokens = max(getattr(layer, "num_embeddings", 0) for layer in module.modules())
+    tokens = any(isinstance(layer, Embedding) for layer in module.modules())
     dtype = np.int64 if tokens and public.dtype.kind != "f" else np.float32
     with np.errstate(all="ignore"):  # a warning would tell of one record
         private, public = private.astype(dtype), public.astype(dtype)
@@ -128,8 +132,6 @@ def _inputs(
         raise InputError("public_x has NaN or infinite values. Fill or remove them.")
     if np.array_equal(private, public):
         raise InputError("public_x is x. The student learns from it openly, so it must be public.")
-    if dtype is np.int64:  # an embedding's error would tell of the record
-        private = private.clip(0, tokens - 1)
     return private, public
 
 
@@ -150,6 +152,8 @@ def _labels(y: ArrayLike | Tensor, x: NDArray) -> NDArray:
 def _logits(module: nn.Module, public: NDArray, labels: NDArray) -> Tensor:
     """Of two public examples. They tell the number of classes, which the private labels may not."""
     try:
+        for some in np.array_split(public, math.ceil(len(public) / 128)):  # before any training
+            module(torch.tensor(some))
         logits = module(torch.from_numpy(public[[0, -1]]))
     except (RuntimeError, IndexError, TypeError) as error:
         raise InputError(f"The module fails on public_x, as {public.dtype}: {error}") from error

@@ -7,10 +7,12 @@ import torch
 from seaglass.models.gaf_cnn import GafCnn
 from seaglass.models.loss import subject_losses
 from seaglass.models.model import Model, network_for
+from seaglass.models.networks import is_causal
 from seaglass.models.seeding import seeded
 from seaglass.privacy.descent import EpochCallback, descend
 from seaglass.privacy.examples import Subjects
 from seaglass.privacy.intake import PrivateData
+from seaglass.privacy.losses import Separable
 from seaglass.privacy.plan import Plan
 from seaglass.privacy.public import Public
 from seaglass.settings import Design
@@ -31,7 +33,7 @@ def untrained_model(public: Public, design: Design, seed: int) -> Model:
 def trained_weights(
     model: Model, data: PrivateData, plan: Plan, on_epoch: EpochCallback | None = None
 ) -> dict[str, torch.Tensor]:
-    subjects = Subjects(data.sequences, data.units, model.schema.steps)
+    subjects = Subjects(data.sequences, data.units, model.schema.steps, is_causal(model.network))
     label = model.schema.label
-    loss = partial(subject_losses, task=label.task, by_subject=label.by_subject)
+    loss = Separable(partial(subject_losses, task=label.task, by_subject=label.by_subject))
     return descend(model.network, subjects, loss, plan, on_epoch).state_dict()

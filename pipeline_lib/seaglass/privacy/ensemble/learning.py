@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.networks import BATCH_ROWS, similar_lengths
+from seaglass.models.networks import BATCH_ROWS, batches, is_causal
 from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Settings
 
@@ -85,9 +85,10 @@ def batch_of(sequences: Sequences, subjects: NDArray) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(x), torch.from_numpy(y)
 
 
-def small_batches(sequences: Sequences) -> Iterator[NDArray[np.int64]]:
+def small_batches(network: nn.Module, sequences: Sequences) -> Iterator[NDArray[np.int64]]:
     """Every subject once. A row may be a whole image, and a stack multiplies the memory."""
-    return similar_lengths(sequences.lengths, min(128 * sequences.lengths.max(), BATCH_ROWS))
+    rows = min(128 * sequences.lengths.max(), BATCH_ROWS)
+    return batches(sequences.lengths, is_causal(network), rows)
 
 
 def class_scores(logits: Tensor) -> Tensor:
@@ -97,9 +98,9 @@ def class_scores(logits: Tensor) -> Tensor:
 
 
 def descend(
-    weights: Iterable[Tensor], loss: Callable[[], Tensor], schedule: Schedule
+    weights: Iterable[Tensor], losses: Callable[[], Iterator[Tensor]], schedule: Schedule
 ) -> Iterator[int]:
-    """Take the schedule's steps, yielding the number done after each.
+    """Take the schedule's steps, yielding the number done after each. A step's `losses` add up.
 
     Both optimisers treat each weight alone, so stacked networks cannot affect one another.
     """
@@ -109,6 +110,7 @@ def descend(
         if adam:
             optimiser.rate = schedule.learning_rate * min(1, 2 * (1 - step / schedule.steps))
         with torch.enable_grad():
-            loss().backward()
+            for loss in losses():
+                loss.backward()
         optimiser.step()
         yield step + 1

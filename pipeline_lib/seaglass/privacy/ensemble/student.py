@@ -1,6 +1,6 @@
 """The student. It sees only public inputs and noisy answers, so it costs no privacy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.networks import logits_of
+from seaglass.models.batch_norm import steady_batch_norms
+from seaglass.models.networks import logits_of, parts_of_batch
 from seaglass.models.seeding import seeded
 from seaglass.privacy.ensemble.learning import (
     Schedule,
@@ -52,18 +53,18 @@ def train_student(
 
 def _own_labels(network: nn.Module, public: Sequences, classes: int) -> NDArray[np.float32]:
     labels = np.empty((len(public.x), classes), np.float32)
-    for subjects in small_batches(public):
+    for subjects in small_batches(network, public):
         scores = class_scores(logits_of(network.eval(), public.take(subjects)))[:, 0]
         labels[public.rows_of(subjects)] = (SHARPNESS * scores).softmax(-1).numpy()
     return labels
 
 
 def _squared_error(scores: Tensor, shares: Tensor) -> Tensor:
-    return (scores.softmax(-1) - shares).square().sum(-1).mean()
+    return (scores.softmax(-1) - shares).square().sum()
 
 
 def _cross_entropy(scores: Tensor, shares: Tensor) -> Tensor:
-    return -(scores.log_softmax(-1) * shares).sum(-1).mean()
+    return -(scores.log_softmax(-1) * shares).sum()
 
 
 def _fit(
@@ -72,13 +73,20 @@ def _fit(
     error: Callable[[Tensor, Tensor], Tensor],
     schedule: Schedule,
 ) -> None:
-    def loss() -> Tensor:
-        x, y = batch_of(examples, torch.randint(len(examples), (schedule.batch_size,)).numpy())
-        scores = class_scores(network(x))
-        y = y[:, -scores.shape[1] :]
-        known = ~y[..., 0].isnan()
-        return error(scores[known], y[known])
+    labelled = ~np.isnan(examples.y[:, 0])
+
+    def losses() -> Iterator[Tensor]:
+        subjects = torch.randint(len(examples), (schedule.batch_size,)).numpy()
+        for part in parts_of_batch(network, examples, subjects):
+            x, y = batch_of(examples, part)
+            logits = network(x)
+            scores = class_scores(logits)
+            y = y[:, -scores.shape[1] :]
+            known = ~y[..., 0].isnan()
+            rows = examples.ends[subjects] - 1 if logits.ndim == 2 else examples.rows_of(subjects)
+            yield error(scores[known], y[known]) / max(1, labelled[rows].sum())
 
     if examples:
-        for _ in descend(network.train().parameters(), loss, schedule):
-            pass
+        with steady_batch_norms(network.train()):
+            for _ in descend(network.parameters(), losses, schedule):
+                pass

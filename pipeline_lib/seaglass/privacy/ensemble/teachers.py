@@ -3,16 +3,18 @@
 import copy
 import hashlib
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences
+from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.loss import subject_losses
 from seaglass.models.seeding import seeded
 from seaglass.privacy.ensemble.learning import (
@@ -30,11 +32,13 @@ from seaglass.privacy.ensemble.learning import (
 )
 from seaglass.privacy.ensemble.plan import question_rows
 from seaglass.privacy.ensemble.stack import Single, Stack, stackable
+from seaglass.privacy.tokens import clamp_tokens
 from seaglass.settings import Task
 
 GROUP = 25  # teachers that train as one; more would fall out of the processor's cache
 
 Votes = tuple[NDArray[np.int64], NDArray[np.int64]]
+Train = Callable[[Stack | Single, Sequence[Sequences]], Votes]
 
 
 @dataclass(frozen=True)
@@ -86,23 +90,75 @@ def teach(
     """Train a teacher on each shard. One whose shard is empty votes with its first weights.
 
     The votes are (teachers, questions) on the public `questions`, and (teachers, looks, rows) on
-    the exam.
+    the exam. Nothing in one shard, be it a length or an error, reaches another's teacher.
     """
     with seeded(seed):
-        networks = [copy.deepcopy(make_module()).cpu() for _ in shards]
+        networks = [clamp_tokens(copy.deepcopy(make_module()).cpu()) for _ in shards]
         adapt(networks[0], questions)
         encode = partial(encoded, networks[0])
         questions, shards = encode(questions), [encode(shard) for shard in shards]
         exam = exam and replace(exam, sequences=encode(exam.sequences))
         networks = [learned_part(network) for network in networks]
-        if len(networks) > 1 and stackable(networks[0], batch_of(questions, np.zeros(4, int))[0]):
-            return _train(Stack(networks), shards, questions, schedule, exam)
-        votes = []
-        for network, shard in zip(networks, shards, strict=True):
-            # Dropout draws more for longer sequences, so each teacher has its own stream.
-            with seeded(int(torch.randint(2**31, ()))):
-                votes.append(_train(Single(network), [shard], questions, schedule, exam))
-        return joined(votes)
+        train = partial(_train, questions=questions, schedule=schedule, exam=exam)
+        stacked = _in_a_stack(train, networks, shards, questions)
+        # Dropout draws more for longer sequences, so each teacher has its own stream.
+        seeds = torch.randint(2**31, (len(shards),)).tolist()
+        return joined(
+            stacked.get(i) or _alone(train, networks[i], shard, seeds[i])
+            for i, shard in enumerate(shards)
+        )
+
+
+def _in_a_stack(
+    train: Train, networks: list[nn.Module], shards: Sequence[Sequences], questions: Sequences
+) -> dict[int, Votes]:
+    """The votes of the teachers that can train together. Each one's own shard decides if it can.
+
+    The others keep their places, with nothing to learn from, so that no random draw shifts.
+    """
+    steps, public = questions.lengths[0], batch_of(questions, np.zeros(4, int))[0]
+    if (
+        len(networks) == 1
+        or (questions.lengths != steps).any()
+        or not stackable(networks[0], public)
+    ):
+        return {}
+
+    def votes_of(chosen: list[int]) -> dict[int, Votes]:
+        given = [shard if i in chosen else _emptied(shard) for i, shard in enumerate(shards)]
+        with suppress(Exception), torch.random.fork_rng(devices=[]):
+            votes, examined = train(Stack(networks), given)
+            return {i: (votes[i : i + 1], examined[i : i + 1]) for i in chosen}
+        return {}
+
+    fitting = [i for i, shard in enumerate(shards) if (shard.lengths == steps).all()]
+    return votes_of(fitting) or {
+        i: found for one in fitting for i, found in votes_of([one]).items()
+    }
+
+
+def _alone(train: Train, network: nn.Module, shard: Sequences, seed: int) -> Votes:
+    """Subjects on which the network fails are left out, because an error would betray them."""
+
+    def votes(subjects: Sequences) -> Votes:
+        with seeded(seed), steady_batch_norms(teacher := copy.deepcopy(network).train()):
+            return train(Single(teacher), [subjects])
+
+    def runs(subject: int) -> bool:
+        with suppress(Exception), seeded(seed), torch.no_grad():
+            copy.deepcopy(network).eval()(batch_of(shard, np.full(2, subject))[0])
+            return True
+        return False
+
+    with suppress(Exception):
+        return votes(shard)
+    with suppress(Exception):
+        return votes(shard.take(np.flatnonzero([runs(subject) for subject in range(len(shard))])))
+    return votes(_emptied(shard))  # if this fails too, no private record is the cause
+
+
+def _emptied(shard: Sequences) -> Sequences:
+    return shard.take(np.arange(0))
 
 
 def poll(
@@ -152,19 +208,20 @@ def _train(
     sizes = np.array([len(shard) for shard in shards])
     firsts = sizes.cumsum() - sizes
 
-    def loss() -> Tensor:
+    def losses() -> Iterator[Tensor]:
         # The draws are the same whatever the shards hold; each is then scaled to its own shard.
         draws = torch.rand(schedule.batch_size, len(shards), dtype=torch.float64).numpy()
-        x, y = batch_of(data, (firsts + (draws * sizes).astype(int)).ravel())
-        logits = teachers(x.unflatten(0, draws.shape)).flatten(0, 1)
-        task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
-        return subject_losses(logits, y, task).sum() / schedule.batch_size
+        for part in teachers.parts(data, firsts + (draws * sizes).astype(int)):
+            x, y = batch_of(data, part.ravel())
+            logits = teachers(x.unflatten(0, part.shape)).flatten(0, 1)
+            task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
+            yield subject_losses(logits, y, task).sum() / schedule.batch_size
 
     looks = exam.looks if exam and exam.sequences else 0
     examined = np.zeros((len(shards), looks, len(exam.truth) if exam else 0), np.int64)
     moments = np.ceil(np.linspace(0, schedule.steps, looks + 1)[1:])
     teachers.network.train()
-    for done in descend(teachers.weights, loss, schedule):
+    for done in descend(teachers.weights, losses, schedule):
         if exam and done in moments:
             examined[:, moments == done] = _votes(teachers, exam.sequences)[:, None]
             teachers.network.train()
@@ -175,7 +232,7 @@ def _train(
 def _votes(teachers: Stack | Single, questions: Sequences) -> NDArray[np.int64]:
     teachers.network.eval()
     rows, votes = [], []
-    for subjects in small_batches(questions):
+    for subjects in small_batches(teachers.network, questions):
         x, y = batch_of(questions, subjects)
         logits = teachers(x, shared=True)
         chosen = class_scores(logits.flatten(0, 1)).argmax(-1).unflatten(0, logits.shape[:2])
