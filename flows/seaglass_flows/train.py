@@ -27,11 +27,11 @@ def train(settings: TrainSettings) -> str:
 
 def _tune(run: Run, workers: Workers, problem: Problem, settings: TrainSettings) -> Training:
     def evaluate(candidates: list[Training]) -> list[dict[str, float]]:
-        common = {"work": run.work, "seed": settings.seed}
+        common = {"work": run.staging, "seed": settings.seed}
         jobs = [common | {"training": candidate.model_dump()} for candidate in candidates]
         return workers.map(trial, jobs, "Trials", shared=run.work)
 
-    stage_problem(run.work, problem)
+    stage_problem(run.staging, problem)
     trials = search(settings, settings.trials, evaluate, settings.seed)
     for number, (training, scores) in enumerate(trials):
         run.log_child(f"trial {number}", training.model_dump(), scores)

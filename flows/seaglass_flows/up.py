@@ -66,6 +66,7 @@ def _end_abandoned_runs(served: list[UUID]) -> None:
     with prefect.get_client(sync_client=True) as client:
         for run in client.read_flow_runs(deployment_filter=ours, flow_run_filter=active):
             client.set_flow_run_state(run.id, Crashed(message=crashed), force=True)
+            Tracker().end_runs_of(str(run.id))
 
 
 def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, str]:

@@ -18,6 +18,7 @@ from seaglass.models.own import OwnModel
 from seaglass_tasks.models import Found, load_own, load_saved
 from seaglass_tasks.run import Run
 from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.staging import require_staged
 from seaglass_tasks.storage import (
     copy_model,
     digest,
@@ -63,7 +64,7 @@ def stage(
 
     `tables` names the results: attributions and, if there is a second name, steps.
     """
-    staging = run.work / f"{tables[0]}-{run.identity[:16]}"
+    staging = run.staging / tables[0]
     source = found.source
     if isinstance(source, UPath):
         copy_model(source, source := staging / "model")
@@ -97,8 +98,7 @@ def explain_parts(
                 continue  # Dask repeats the tasks of a worker that died
             batch = Batch.from_frame(read_parquet(staging / name))
             tables = plan.explain(model, batch)
-            if not (staging / name).exists():  # a task can outlive its run, and the folder's use
-                raise FileNotFoundError(f"{staging} was removed.")
+            require_staged(staging / name)
             for result, table in zip(results, tables, strict=False):
                 write_table(result / name, table)
             logger.info("Wrote %s of %s.", name, results[0].name)

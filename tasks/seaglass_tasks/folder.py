@@ -78,7 +78,7 @@ class Claim:
 
     def has_finished_work(self) -> bool:
         results = any((self.folder / name).exists() for name in self.files)
-        return results or any(any(self.work.glob(pattern)) for pattern in KEPT_WORK)
+        return results or any(any(self.work.rglob(pattern)) for pattern in KEPT_WORK)
 
     def start(self, reading: list[UPath]) -> None:
         """Empty the folder of an earlier run, if the user asked for that, and mark it as ours."""

@@ -55,6 +55,8 @@ def _forget(modules: Iterable[str]) -> None:
         file = getattr(sys.modules.get(name), "__file__", None)
         if file and not _is_installed(name, Path(file)):
             del sys.modules[name]
+            parent, _, child = name.rpartition(".")
+            getattr(sys.modules.get(parent), "__dict__", {}).pop(child, None)
 
 
 def _source_files(where: str, modules: Iterable[str] = ()) -> dict[str, Path]:
@@ -82,7 +84,11 @@ def _source_files(where: str, modules: Iterable[str] = ()) -> dict[str, Path]:
 
 
 def _imports(file: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+    try:
+        tree = ast.parse(file.read_bytes())
+    except SyntaxError:  # importing it will say so, if it is ever imported
+        return
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -6,9 +6,10 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from prefect import get_client
 from prefect.artifacts import create_image_artifact, create_link_artifact, create_markdown_artifact
@@ -49,11 +50,16 @@ class Run:
         """Whether the folder already holds this very run, so that there is nothing to do."""
         self.metrics: dict[str, float] = {}
         self.summary: list[str] = []
-        self.identity = digest([claim.key, claim.fingerprint])
-        """The same for every attempt at this run. It is as private as the data."""
         self._claim, self._tracker, self._record = claim, tracker, record
         # A time within a private run depends on its data, so its metrics all carry the start's.
         self._metric_time = int(time.time() * 1000) if claim.settings.private else None
+
+    @cached_property
+    def staging(self) -> UPath:
+        """The part of `work` for workers. A task that outlives an earlier run has another."""
+        if not (name := read_json(self.work / "staging.json")):
+            write_json(self.work / "staging.json", name := uuid4().hex)
+        return self.work / name
 
     def result(self, name: str) -> UPath:
         """Where to write this file of the run's folder, or to put a nested run."""

@@ -24,3 +24,9 @@ def write_sequences(path: UPath, sequences: Sequences) -> None:
 
 def read_sequences(path: UPath) -> Sequences:
     return Sequences(**read_arrays(path))
+
+
+def require_staged(path: UPath) -> None:
+    """For a task about to write. If its input is gone, the folder is no longer its run's."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} was removed.")

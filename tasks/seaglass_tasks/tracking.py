@@ -136,6 +136,12 @@ class Tracker:
                 self._send_metrics(record, self._sent)
                 self.client.set_terminated(record.run_id, status)
 
+    def end_runs_of(self, flow_run_id: str) -> None:
+        """Mark what a killed flow left running."""
+        query = f"tags.`prefect.flow_run_id` = '{flow_run_id}' AND attributes.status = 'RUNNING'"
+        for run in self.client.search_runs([self.experiment], query):
+            self.client.set_terminated(run.info.run_id, "KILLED")
+
     def _open(self, record: Record, tags: dict[str, str] | None = None) -> str:
         query = f"attributes.run_id = '{record.run_id}'"
         if not (record.run_id and self.client.search_runs([self.experiment], query)):

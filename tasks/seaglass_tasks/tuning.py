@@ -8,7 +8,7 @@ from seaglass.data.schema import Schema
 from seaglass.models.supervised import Problem
 from seaglass.models.tuning import run_trial
 from seaglass.settings import Training
-from seaglass_tasks.staging import read_sequences, write_sequences
+from seaglass_tasks.staging import read_sequences, require_staged, write_sequences
 from seaglass_tasks.storage import digest, read_json, write_json
 from seaglass_tasks.task import task, worker_task
 
@@ -27,5 +27,7 @@ def trial(work: UPath, training: dict[str, Any], seed: int) -> dict[str, float]:
     if not kept.exists():
         train, validation = read_sequences(work / "train"), read_sequences(work / "validation")
         schema = Schema(**read_json(work / "schema.json"))
-        write_json(kept, run_trial(schema, train, validation, Training(**training), seed))
+        scores = run_trial(schema, train, validation, Training(**training), seed)
+        require_staged(work / "schema.json")
+        write_json(kept, scores)
     return read_json(kept)

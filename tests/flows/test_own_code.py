@@ -76,6 +76,16 @@ def test_every_imported_file_counts_and_no_other(tmp_path, name):
     assert state(project(tmp_path, {name: FILES[name] + "\nA = 1"})) != first
 
 
+def test_a_package_without_an_init_file_is_imported_afresh_too(tmp_path):
+    net = FILES["my_layers/net.py"].replace("from .factor import FACTOR", "from . import factor")
+    for factor in (3, 4):
+        edits = {"my_layers/net.py": net.replace("FACTOR", "factor.FACTOR")}
+        model = project(tmp_path, edits | {"my_layers/factor.py": f"FACTOR = {factor}"})
+        (tmp_path / "my_layers" / "__init__.py").unlink()
+        with found_model(model) as found:
+            assert found.model.module(np.ones(1)) == factor
+
+
 def test_two_models_keep_their_own_neighbours(tmp_path):
     for factor in (3, 4):
         edit = {"my_layers/factor.py": f"FACTOR = {factor}"}
