@@ -38,7 +38,8 @@ PRIVATE_TASKS = 16  # always as many, so that their number says nothing about th
 def prepare(found: Found, settings: ExplainSettings) -> tuple[Plan, Batch]:
     with withholding(found.withholds(settings)):
         table = found.read(settings.data, settings)
-        rows = read_table(settings.reference_file, settings) if settings.reference_file else None
+        file = settings.reference_file
+        rows = read_table(file, settings, codes=found.model.codes) if file else None
         return plan_explanation(found.model, table, settings, settings, rows, settings.seed)
 
 

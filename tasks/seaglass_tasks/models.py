@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from upath import UPath
 
-from seaglass.data.files import read_table
+from seaglass.data.files import read_for
 from seaglass.errors import InputError
 from seaglass.models import saved
 from seaglass.models.own import OwnModel
@@ -33,7 +33,7 @@ MLFLOW_SCHEMES = ("models:/", "runs:/")
 @dataclass(frozen=True)
 class Found:
     model: Any
-    """Every kind states its `subject` and `label` columns, and whether it is `private`."""
+    """Every kind states its `subject`, `time`, `label` and `codes`, and whether it is `private`."""
     name: str
     source: UPath | str
     """A saved model's folder, or the name of the user's function."""
@@ -47,8 +47,8 @@ class Found:
         return [self.source] if isinstance(self.source, UPath) else []
 
     def read(self, data: str, options: ReadOptions) -> pd.DataFrame:
-        """A table for this model, with its ids kept as they are written."""
-        return read_table(data, options, ids=[self.model.subject])
+        """A table for this model, with its ids and codes kept as they are written."""
+        return read_for(data, options, self.model)
 
     def withholds(self, settings: ModelSettings) -> bool:
         return self.model.private and not settings.data_is_public

@@ -58,6 +58,10 @@ class Model:
         return self.schema.label.name
 
     @property
+    def codes(self) -> list[str]:
+        return self.schema.codes
+
+    @property
     def outputs(self) -> list[str]:
         return self.schema.label.outputs
 

@@ -42,7 +42,7 @@ class OwnModel:
     per_step: bool | None = None
     """Whether the output's second axis is the steps, where trying another length cannot tell."""
 
-    label, private = "", False  # as far as Seaglass knows
+    label, private, codes = "", False, ()  # as far as Seaglass knows
 
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
         cohort = Cohort.of(table, self.subject, self.time, options)

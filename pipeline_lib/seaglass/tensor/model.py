@@ -38,11 +38,16 @@ class TensorModel:
     weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
 
     label, private = "", False  # its one output has the target's name already
+    codes = ()
 
     @property
     def subject(self) -> str:
         """The panel's column of ids."""
         return self.windowing.entity
+
+    @property
+    def time(self) -> str:
+        return self.windowing.time
 
     def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
         """`subject, step, time, output, prediction` for every window of a long panel."""
