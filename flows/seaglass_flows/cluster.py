@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Security
 from prefect.context import FlowRunContext
@@ -18,6 +19,7 @@ from pydantic import BeforeValidator, Field, FilePath, ValidationError, model_va
 from seaglass.errors import InputError, describe
 from seaglass.settings import Settings
 from seaglass_flows.dask_client import TaskClient
+from seaglass_flows.dask_keys import PLAIN_HTTP, local_security
 from seaglass_flows.processes import LOOPBACK
 from seaglass_flows.services import dask_server
 from seaglass_tasks.home import cluster_profiles, home
@@ -97,33 +99,32 @@ def connecting(
 ) -> Iterator[Callable[[], TaskClient]]:
     """The result gives a client of the profile's cluster."""
     asked = workers or profile.workers
-    count, security = profile.count(workers, jobs), profile.security
-    if profile.kind == "slurm":
-        # Without a certificate, anyone on the cluster's network could run code as this user.
-        security = security or Security.temporary()
+    count = profile.count(workers, jobs)
 
-    def start() -> str | None:
-        if profile.kind == "existing":
-            return profile.address
+    def start() -> tuple[str, Security | None]:
+        if address := (local() if local else profile.address):
+            return address, profile.security or local_security(address)
+        # Without a certificate, anyone who can reach the scheduler could run code as this user.
+        security = profile.security or Security.temporary()
         if profile.kind == "slurm":
-            return stack.enter_context(_on_slurm(profile.options, security, count))
+            return stack.enter_context(_on_slurm(profile.options, security, count)), security
         # A worker process would take longer to start than one job to run.
-        return local() if local else stack.enter_context(_in_this_process()).scheduler_address
+        return stack.enter_context(_in_this_process(security)).scheduler_address, security
 
     with ExitStack() as stack:
         local = None
         if profile.kind == "local" and jobs and (jobs > 1 or asked):
             # At once, so that its workers import while the flow stages their inputs.
             local = stack.enter_context(dask_server(count, preload=_running_flow()))
-        yield cache(lambda: stack.enter_context(_client(start(), security)))
+        yield cache(lambda: stack.enter_context(_client(*start())))
 
 
-def _client(address: str | None, security: Security | None) -> TaskClient:
+def _client(address: str, security: Security | None) -> TaskClient:
     try:
         return TaskClient(address, timeout=10, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError):
         raise InputError(
-            f"The Dask scheduler at {without_credentials(str(address))} does not answer. Start "
+            f"The Dask scheduler at {without_credentials(address)} does not answer. Start "
             "it, or correct DASK_SCHEDULER_ADDRESS or the profile's address and TLS files."
         ) from None
 
@@ -133,22 +134,23 @@ def _running_flow() -> list[str]:
     return [context.flow.fn.__module__] if context and context.flow else []
 
 
-def _in_this_process() -> LocalCluster:
-    return LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        processes=False,
-        host=LOOPBACK,
-        protocol="tcp://",
-        dashboard_address=f"{LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-        local_directory=str(home() / "dask"),
-    )
+def _in_this_process(security: Security) -> LocalCluster:
+    with dask.config.set(PLAIN_HTTP):
+        return LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            processes=False,
+            host=LOOPBACK,
+            security=security,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            local_directory=str(home() / "dask"),
+        )
 
 
 @contextmanager
-def _on_slurm(options: dict[str, Any], security: Security | None, workers: int) -> Iterator[str]:
+def _on_slurm(options: dict[str, Any], security: Security, workers: int) -> Iterator[str]:
     try:
         from dask_jobqueue import SLURMCluster
     except ImportError:
@@ -162,7 +164,8 @@ def _on_slurm(options: dict[str, Any], security: Security | None, workers: int) 
     }
     scheduler = {"scheduler_options": no_dashboard | options.get("scheduler_options", {})}
     try:
-        cluster = SLURMCluster(**defaults | options | scheduler, security=security)
+        with dask.config.set(PLAIN_HTTP):
+            cluster = SLURMCluster(**defaults | options | scheduler, security=security)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"Correct the SLURM profile's `options`. {error}") from None
     with cluster:

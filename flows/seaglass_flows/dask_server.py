@@ -6,22 +6,25 @@ script without a main guard, a notebook, or a daemonic process, which may not ha
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 
 import dask
-from distributed import LocalCluster
+from distributed import LocalCluster, Security
 from distributed.utils import get_mp_context
 
+from seaglass_flows.dask_keys import PLAIN_HTTP, keep_key, key_file
 from seaglass_flows.processes import LOOPBACK, end_with_parent
 from seaglass_tasks.home import home
 
 
 def main() -> None:
-    end_with_parent(gently=False)
+    end_with_parent()
     pipe, workers, dashboard = map(int, sys.argv[1:4])
     dask.config.set(
-        {
+        PLAIN_HTTP
+        | {
             "distributed.worker.multiprocessing-method": "forkserver",
             "distributed.worker.profile.enabled": False,
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -34,14 +37,24 @@ def main() -> None:
         n_workers=workers,
         threads_per_worker=1,
         host=LOOPBACK,
+        security=(security := Security.temporary()),
         dashboard_address=f"{LOOPBACK}:{dashboard}",
         scheduler_kwargs={"dashboard": bool(dashboard)},
         memory_limit=0,
         local_directory=str(home() / "dask"),
     ) as cluster:
+        address = cluster.scheduler_address
+        signal.signal(signal.SIGTERM, lambda *_: _end(address))
+        keep_key(address, security)
         with os.fdopen(pipe, "w") as parent:
-            print(cluster.scheduler_address, file=parent)
+            print(address, file=parent)
         threading.Event().wait()
+
+
+def _end(address: str) -> None:
+    """At once: the cluster holds nothing worth an orderly shutdown."""
+    key_file(address).unlink(missing_ok=True)
+    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
