@@ -1,3 +1,5 @@
+from pydantic import SerializationInfo, field_serializer
+
 from seaglass.attribution.request import Request
 from seaglass.settings import ReadOptions
 from seaglass_tasks.settings.predict import ModelSettings
@@ -14,3 +16,8 @@ class ExplainSettings(ReadOptions, ClusterSettings, RunSettings, Request, ModelS
     """A table of one or more rows, in raw units, to use as the reference."""
     share_report: bool = False
     """Send the report, which shows single subjects, to MLflow too."""
+
+    @field_serializer("subjects", when_used="json")
+    def _unshared(self, subjects: list[str], info: SerializationInfo) -> list[str]:
+        """Prefect and MLflow get the settings as JSON. Only the run's folder may name subjects."""
+        return ["(not shared)"] if subjects and info.context != "folder" else subjects
