@@ -1,7 +1,10 @@
 """Tasks of the study flow."""
 
+import numpy as np
+import pandas as pd
 from upath import UPath
 
+from seaglass.data.cohort import Cohort
 from seaglass.data.files import read_table
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
@@ -36,11 +39,33 @@ def load_study(settings: StudySettings) -> Study:
     problem = load_problem(training)
     schema = problem.schema
     require_classes(schema.label)
-    if not problem.test:
-        raise InputError("No subject is left for the test scores. Give --test, or more subjects.")
+    if np.isnan(problem.test.y).all():
+        raise InputError(
+            "No label is left for the test scores. Give a labelled --test, or more subjects."
+        )
     public = schema.read(read_table(settings.public, settings, [settings.subject]), settings)
+    if shared := _shared_subjects(schema, public, problem.cohort):
+        raise InputError(
+            f"--public has rows of {shared:,} of DATA's subjects. PATE's students learn from it "
+            "without noise, so no ε would hold for them. Take them out of one table, or rename "
+            "them if they only look alike."
+        )
     parts = problem.train, problem.validation, problem.test, schema.encode(public)
     return Study(schema, *parts, training, settings.delta, settings.seed)
+
+
+def _shared_subjects(schema: Schema, public: Cohort, data: Cohort) -> int:
+    """The public subjects most of whose rows DATA has under the same id.
+
+    An id alone proves nothing, since many tables count from 0, and one row may agree by chance.
+    """
+
+    def rows(cohort: Cohort) -> pd.Series:
+        ids = cohort.ids.astype(str).to_numpy().repeat(cohort.lengths)
+        return pd.util.hash_pandas_object(pd.DataFrame(schema.encode(cohort).x, index=ids))
+
+    found = np.bincount(public.owners, rows(public).isin(rows(data)))
+    return int((found > public.lengths / 2).sum())
 
 
 @task
@@ -68,8 +93,8 @@ def run_arm(work: UPath, arm: Arm) -> Outcome:
 def report_study(run: Run, outcomes: list[Outcome], delta: float) -> None:
     models, figures = report.model_table(outcomes), report.figures(outcomes)
     comparison = report.comparison(models)
-    write_table(run.folder / "comparison.parquet", comparison)
-    with writing(run.folder / "report.html") as file:
+    write_table(run.result("comparison.parquet"), comparison)
+    with writing(run.result("report.html")) as file:
         write_page(file, "What privacy costs", report.sections(models, figures, delta))
 
     for name, rows in comparison.groupby("model", sort=False):

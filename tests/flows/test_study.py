@@ -48,3 +48,21 @@ def test_a_capped_dataset_and_a_public_table_that_is_the_data_are_refused(seagla
     itself = seaglass(*command)
     assert itself.status == 2 and "DATA itself" in itself.err
     assert not command[-1].exists()
+
+
+def test_what_would_spoil_a_study_is_refused_at_the_start(seaglass, command, tmp_path):
+    data, public = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("data", "public"))
+    some = data[data.window.isin(data.window.unique()[:3])]
+    some.to_parquet(tmp_path / "test.parquet")
+    pd.concat([public[~public.window.isin(some.window)], some]).to_parquet(
+        tmp_path / "mixed.parquet"
+    )
+    refused = {
+        "--delta": [*command, "--delta", 0.01],
+        "rows of 3 of DATA's subjects": [*command[:3], tmp_path / "mixed.parquet", *command[4:]],
+        "shares 3 of its 3 subjects": [*command, "--test", tmp_path / "test.parquet"],
+    }
+    for message, arguments in refused.items():
+        outcome = seaglass(*arguments)
+        assert outcome.status == 2 and message in outcome.err
+        assert not command[-1].exists()

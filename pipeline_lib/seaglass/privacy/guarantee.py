@@ -45,6 +45,10 @@ class Guarantee(Settings):
             "It does not cover the public and test tables or the schema, predictions and "
             "explanations for private subjects, diagnostics, or settings that were chosen by "
             "looking at the private table. Every other run on the same units adds to the cost.",
+            "Nor does it cover time, which grows with the data. The records show when the run "
+            "began, when it had read the private table and when it ended, and no time in between. "
+            "Whoever can watch its machines, its Dask dashboard or its ledger while it runs can "
+            "see its pace and memory.",
         ]
         if self.epsilon > 14:
             paragraphs.append("An ε this large is a weak guarantee.")
@@ -67,9 +71,10 @@ def spending(mechanisms: list[Mechanism], delta: float) -> list[dict[str, str]]:
     ]
 
 
-def round_up(epsilon: float) -> str:
-    """Four decimals, and never less than the truth."""
-    return f"{math.ceil(round(epsilon * 1e4, 6)) / 1e4:.10g}" if epsilon < math.inf else "∞"
+def round_up(epsilon: float, decimals: int = 4) -> str:
+    """Never less than the truth."""
+    scale = 10**decimals
+    return f"{math.ceil(round(epsilon * scale, 6)) / scale:.10g}" if epsilon < math.inf else "∞"
 
 
 def _noise_in_words(mechanism: Mechanism) -> str:

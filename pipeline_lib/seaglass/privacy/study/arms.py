@@ -170,9 +170,7 @@ class Study:
     def _design(self, recipe: Recipe) -> Training:
         """The paper's network needs the four prices. Elsewhere its arms use ours."""
         fits = len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
-        return self.training.model_copy(
-            update={"recipe": recipe} if recipe == "paper" and fits else {}
-        )
+        return self.training.model_copy(update={"recipe": recipe if fits else "seaglass"})
 
     def _untrained(self, recipe: Recipe) -> Model:
         public = Public(self.schema, self.public, self.test, ReadOptions())

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
+from seaglass.privacy.guarantee import round_up
 from seaglass.privacy.study.arms import Outcome
 from seaglass.report import style
 from seaglass.report.page import Section
@@ -14,8 +15,9 @@ from seaglass.report.page import Section
 PRACTICAL = 14  # the largest ε that the paper calls usable
 BANDS = (1, 2, 6.32, PRACTICAL, 100)
 NOT_PRIVATE = (
-    "This study is NOT private. Each ε is what that one model would cost alone, given public "
-    "column scales. No ε covers the comparison, so protect it as you do the data."
+    "This study is NOT private. Each ε is what that one model would cost alone, for one subject, "
+    "if the columns' scales and the number of subjects were public. No ε covers the comparison, "
+    "so protect it as you do the data."
 )
 NAMES = {"paper": "paper's recipe", "seaglass": "Seaglass"}
 COLOURS = {"DP-SGD": style.BLUE, "PATE": style.VERMILION}
@@ -46,7 +48,7 @@ def verdict(models: pd.DataFrame) -> str:
     usable = _within(models, PRACTICAL)
     best = usable.loc[usable.groupby(["method", "recipe"]).accuracy.idxmax()]
     found = "; ".join(
-        f"{row.method} ({row.recipe}) {row.accuracy:.1%} at ε = {row.epsilon:.3g}"
+        f"{row.method} ({row.recipe}) {row.accuracy:.1%} at ε = {_stated(row.epsilon):g}"
         for row in best.sort_values("accuracy", ascending=False).itertuples()
     )
     return f"Test accuracy is {plain:.1%} without privacy. The best at ε ≤ {PRACTICAL}: {found}."
@@ -65,7 +67,7 @@ def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> li
     audited = models.dropna(subset="audit_lower_bound")
     audits = pd.DataFrame(
         {
-            "claimed ε": audited.epsilon,
+            "claimed ε": audited.epsilon.map(_stated),
             "lower bound": audited.audit_lower_bound,
             "lower bound with the noise removed": audited.audit_without_noise,
         }
@@ -102,11 +104,19 @@ def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> li
         Section(
             "Every model",
             "The data-dependent ε is a function of the votes, and is never a guarantee.",
-            listed.assign(accuracy=listed.accuracy.map("{:.1%}".format))
+            listed.assign(
+                accuracy=listed.accuracy.map("{:.1%}".format),
+                epsilon=listed.epsilon.map(_stated, na_action="ignore"),
+            )
             .round(2)
             .rename(columns=headings),
         ),
     ]
+
+
+def _stated(epsilon: float) -> float:
+    """Rounded up, so that no model looks more private than it is."""
+    return float(round_up(epsilon, 2))
 
 
 def _within(models: pd.DataFrame, epsilon: float) -> pd.DataFrame:

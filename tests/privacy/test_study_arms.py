@@ -1,0 +1,28 @@
+from dataclasses import replace
+
+from seaglass.candles.example import example_bars
+from seaglass.candles.windows import label_windows
+from seaglass.models.supervised import Problem
+from seaglass.privacy.study import report
+from seaglass.privacy.study.arms import Outcome, Study, Trained
+from seaglass.privacy.study.grid import Arm
+from seaglass.settings import Columns, Training
+
+
+def test_an_arm_uses_the_recipe_that_it_is_named_after():
+    columns = Columns(subject="window", time="step", label="pattern")
+    problem = Problem.of(label_windows(example_bars(15_000, 0)), columns, windows=True)
+    parts = problem.train, problem.validation, problem.test, problem.test
+    ours = Study(problem.schema, *parts, Training(architecture="gaf-cnn", epochs=1), 1e-5, 0)
+    papers = replace(ours, training=ours.training.model_copy(update={"recipe": "paper"}))
+    arm = Arm(method="no privacy", recipe="seaglass")
+    assert papers.run(arm) == ours.run(arm)
+
+
+def test_the_verdict_rounds_epsilon_up():
+    def outcome(method, **metrics):
+        model = Trained(setting="", metrics={"accuracy": 0.9} | metrics)
+        return Outcome(arm=Arm(method=method, recipe="paper"), models=[model])
+
+    models = report.model_table([outcome("no privacy"), outcome("PATE", epsilon=10.044)])
+    assert "at ε = 10.05" in report.verdict(models)
