@@ -40,7 +40,7 @@ def demo(settings: DemoSettings = DemoSettings()) -> str:  # noqa: B008  # the f
 
 
 def _cohort(run: Run, settings: DemoSettings) -> None:
-    data, seed = run.folder / "cohort.parquet", settings.seed
+    data, seed = run.result("cohort.parquet"), settings.seed
     write_table(data, example.example_cohort(seed=seed))
     training = TrainSettings(data=str(data), seed=seed, **example.COLUMNS.model_dump())
     fit_model(run, load_problem(training), training, seed, "demo")
@@ -57,10 +57,10 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
 def _private(run: Run, settings: DemoSettings) -> None:
     """Three runs, as the commands `candles`, `dp-sgd` and `pate` would make them."""
     root, bars = run.folder / "demo-runs", example_bars(BARS, settings.seed)
-    write_table(root / "bars.parquet", bars)
+    write_table(run.result("demo-runs/bars.parquet"), bars)
     dates = bars["timestamp"].quantile([0.7, 0.9]).tolist()
     cutting = CandlesSettings(
-        bars=[str(root / "bars.parquet")], split_at=dates, out=str(root / "candles")
+        bars=[str(root / "bars.parquet")], split_at=dates, out=str(run.result("demo-runs/candles"))
     )
     flow_for(CandlesSettings)(cutting)
     tables = {"data": "private", "public": "public", "test": "test"}
@@ -68,14 +68,14 @@ def _private(run: Run, settings: DemoSettings) -> None:
         name: str(root / "candles" / f"{table}.parquet") for name, table in tables.items()
     }
     common |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
-    common["dataset"] = "generated bars"
+    common |= {"dataset": "generated bars", "draw_again": True}
     cluster = settings.model_dump(include={"cluster", "workers"})
     methods: dict[type[RunSettings], dict[str, Any]] = {
         DpSgdSettings: {"epsilon": 1},
         PateSettings: {"epsilon": 8} | cluster,
     }
     for method, own in methods.items():
-        out = root / method.flow
+        out = run.result(f"demo-runs/{method.flow}")
         if not read_run(out):
             flow_for(method)(method.model_validate(common | own | {"out": str(out)}))
         metrics = (read_run(out) or {})["metrics"]

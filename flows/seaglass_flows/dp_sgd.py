@@ -2,9 +2,11 @@
 
 from prefect import flow
 
+from seaglass_tasks.allowance import preview
 from seaglass_tasks.dp_sgd import diagnose, plan_training, train_privately
-from seaglass_tasks.private_inputs import load_public, preview
-from seaglass_tasks.private_run import open_private_run, release
+from seaglass_tasks.private_inputs import load_public
+from seaglass_tasks.private_release import release, score
+from seaglass_tasks.private_run import open_private_run
 from seaglass_tasks.settings.private import DpSgdSettings
 
 
@@ -17,7 +19,7 @@ def dp_sgd(settings: DpSgdSettings) -> str | None:
         return None
     with open_private_run(settings, public) as private:
         model = train_privately(private, settings)
-        release(private, model, "DP-SGD")
+        release(private, model, score(private, model), "DP-SGD")
         if settings.diagnostics:
             diagnose(private, model)
     return str(private.run.folder)

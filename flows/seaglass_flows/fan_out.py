@@ -16,7 +16,7 @@ from upath import UPath
 from seaglass.errors import InputError
 from seaglass_flows.cluster import Profile, connecting, find_profile
 from seaglass_flows.dask_client import TaskClient
-from seaglass_tasks.progress import progress
+from seaglass_tasks.progress import private_progress, progress
 from seaglass_tasks.settings.run import ClusterSettings
 
 R = TypeVar("R")
@@ -48,19 +48,50 @@ class Workers:
         """
         if not jobs:
             return []
-        with _explaining_failures(), progress(what, len(jobs)) as advance:
+
+        def submit(job: dict[str, Any]) -> Any:
+            return self._client().submit(task, parameters=job, return_type="state")
+
+        with progress(what, len(jobs)) as advance, self._running(submit, jobs, shared) as futures:
+            for future in self._as_completed(futures):
+                result = self._result(future)
+                if on_result:
+                    on_result(result)
+                advance()
+            return [self._result(future) for future in futures]
+
+    def run_privately(
+        self, task: Task[..., None], jobs: Sequence[dict[str, Any]], what: str, shared: UPath
+    ) -> None:
+        """Run each job unseen by Prefect, which would record how long its private rows took."""
+        if not jobs:
+            return
+
+        def submit(job: dict[str, Any]) -> Any:
+            return self._client().submit(task.fn, **job)
+
+        with (
+            private_progress(what, len(jobs)) as advance,
+            self._running(submit, jobs, shared) as futures,
+        ):
+            for future in self._as_completed(futures):
+                if error := self._patiently(future.exception):
+                    raise error
+                advance()
+
+    @contextmanager
+    def _running(
+        self,
+        submit: Callable[[dict[str, Any]], Any],
+        jobs: Sequence[dict[str, Any]],
+        shared: UPath | None,
+    ) -> Iterator[list[Any]]:
+        with _explaining_failures():
             self._await_workers()
             self._check_workers(shared)
-            futures = [
-                self._client().submit(task, parameters=job, return_type="state") for job in jobs
-            ]
+            futures = [submit(job) for job in jobs]
             try:
-                for future in self._as_completed(futures):
-                    result = self._result(future)
-                    if on_result:
-                        on_result(result)
-                    advance()
-                return [self._result(future) for future in futures]
+                yield futures
             finally:
                 for future in futures:
                     future.release()

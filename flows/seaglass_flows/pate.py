@@ -4,6 +4,7 @@ from prefect import flow
 
 from seaglass.privacy.ensemble.teachers import groups_of
 from seaglass_flows.fan_out import dask_workers
+from seaglass_tasks.allowance import ASSUMED_SIZE, preview
 from seaglass_tasks.pate import (
     answer_questions,
     diagnose_teachers,
@@ -12,8 +13,9 @@ from seaglass_tasks.pate import (
     teach_student,
     train_teachers,
 )
-from seaglass_tasks.private_inputs import ASSUMED_SIZE, load_public, preview
-from seaglass_tasks.private_run import open_private_run, release
+from seaglass_tasks.private_inputs import load_public
+from seaglass_tasks.private_release import release, score
+from seaglass_tasks.private_run import open_private_run
 from seaglass_tasks.settings.pate import PateSettings
 
 
@@ -32,9 +34,9 @@ def pate(settings: PateSettings) -> str | None:
     ):
         course = plan_course(settings, public, private.size, private.epsilon)
         jobs = stage_teachers(private, course)
-        workers.map(train_teachers, jobs, "Teachers", shared=private.run.work)
-        answers = answer_questions(private, course)
-        release(private, teach_student(course, answers, settings.seed), "PATE")
+        workers.run_privately(train_teachers, jobs, "Teachers", shared=private.run.work)
+        model = teach_student(course, answer_questions(private, course), settings.seed)
+        release(private, model, score(private, model), "PATE")
         if settings.diagnostics:
             diagnose_teachers(private, course)
     return str(private.run.folder)

@@ -1,4 +1,4 @@
-"""Tasks of the dp-sgd flow."""
+"""Steps of the dp-sgd flow."""
 
 import torch
 from torch import nn
@@ -8,7 +8,7 @@ from seaglass.models.scores import scores
 from seaglass.privacy.plan import Plan, schedule
 from seaglass.privacy.subjects import trained_weights, untrained_model
 from seaglass_tasks.private_run import Arrays, PrivateRun
-from seaglass_tasks.progress import progress
+from seaglass_tasks.progress import private_progress
 from seaglass_tasks.sealed import sealed
 from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.task import task
@@ -18,22 +18,21 @@ def plan_training(settings: DpSgdSettings, size: int, epsilon: float) -> Plan:
     return schedule(size, epsilon, settings).within(epsilon, settings.delta)
 
 
-@task
 @sealed
 def train_privately(private: PrivateRun, settings: DpSgdSettings) -> Model:
     plan = plan_training(settings, private.size, private.epsilon)
     model = untrained_model(private.public, settings, settings.seed)
-    private.run.log_summary(
+    private.summary.append(
         f"Planned for {private.size:,} training units: {plan.epochs} epochs, batches of about "
         f"{plan.divisor:,}, a clip of {plan.clip:g}, a noise multiplier of "
         f"{plan.mechanism.noise:.3g} and a learning rate of {plan.learning_rate:.3g}."
     )
 
     def train() -> Arrays:
-        with progress("Training", plan.epochs) as advance:
+        with private_progress("Training", plan.epochs) as advance:
 
             def on_epoch(epochs: int, _: nn.Module) -> None:
-                private.log_spent([plan.after(epochs)])
+                private.note_spent([plan.after(epochs)])
                 advance()
 
             weights = trained_weights(model, private.training, plan, on_epoch)

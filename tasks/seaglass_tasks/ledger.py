@@ -45,6 +45,13 @@ _CHARGES = sql.Table(
     sql.Column("time", sql.String(32), nullable=False),
     sql.Column("mechanisms", sql.Text, nullable=False),
 )
+_FINISHED = sql.Table(
+    "seaglass_finished",
+    _TABLES,
+    sql.Column("id", sql.Integer, primary_key=True),
+    sql.Column("command", sql.String(64), nullable=False, index=True),
+    sql.Column("folder", sql.Text, nullable=False),
+)
 
 
 @dataclass(frozen=True)
@@ -84,17 +91,31 @@ class Ledger:
         self._prepare()
 
     def charge(self, dataset: str, run: str, mechanisms: Sequence[Mechanism]) -> None:
-        """Record a draw before it is made, or refuse it. A charge is never taken back."""
+        """Record a draw before it is made, or refuse it. A charge is never taken back.
+
+        All of a run's charges bear the time of its first: the gaps would depend on its data.
+        """
+        now = datetime.now(UTC).isoformat(timespec="seconds")
         with self._locked(dataset) as (connection, account):
             account.check(run, mechanisms)
             connection.execute(
                 _CHARGES.insert().values(
                     dataset=account.dataset,
                     run=run,
-                    time=datetime.now(UTC).isoformat(timespec="seconds"),
+                    time=account.started.get(run, now),
                     mechanisms=RECORDS.dump_json(list(mechanisms)).decode(),
                 )
             )
+
+    def record_finished(self, command: str, folder: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(_FINISHED.insert().values(command=command, folder=folder))
+
+    def folder_of(self, command: str) -> str | None:
+        """Where the latest finished run of this command went, if there was one."""
+        runs = sql.select(_FINISHED.c.folder).where(_FINISHED.c.command == command)
+        with self._engine.connect() as connection:
+            return connection.scalar(runs.order_by(_FINISHED.c.id.desc()))
 
     def set_cap(self, dataset: str, epsilon: float, delta: float | None = None) -> Account:
         """Earlier charges count towards it. A later cap keeps the first one's order and δ."""

@@ -1,4 +1,4 @@
-"""Tasks of the pate flow. Workers train teachers; only the flow's process draws noise."""
+"""Steps of the pate flow. Workers train teachers; only the flow's process draws noise."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +61,6 @@ def plan_course(settings: PateSettings, public: Public, size: int, epsilon: floa
     return Course(plan, untrained_model(public, settings, settings.seed), rows, questions)
 
 
-@task
 @sealed
 def stage_teachers(private: PrivateRun, course: Course) -> list[dict[str, Any]]:
     """Put each group's shards in the work folder, and return the jobs that are still to do."""
@@ -102,7 +101,6 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
     write_arrays(_votes_of(work, group), votes=votes, examined=examined)
 
 
-@task
 @sealed
 def answer_questions(private: PrivateRun, course: Course) -> Arrays:
     """The noisy answers: charged, drawn and stored once."""
@@ -111,25 +109,24 @@ def answer_questions(private: PrivateRun, course: Course) -> Arrays:
     def draw() -> Arrays:
         shares = vote.answer(_counts(private, course))
         for point in range(1, CURVE_POINTS):
-            private.log_spent(vote.part(point / CURVE_POINTS))
+            private.note_spent(vote.part(point / CURVE_POINTS))
         return {"questions": course.questions, "shares": shares}
 
     answers = private.draw("answers", vote.mechanisms, draw)
     answered = int((~np.isnan(answers["shares"][:, 0])).sum())
-    private.run.log_metrics({"teachers": vote.teachers, "answers": answered})
-    private.run.log_summary(
+    private.metrics |= {"teachers": vote.teachers, "answers": answered}
+    private.summary.append(
         f"Planned for {private.size:,} training units: {vote.teachers:,} teachers voted on "
         f"{vote.questions:,} public examples, and {answered:,} got a noisy answer."
     )
     if not answered:
-        private.run.log_summary(
+        private.summary.append(
             "The teachers agreed on nothing, so the model has learnt nothing. "
             "Use the aggregator gnmax, which answers every question."
         )
     return answers
 
 
-@task
 def teach_student(course: Course, answers: Arrays, seed: int) -> Model:
     model = course.untrained
     by_subject = model.schema.label.by_subject

@@ -10,7 +10,7 @@ from seaglass_tasks.run import Run
 from seaglass_tasks.storage import write_json, writing
 
 COMPOSITION = (
-    "The count's ε is added to the rest. Training and the held-out scores read different units, "
+    "Counting's ε is added to the rest. Training and the held-out scores read different units, "
     "so only the dearer of the two counts. `seaglass budget verify` recomputes the total."
 )
 
@@ -21,8 +21,8 @@ def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> None:
     for paragraph in statement:
         run.log_summary(paragraph)
     run.log_tags({"privacy.method": guarantee.method, "privacy.unit": guarantee.unit})
-    write_json(run.folder / "privacy.json", guarantee.model_dump())
-    with writing(run.folder / "privacy.md") as file:
+    write_json(run.result("privacy.json"), guarantee.model_dump())
+    with writing(run.result("privacy.md")) as file:
         file.write("\n\n".join(["# Privacy statement", *map(as_markdown, statement)]).encode())
 
     figure, axes = style.figure(height=2.6)
@@ -39,7 +39,7 @@ def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> None:
         Section("Results", metrics),
         Section("How ε was spent", costs, COMPOSITION, figure),
     ]
-    with writing(run.folder / "report.html") as file:
+    with writing(run.result("report.html")) as file:
         write_page(file, f"A private model, trained with {guarantee.method}", sections)
     for name in ("privacy.json", "privacy.md", "report.html"):
         run.log_file(name)

@@ -8,27 +8,32 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from prefect.context import FlowRunContext
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.models.model import Model
-from seaglass.models.scores import scores
 from seaglass.privacy import held_out
 from seaglass.privacy.accounting import epsilon_of
-from seaglass.privacy.guarantee import Guarantee, LedgerEntry
+from seaglass.privacy.guarantee import LedgerEntry, round_up
 from seaglass.privacy.intake import PrivateData
 from seaglass.privacy.mechanisms import RECORDS, Mechanism
 from seaglass.privacy.public import Public
-from seaglass.privacy.size import noisy_size
+from seaglass.privacy.size import largest_near_nothing, noisy_size
+from seaglass_tasks.allowance import Allowance
 from seaglass_tasks.home import work_root
 from seaglass_tasks.ledger import Ledger
-from seaglass_tasks.private_inputs import Allowance, load_private
-from seaglass_tasks.private_report import write_statement
+from seaglass_tasks.private_inputs import load_private
 from seaglass_tasks.run import Run, open_run
-from seaglass_tasks.sealed import sealed
 from seaglass_tasks.settings.private import PrivateSettings
-from seaglass_tasks.storage import digest, is_local, read_json, remove, write_json, writing
-from seaglass_tasks.task import task
+from seaglass_tasks.storage import (
+    digest,
+    fingerprint,
+    is_local,
+    read_json,
+    remove,
+    write_json,
+    writing,
+)
 
 logger = logging.getLogger("seaglass.privacy")
 Arrays = dict[str, NDArray]
@@ -37,7 +42,9 @@ Arrays = dict[str, NDArray]
 class PrivateRun:
     """It stays in the flow's process, the only one that draws noise.
 
-    `training`, `held_out` and `key` are private; the other attributes may be published.
+    `training`, `held_out` and `key` are private; the other attributes may be published, once the
+    private work is over. How long each part of that work takes depends on the data, so no part
+    is a Prefect task, and what it has to say waits in `curve`, `metrics` and `summary`.
     """
 
     def __init__(
@@ -53,6 +60,8 @@ class PrivateRun:
         self.ledger, self.allowance = ledger, allowance
         self.mechanisms: list[Mechanism] = []
         self.curve: list[float] = []  # ε as it was spent
+        self.metrics: dict[str, float] = {}
+        self.summary: list[str] = []
 
         kept = run.work / "secret.json"
         if not (secret := read_json(kept)):
@@ -66,16 +75,11 @@ class PrivateRun:
             aside = data.places(self.key, "held out") < held_out.SHARE
         self.training, self.held_out = data.take(~aside), data.take(aside)
 
-        self.units = settings.size or int(
-            self.draw(
-                "size",
-                allowance.count,
-                lambda: {"size": np.array(noisy_size(data.size, *allowance.count))},
-            )["size"]
-        )
+        counted = self._count(data)
+        self.units = settings.size or counted
         self.size = allowance.training_size(self.units)
         """The number of training units to plan for."""
-        self.epsilon = allowance.epsilon
+        self.epsilon = self.allowance.epsilon
         """What the method may spend."""
 
     def is_drawn(self, name: str) -> bool:
@@ -99,13 +103,12 @@ class PrivateRun:
         with self._stored(name).open("rb") as file:
             arrays = dict(np.load(file))
         self.mechanisms += RECORDS.validate_json(arrays.pop("_mechanisms").item())
-        self.log_spent()
+        self.note_spent()
         return arrays
 
-    def log_spent(self, so_far: Sequence[Mechanism] = ()) -> None:
+    def note_spent(self, so_far: Sequence[Mechanism] = ()) -> None:
         """A point on the ε curve. `so_far` is the part of a draw in progress that has been made."""
         if [spent := self._spent(so_far)] != self.curve[-1:]:
-            self.run.log_curve(len(self.curve), {"epsilon": spent})
             self.curve.append(spent)
 
     def keep_diagnostics(self, figures: dict[str, Any]) -> UPath:
@@ -118,6 +121,37 @@ class PrivateRun:
         logger.info("The diagnostics, which are NOT private, are in %s.", folder)
         return folder
 
+    def _count(self, data: PrivateData) -> int:
+        """The noisy number of units. Records that do not fit vanish silently, so it may be 0."""
+
+        def counted(name: str) -> int | None:
+            count = self.allowance.counts[-1]
+            drawn = self.draw(
+                name, [count], lambda: {"size": np.array(noisy_size(data.size, count))}
+            )
+            return int(drawn["size"]) if drawn["size"] > largest_near_nothing(count) else None
+
+        if size := counted("size"):
+            return size
+        self.allowance = self.allowance.with_recount()
+        if size := counted("recount"):
+            return size
+        remove(self.run.work / "draws")  # the corrected run will be another, which counts anew
+        raise InputError(self._nobody_fits())
+
+    def _nobody_fits(self) -> str:
+        settings, label = self.settings, self.public.schema.label
+        source = settings.schema or settings.public or settings.test
+        expected = f"one of {label.classes}" if label.classes else "a number"
+        most = largest_near_nothing(self.allowance.counts[-1])
+        return (
+            f"By a noisy count, at most {most:,} units of the private table fit the schema from "
+            f"{source}, and perhaps none. A unit needs a {settings.time!r} that can be read, and "
+            f"a {label.name!r} that is {expected}. Correct the schema or the table; a table that "
+            f"really is so small needs a larger --epsilon. Nothing was trained, and counting cost "
+            f"ε = {round_up(self._spent([]))}."
+        )
+
     def _spent(self, more: Sequence[Mechanism]) -> float:
         return epsilon_of([*self.mechanisms, *more], self.settings.delta)
 
@@ -128,11 +162,19 @@ class PrivateRun:
 @contextmanager
 def open_private_run(settings: PrivateSettings, public: Public) -> Iterator[PrivateRun]:
     """Check what can be checked for free, then open the run and count its units."""
-    ledger, allowance = Ledger(), Allowance(settings, public)
+    ledger, allowance = Ledger(), Allowance.of(settings, public)
     account = ledger.account(settings.dataset)
+    command = _command(settings, account.dataset)
+    if not settings.draw_again and (folder := ledger.folder_of(command)):
+        raise InputError(
+            f"This command has already finished, and its model went to {folder}. Use that, or add "
+            f"--draw-again to train with new noise and charge {account.dataset!r} another "
+            f"ε = {settings.epsilon:g}. Add it too if DATA has changed, since no record of its "
+            "content is kept."
+        )
     if not _may_be_a_retry(settings):
         # The plan waits for the count, but one Gaussian of the same ε costs about the least.
-        account.check("new", [*allowance.count, allowance.scores])
+        account.check("new", [*allowance.counts, allowance.scores])
     data = load_private(settings, public)
     title = f"{settings.architecture} on {settings.dataset} at ε = {settings.epsilon:g}"
     with open_run(settings, title) as run:
@@ -143,42 +185,18 @@ def open_private_run(settings: PrivateSettings, public: Public) -> Iterator[Priv
                 remove(run.work)
                 remove(run.folder / "_work")
             raise
+    ledger.record_finished(command, str(run.folder))
 
 
-@task
-@sealed
-def release(private: PrivateRun, model: Model, method: str) -> None:
-    """Score the private model, save it, and state its guarantee in the folder and in MLflow."""
-    run, settings, label = private.run, private.settings, model.schema.label
-    if private.public.test is not None:
-        found = scores(model.network, private.public.test, label)
-    else:
-        noise = private.allowance.scores
-        sums = private.draw(
-            "scores",
-            [noise],
-            lambda: {"sums": held_out.noisy_sums(model.network, private.held_out, label, noise)},
-        )["sums"]
-        found = held_out.scores_from(sums, label, noise.noise)
-        run.log_summary(
-            "The scores are noisy estimates from held-out units."
-            if found
-            else "Too few units were held out for a score to show through the noise. Give --test."
-        )
-    guarantee = Guarantee(
-        method=method,
-        unit=settings.unit or model.schema.subject,
-        epsilon=epsilon_of(private.mechanisms, settings.delta),
-        delta=settings.delta,
-        size=private.units,
-        mechanisms=private.mechanisms,
-        ledger=private.entry,
-    )
-    model.save(run.folder / "model")
-    run.log_model(settings.model_name or f"{label.name}-{settings.flow}-{settings.architecture}")
-    run.log_metrics({f"test_{name}": score for name, score in found.items()})
-    run.log_metrics({"epsilon": guarantee.epsilon, "delta": guarantee.delta})
-    write_statement(run, guarantee, private.curve)
+def _command(settings: PrivateSettings, dataset: str) -> str:
+    """Names a command without reading DATA: a refusal would else tell whether DATA had changed."""
+    public = [fingerprint([at]) for at in (settings.public, settings.test, settings.schema) if at]
+    context = FlowRunContext.get()
+    assert context and context.flow_run
+    # A schedule asks for a new draw at each of its times.
+    due = context.flow_run.auto_scheduled and str(context.flow_run.expected_start_time)
+    data = str(UPath(settings.data).resolve())
+    return digest([settings.identity | {"dataset": dataset}, data, public, due])
 
 
 def _may_be_a_retry(settings: PrivateSettings) -> bool:

@@ -30,3 +30,10 @@ def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
     with tqdm(desc=what, total=total, delay=1, mininterval=interval, leave=False) as bar:
         yield advance
     update_progress_artifact(artifact, 100)
+
+
+@contextmanager
+def private_progress(what: str, total: int) -> Iterator[Callable[[], object]]:
+    """For work whose pace depends on private data: a terminal shows it, and no log or server."""
+    with tqdm(desc=what, total=total, delay=1, leave=False, disable=None) as bar:
+        yield bar.update

@@ -12,7 +12,7 @@ from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import example_cohort
 from seaglass.privacy import descent
-from seaglass_tasks import private_run
+from seaglass_tasks import private_release
 from seaglass_tasks.home import work_root
 from seaglass_tasks.ledger import Ledger
 
@@ -76,10 +76,10 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
 
 def test_a_schema_alone_gives_noisy_scores_and_diagnostics_apart(seaglass, command, dataset):
     outcome = seaglass(*command, *QUICK, "--architecture", "lstm", "--size", 1000, "--diagnostics")
-    assert charges(dataset) == ["sampled-gaussian", "gaussian"]
+    assert charges(dataset) == ["noisy-size", "sampled-gaussian", "gaussian"]
     assert 3.9 < outcome.run["metrics"]["epsilon"] <= 4
     stated = json.loads((outcome.folder / "privacy.json").read_text())
-    assert stated["mechanisms"][0]["rate"] == 200 / 900
+    assert stated["size"] == 1000 and stated["mechanisms"][1]["rate"] == 200 / 900
     kept = work_root() / f"diagnostics-{stated['ledger']['run']}" / "NOT-PRIVATE.json"
     exact = json.loads(kept.read_text())
     assert exact["training"]["units"] + exact["held_out"]["units"] == 1500
@@ -144,7 +144,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(private_run, "write_statement", full_disk)
+        patch.setattr(private_release, "write_statement", full_disk)
         assert seaglass(*arguments).status == 1
     paid = ["noisy-size", "sampled-gaussian", "sampled-gaussian", "gaussian"]
     assert charges(dataset) == paid and not (command[-1] / "run.json").exists()
@@ -157,6 +157,49 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     assert (outcome.folder / "model/weights.safetensors").read_bytes() == weights
     assert charges(dataset) == paid and outcome.run["metrics"]["epsilon"] <= 4
     assert len(secrets - set(work_root().glob("*/secret.json"))) == 1
+
+
+@pytest.mark.parametrize("size", [[], ["--size", 1500]])
+def test_a_schema_that_fits_nobody_costs_only_the_counts(
+    seaglass, command, dataset, tmp_path, mlflow_client, monkeypatch, size
+):
+    monkeypatch.setattr("seaglass.privacy.size.add_noise", lambda n, count: n + 3 / count.epsilon)
+    table = pd.read_parquet("data.parquet")
+    table.assign(deteriorated=table.patient % 2).to_parquet(tmp_path / "coded.parquet")
+    flags = [*command[2:], *QUICK, *size, "--model-name", dataset]
+    outcome = seaglass("dp-sgd", tmp_path / "coded.parquet", *flags)
+    assert outcome.status == 2 and "schema.yaml" in outcome.err and "'yes'" in outcome.err
+    (paid,) = Ledger().account(dataset).runs.values()
+    assert sum(count.epsilon for count in paid) <= 0.12 * 4 + 1e-9
+    assert not mlflow_client.search_registered_models(f"name = '{dataset}'")
+    assert not command[-1].exists()
+
+
+def test_a_small_table_is_counted_again_within_epsilon(seaglass, command, dataset, monkeypatch):
+    monkeypatch.setattr("seaglass.privacy.size.add_noise", lambda n, _: n)
+    flags = ["--epsilon", 0.2, "--test", "test.csv", "--epochs", 1, "--batch-size", 500]
+    outcome = seaglass(*command, *flags)
+    assert charges(dataset) == ["noisy-size", "noisy-size", "sampled-gaussian"]
+    assert 0.199 < outcome.run["metrics"]["epsilon"] <= 0.2
+
+
+def test_a_finished_command_is_repeated_only_on_request(seaglass, command, dataset, tmp_path):
+    table, data = pd.read_parquet("data.parquet"), tmp_path / "data.parquet"
+    table.to_parquet(data)
+    flags = ["--epsilon", 4, "--test", "test.csv", "--epochs", 1, "--batch-size", 500]
+    same = ["dp-sgd", data, *command[2:-2], *flags]
+    folder = seaglass(*same).folder
+    paid, manifest = charges(dataset), (folder / "run.json").read_bytes()
+
+    refused = [seaglass(*same), seaglass(*same, "--out", folder, "--overwrite")]
+    table[table.patient != 7].to_parquet(data)  # a neighbour must get the very same answer
+    refused.append(seaglass(*same, "--out", tmp_path / "elsewhere"))
+    ((status, message),) = {(outcome.status, outcome.err) for outcome in refused}
+    assert status == 2 and "--draw-again" in message and str(folder) in message
+    assert charges(dataset) == paid and (folder / "run.json").read_bytes() == manifest
+
+    assert seaglass(*same, "--draw-again").folder != folder
+    assert charges(dataset) == 2 * paid
 
 
 def test_a_work_pool_needs_the_ledgers_url(services):

@@ -1,19 +1,27 @@
 """Values planted in one subject may reach no released file, store or log."""
 
 import hashlib
+import json
 import pickle
+import sqlite3
 import struct
 import traceback
+from contextlib import closing
+from datetime import UTC, datetime
+from uuid import UUID
 
 import pandas as pd
 import pytest
+from prefect.client.schemas import filters
 from prefect.logging.handlers import APILogHandler
 
 from seaglass.data.example import example_cohort
 from seaglass_tasks import dp_sgd
 from seaglass_tasks.home import home
+from seaglass_tasks.private_run import PrivateRun
 from seaglass_tasks.sealed import sealed
 from seaglass_tasks.storage import fingerprint
+from tests.flows.mishaps import wait_for
 
 ID, WARD, MISFIT, CLASS, NUMBER = "zqxj7731", "zyzzyva", "quokka88", "wombat55", 91827.3645
 PLANTED = [
@@ -61,9 +69,53 @@ def private_run(seaglass, folder, flow, out):
     return seaglass(flow, folder / "broken.csv", *ROLES, *flags, *quick, "--out", folder / out)
 
 
+@pytest.fixture
+def draws(monkeypatch):
+    """When each draw of noise began. The private work lies between the first and the last."""
+    times, draw = [], PrivateRun.draw
+
+    def timed(*arguments):
+        times.append(datetime.now(UTC))
+        return draw(*arguments)
+
+    monkeypatch.setattr(PrivateRun, "draw", timed)
+    return times
+
+
+def recorded_times(outcome, prefect, mlflow):
+    """Each time that the folder, MLflow and Prefect hold of a run, with what it is the time of."""
+    ours = filters.FlowRunFilter(id={"any_": [UUID(outcome.run["prefect_flow_run_id"])]})
+    wait_for(
+        lambda: "release" in str([t.name for t in prefect.read_task_runs(flow_run_filter=ours)])
+    )
+    for task in prefect.read_task_runs(flow_run_filter=ours):
+        yield from ((task.name, time) for time in (task.start_time, task.end_time) if time)
+    for line in prefect.read_logs(filters.LogFilter(flow_run_id=ours.id.model_dump())):
+        yield line.message, line.timestamp
+    for artifact in prefect.read_artifacts(flow_run_filter=ours):
+        yield from ((artifact.type, time) for time in (artifact.created, artifact.updated))
+    metrics = json.loads((outcome.folder / "tracking.json").read_text())["metrics"]
+    curve = mlflow.get_metric_history(outcome.run["mlflow_run_id"], "epsilon")
+    for milliseconds in [metric[2] for metric in metrics] + [point.timestamp for point in curve]:
+        yield "metric", datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
 @pytest.mark.parametrize("flow", ["dp-sgd", "pate"])
-def test_a_private_run_and_its_explanation_release_nothing(seaglass, planted, leaks, flow):
+def test_a_private_run_and_its_explanation_release_nothing(
+    seaglass, planted, leaks, draws, prefect_client, mlflow_client, flow
+):
     trained = private_run(seaglass, planted, flow, "model")
+    times = list(recorded_times(trained, prefect_client, mlflow_client))
+    assert not [what for what, time in times if draws[0] < time < draws[-1]]
+    assert {"metric", "markdown"} <= {what for what, _ in times}
+    run = json.loads((trained.folder / "privacy.json").read_text())["ledger"]["run"]
+    with closing(sqlite3.connect(home() / "ledger.db")) as ledger:
+        charged = ledger.execute(
+            "select time from seaglass_charges where run = ?", [run]
+        ).fetchall()
+    assert len(charged) > len(set(charged)) == 1
+    assert "Nor does it cover time" in (trained.folder / "privacy.md").read_text()
+
     data = planted / "broken.csv"
     hashes = [fingerprint([data]), hashlib.sha256(data.read_bytes()).hexdigest()]
     assert not leaks([trained], [trained.folder], [*PLANTED, *map(str.encode, hashes)])
@@ -71,11 +123,14 @@ def test_a_private_run_and_its_explanation_release_nothing(seaglass, planted, le
     stores = {name for name, _ in leaks([], needles=[str(data).encode()])}
     assert any("prefect.db" in name for name in stores) and any("mlflow.db" in n for n in stores)
 
-    explained = seaglass(
-        "explain", planted / "sound.csv", "--model", trained.folder, "--out", planted / "explained"
-    )
+    explain = ["explain", planted / "sound.csv", "--model", trained.folder]
+    chosen = ["--subjects", ID] * (flow == "pate")
+    explained = seaglass(*explain, *chosen, "--out", planted / "explained")
     assert ID in set(pd.read_parquet(explained.folder / "attributions.parquet").subject)
     assert not leaks([explained])
+    absent = seaglass(*explain, "--subjects", MISFIT)
+    assert absent.status == 2 and MISFIT in absent.err
+    assert {place for place, _ in leaks([absent])} == {"terminal"}
 
 
 def test_an_error_that_quotes_a_record_is_withheld(seaglass, planted, leaks, monkeypatch):

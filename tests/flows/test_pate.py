@@ -113,7 +113,7 @@ def test_ragged_subjects_with_held_out_scores(seaglass, dataset, tmp_path, by_st
         *["--aggregator", aggregator, "--diagnostics"],
     )
     expected = [("gaussian", 600), ("gaussian", 200)] if by_step else [("laplace", 150)]
-    assert [(m.kind, m.repeats) for m in charges(dataset)][:-1] == expected
+    assert [(m.kind, m.repeats) for m in charges(dataset)[1:-1]] == expected
     assert charges(dataset)[-1].part == "held-out"
     assert 7.9 < outcome.run["metrics"]["epsilon"] <= 8
     assert len(diagnostics(outcome)["teacher_accuracy"]) == 3

@@ -1,4 +1,5 @@
 import warnings
+from typing import Any
 
 from pydantic import Field
 
@@ -27,9 +28,11 @@ class Terms(Settings):
     unit: str | None = None
     """A column that names a larger unit to protect, such as the patient behind several stays."""
     size: int | None = Field(default=None, ge=1)
-    """A public, rough number of units in DATA. By default a noisy count is paid for within ε."""
+    """A public, rough number of units in DATA. By default the run plans from a noisy count."""
     diagnostics: bool = False
     """Keep figures that are NOT private, apart from the run's folder."""
+    draw_again: bool = False
+    """Repeat a command that has finished, with new noise. The dataset is charged again."""
     dry_run: bool = False
     """Show how ε would be spent. It reads no private data and charges nothing."""
 
@@ -42,6 +45,10 @@ class PrivateSettings(ReadOptions, RunSettings, Design, Terms, TableSettings):
 
     test: Location | None = None
     """A public, labelled table for the scores. By default units are held out, for noisy scores."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {name: value for name, value in super().identity.items() if name != "draw_again"}
 
 
 class DpSgdSettings(Descent, PrivateSettings):
