@@ -20,6 +20,7 @@ from seaglass.privacy.mechanisms import RECORDS, Mechanism
 from seaglass.privacy.public import Public
 from seaglass.privacy.size import largest_near_nothing, noisy_size
 from seaglass_tasks.allowance import Allowance
+from seaglass_tasks.contents import remove_work
 from seaglass_tasks.home import work_root
 from seaglass_tasks.ledger import Ledger
 from seaglass_tasks.private_inputs import load_private
@@ -146,10 +147,10 @@ class PrivateRun:
         most = largest_near_nothing(self.allowance.counts[-1])
         return (
             f"By a noisy count, at most {most:,} units of the private table fit the schema from "
-            f"{source}, and perhaps none. A unit needs a {settings.time!r} that can be read, and "
-            f"a {label.name!r} that is {expected}. Correct the schema or the table; a table that "
-            f"really is so small needs a larger --epsilon. Nothing was trained, and counting cost "
-            f"ε = {round_up(self._spent([]))}."
+            f"{source}, and perhaps none. A unit needs a {label.name!r} that is {expected}, and a "
+            f"{settings.time!r} that can be read: dates such as 13/02/2020 need --date-order. "
+            "Correct the schema or the table; one that really is so small needs a larger "
+            f"--epsilon. Nothing was trained, and counting cost ε = {round_up(self._spent([]))}."
         )
 
     def _spent(self, more: Sequence[Mechanism]) -> float:
@@ -182,8 +183,7 @@ def open_private_run(settings: PrivateSettings, public: Public) -> Iterator[Priv
             yield PrivateRun(run, settings, public, data, ledger, allowance)
         except InputError:
             if not (run.work / "draws").exists():  # nothing was paid for, so nothing need stay
-                remove(run.work)
-                remove(run.folder / "_work")
+                remove_work(run.folder)
             raise
     ledger.record_finished(command, str(run.folder))
 

@@ -5,7 +5,7 @@ import pandas as pd
 from upath import UPath
 
 from seaglass.data.cohort import Cohort
-from seaglass.data.files import read_table
+from seaglass.data.files import read_for
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.privacy.ensemble.plan import require_classes
@@ -43,7 +43,7 @@ def load_study(settings: StudySettings) -> Study:
         raise InputError(
             "No label is left for the test scores. Give a labelled --test, or more subjects."
         )
-    public = schema.read(read_table(settings.public, settings, [settings.subject]), settings)
+    public = schema.read(read_for(settings.public, settings, schema), settings)
     if shared := _shared_subjects(schema, public, problem.cohort):
         raise InputError(
             f"--public has rows of {shared:,} of DATA's subjects. PATE's students learn from it "

@@ -114,7 +114,7 @@ def test_a_private_run_and_its_explanation_release_nothing(
             "select time from seaglass_charges where run = ?", [run]
         ).fetchall()
     assert len(charged) > len(set(charged)) == 1
-    assert "Nor does it cover time" in (trained.folder / "privacy.md").read_text()
+    assert "does not cover time" in (trained.folder / "privacy.md").read_text()
 
     data = planted / "broken.csv"
     hashes = [fingerprint([data]), hashlib.sha256(data.read_bytes()).hexdigest()]

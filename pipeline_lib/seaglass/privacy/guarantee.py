@@ -45,10 +45,13 @@ class Guarantee(Settings):
             "It does not cover the public and test tables or the schema, predictions and "
             "explanations for private subjects, diagnostics, or settings that were chosen by "
             "looking at the private table. Every other run on the same units adds to the cost.",
-            "Nor does it cover time, which grows with the data. The records show when the run "
-            "began, when it had read the private table and when it ended, and no time in between. "
-            "Whoever can watch its machines, its Dask dashboard or its ledger while it runs can "
-            "see its pace and memory.",
+            "The names of the table's columns are taken as public. A text file's records are those "
+            "that CSV's quoting defines: a quoted cell of many lines is one record, and a quote "
+            "that one record leaves open and a later one closes joins the lines between them.",
+            "The guarantee does not cover time, which grows with the data. The records show when "
+            "the run began, when it had read the private table and when its private work ended, "
+            "and no time in between. Whoever can watch its machines, its Dask dashboard or its "
+            "ledger while it runs can see its pace and memory.",
         ]
         if self.epsilon > 14:
             paragraphs.append("An ε this large is a weak guarantee.")
