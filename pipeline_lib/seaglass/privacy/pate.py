@@ -23,7 +23,6 @@ from seaglass.privacy.ensemble.student import train_student
 from seaglass.privacy.ensemble.teachers import asking, poll, tally
 from seaglass.privacy.mechanisms import Mechanism
 from seaglass.privacy.size import noisy_size, size_mechanism
-from seaglass.privacy.tokens import Embedding
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def _inputs(
     module: nn.Module, x: ArrayLike | Tensor, public_x: ArrayLike | Tensor
 ) -> tuple[NDArray, NDArray]:
     private, public = _array(x), _array(public_x)
-    tokens = any(isinstance(layer, Embedding) for layer in module.modules())
+    tokens = any(hasattr(layer, "num_embeddings") for layer in module.modules())
     dtype = np.int64 if tokens and public.dtype.kind != "f" else np.float32
     with np.errstate(all="ignore"):  # a warning would tell of one record
         private, public = private.astype(dtype), public.astype(dtype)
