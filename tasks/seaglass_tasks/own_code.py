@@ -54,9 +54,18 @@ def _forget(modules: Iterable[str]) -> None:
         # An installed package may hold compiled code, which cannot be imported twice.
         file = getattr(sys.modules.get(name), "__file__", None)
         if file and not _is_installed(name, Path(file)):
-            del sys.modules[name]
-            parent, _, child = name.rpartition(".")
-            getattr(sys.modules.get(parent), "__dict__", {}).pop(child, None)
+            _remove_module(name)
+
+
+def _remove_module(name: str) -> None:
+    """And its package, if that is a bare folder with no other module imported."""
+    del sys.modules[name]
+    parent, _, child = name.rpartition(".")
+    if package := sys.modules.get(parent):
+        vars(package).pop(child, None)
+        others = any(other.startswith(f"{parent}.") for other in list(sys.modules))
+        if not (others or getattr(package, "__file__", None)):
+            _remove_module(parent)
 
 
 def _source_files(where: str, modules: Iterable[str] = ()) -> dict[str, Path]:

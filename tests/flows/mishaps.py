@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from distributed import Client
 
+from seaglass_flows.dask_keys import local_security
 from tests.flows import held_model
 
 SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
@@ -23,6 +25,10 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
     return found
+
+
+def connect(address):
+    return Client(address, security=local_security(address), set_as_default=False)
 
 
 def processes_of(home):

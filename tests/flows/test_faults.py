@@ -13,7 +13,6 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
-from distributed import Client
 from prefect.client.schemas.filters import LogFilter
 
 from seaglass.candles.example import example_bars
@@ -22,7 +21,7 @@ from seaglass_flows.processes import listen
 from seaglass_flows.services import dask_server, web_server
 from seaglass_tasks.home import work_root
 from seaglass_tasks.ledger import Ledger
-from tests.flows.mishaps import PARTS, SEAGLASS, HeldRun, processes_of, wait_for
+from tests.flows.mishaps import PARTS, SEAGLASS, HeldRun, connect, processes_of, wait_for
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def held(tmp_path):
 
 @pytest.fixture
 def dask_client(services):
-    with Client(os.environ["DASK_SCHEDULER_ADDRESS"], set_as_default=False) as client:
+    with connect(os.environ["DASK_SCHEDULER_ADDRESS"]) as client:
         client.wait_for_workers(2, timeout=120)  # an earlier test may have killed one
         yield client
 
@@ -95,7 +94,7 @@ def test_a_lost_cluster_fails_soon_and_a_rerun_keeps_its_parts(
         if lost == "scheduler":
             os.killpg(os.getpgid(worker), signal.SIGKILL)
         else:
-            with Client(address(), set_as_default=False) as client:
+            with connect(address()) as client:
                 client.retire_workers(list(client.nthreads()))
                 client.run_on_scheduler(
                     lambda dask_scheduler: [

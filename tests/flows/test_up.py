@@ -15,7 +15,6 @@ from types import SimpleNamespace
 import httpx
 import pandas as pd
 import pytest
-from distributed import Client
 from playwright.sync_api import expect
 
 from seaglass.candles.example import example_bars
@@ -25,7 +24,7 @@ from seaglass_flows.cli import run_command
 from seaglass_flows.processes import listen
 from seaglass_flows.services import environment, web_server
 from tests.flows.conftest import bare
-from tests.flows.mishaps import SEAGLASS, HeldRun, processes_of, wait_for
+from tests.flows.mishaps import SEAGLASS, HeldRun, connect, processes_of, wait_for
 
 PATIENCE = 60_000  # milliseconds
 
@@ -199,7 +198,7 @@ def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path
         held.release()
     held.assert_unfinished()
     address = json.loads((up.home / "up.json").read_text())["DASK_SCHEDULER_ADDRESS"]
-    with Client(address, set_as_default=False) as dask:
+    with connect(address) as dask:
         wait_for(
             lambda: not dask.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), 60
         )
