@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import tempfile
@@ -21,6 +22,8 @@ os.environ |= {
     "PREFECT_HOME": f"{HOME.name}/prefect",
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
 }
+# Prefect sets up logging on first use, which inside a test would close the captured stderr.
+importlib.import_module("prefect.main")
 
 torch.set_num_threads(1)
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
