@@ -137,6 +137,7 @@ def test_each_mode_has_its_own_smoothness():
         ({"graphs": {1: GROUPS}, "smoothness": {0: 1}}, "one λ for each graph"),
         ({"rank": 0}, "rank must be"),
         ({"shape": (7, 7)}, "60 values"),
+        ({"shape": (5, 4, 3)}, "would mix their modes"),
     ],
 )
 def test_bad_settings_name_their_cause(settings, message):

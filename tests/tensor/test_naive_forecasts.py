@@ -79,3 +79,11 @@ def test_a_target_that_stops_moving_has_no_direction_to_score():
     tensor.write_report(page, "Report", found, tensor_figures.figures(found))
     assert "so it is no test" in page.getvalue().decode()
     assert "nan%" not in page.getvalue().decode()
+
+
+def test_a_few_test_days_give_no_interval_and_no_claim():
+    lagged = np.log(PRICES).diff().shift()
+    found, test = compared(lagged[:50], log_returns=True, target_as_is=True)
+    assert test["L2TR", "skill"] > 0
+    assert scores.lookup(found.comparison, "test", "skill").low.isna().all()
+    assert found.summary[0].startswith("No model beats")

@@ -15,8 +15,7 @@ LISTED = 1_000  # the most entries of one mode in a table
 MODELS = (
     "LR is linear regression on every cell and TR is tensor regression; L2 adds a ridge. GRTR "
     "also makes neighbours in the graph alike. If it does no better than with a shuffled graph, "
-    "the graph's content adds nothing. The error removed is that of the best naive forecast. "
-    "Brackets and lines are 95% intervals."
+    "the graph's content adds nothing. Brackets and lines are 95% intervals."
 )
 
 
@@ -44,7 +43,6 @@ def comparison_table(comparison: pd.DataFrame, split: str) -> pd.DataFrame:
     columns = {}
     for heading, part, metric, form in [
         ("mean squared error", split, "mse", ".3g"),
-        ("error removed", split, "skill", "z,.1%"),
         ("explained variance", split, "explained_variance", "z.1%"),
         ("directional accuracy", split, "directional_accuracy", ".1%"),
         ("error of the weights", "train", "weight_mse", ".3f"),

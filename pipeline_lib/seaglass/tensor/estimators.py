@@ -62,6 +62,11 @@ class _TensorModel(RegressorMixin, BaseEstimator):
             return x
         if math.prod(self.shape) != x[0].size:
             raise InputError(f"X has {x[0].size} values a sample, which is not shape={self.shape}.")
+        if x.ndim - 1 == len(self.shape) and x.shape[1:] != tuple(self.shape):
+            raise InputError(
+                f"X's samples have shape {x.shape[1:]}, and folding them into shape={self.shape} "
+                "would mix their modes. Transpose X, or leave shape out."
+            )
         return x.reshape(len(x), *self.shape)
 
     def _prepare(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray, dict, Effort]:

@@ -106,11 +106,6 @@ def of_forecast(
     if forecast.last_values is not None:
         parts = forecast.periods[-1] | {"test": forecast.test_windows}
         last_values = {part: forecast.last_values[windows] for part, windows in parts.items()}
-        notes.append(
-            "The target keeps its sign on most training days, so it counts as a level. Its last "
-            "known value is a naive forecast, and “up” means above that value. To forecast the "
-            "change of a price, use --log-returns."
-        )
     comparison = scores.over_periods(periods, seed, last_values)
     return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
 
@@ -125,4 +120,9 @@ def of_synthetic(repeats: Sequence[Outcomes], seed: int) -> Findings:
         f"{synthetic.PARTS['fresh']:,} fresh ones. Scores are medians over {len(repeats)} seeds; "
         "the settings and factors shown are the last seed's.",
     ]
+    if 1 < len(repeats) < scores.LEAST_DRAWS:
+        notes.append(
+            f"With under {scores.LEAST_DRAWS} seeds an interval is their range, which holds the "
+            f"true median only {1 - 2 ** (1 - len(repeats)):.0%} of the time."
+        )
     return Findings(scores.over_seeds(repeats, seed), "fresh", repeats, "GRTR", modes, notes)

@@ -20,6 +20,10 @@ from seaglass.tensor.trials import Trial
 ENTITY_MODE = 1  # the modes are lag, entity and field
 FEWEST_WINDOWS = {"train": 10, "validation": 5, "test": 5}
 COVERAGE = 0.95  # of the training days of the median entity, which an entity needs to be kept
+LEVEL = (
+    "The target keeps its sign on most training days, so it counts as a level. Its last known "
+    "value is a naive forecast, and “up” means above that value."
+)
 
 Period = dict[str, NDArray]  # the windows, by number, of its train, validation and test parts
 
@@ -59,6 +63,8 @@ class Forecast:
         features = Features.of(kept, windowing.log_returns, longest_gap)
         last_values = _last_values(series[lead - 1 :], y[periods[0]["train"]])
         notes = _notes(panel, kept, y, windowing, across)
+        if last_values is not None:
+            notes.append(LEVEL + " For a price, use --log-returns." * (not windowing.log_returns))
         whole = features.whole_windows(windowing.window)
         return cls(features.panel, y, last_values, whole, longest_gap, periods, notes)
 

@@ -11,6 +11,7 @@ from seaglass.tensor.trials import Outcome
 MEAN, LAST, UP, DOWN = "training mean", "last value", "always up", "always down"
 KEYS = ["model", "split", "metric"]
 RESAMPLES = 2_000
+LEAST_DRAWS = 6  # blocks or seeds; by chance, fewer all fall on one side over 5% of the time
 
 Outcomes = Mapping[str, Outcome]  # of one trial, by model
 
@@ -130,5 +131,7 @@ def _resampled_mean(count: int, seed: int) -> Callable[[NDArray], NDArray]:
     chances = np.full(len(starts), 1 / len(starts))
     draws = np.random.default_rng(seed).multinomial(len(starts), chances, RESAMPLES)
     weights = np.vstack([np.ones(len(starts)), draws])
+    if len(starts) < LEAST_DRAWS:
+        weights[1:] = np.nan  # no interval, and so no claim
     sizes = weights @ np.diff(starts, append=count)
     return lambda terms: weights @ np.add.reduceat(terms, starts, dtype=float) / sizes
