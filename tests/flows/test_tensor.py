@@ -6,6 +6,7 @@ import pytest
 
 from seaglass.tensor import trials
 from seaglass.tensor.example import example_market
+from seaglass.tensor.model import TensorModel
 from seaglass_flows.cli import run_command
 
 GRID = ["--ranks", "1", "--ridges", "0.02", "--smoothnesses", "1"]
@@ -65,6 +66,32 @@ def test_predict_and_explain_take_the_saved_model(seaglass, folder, files, tmp_p
     leader = attributions.shap.abs().groupby(attributions.feature).mean().idxmax()
     assert leader in {f"S{energy:03}: close" for energy in range(0, 12, 3)}
     assert leader in (explained / "report.html").read_text()
+
+
+def test_prices_with_a_hole_are_judged_against_their_last_value(seaglass, tmp_path, mlflow_client):
+    panel, _, _ = example_market(400, 4)
+    panel = panel[~panel.date.between("2020-04-01", "2020-05-30")]
+    panel.to_csv(tmp_path / "panel.csv", index=False)
+    prices = panel.groupby("date").close.mean()
+    prices.to_csv(tmp_path / "index.csv")
+    columns = ["--time", "date", "--entity", "ticker", "--target-column", "close"]
+    outcome = seaglass(
+        "tensor", tmp_path / "panel.csv", "--target", tmp_path / "index.csv", *columns, *GRID
+    )
+    predictions = pd.read_parquet(outcome.folder / "predictions.parquet").set_index("subject")
+    assert predictions["2020-04-01":"2020-06-04"].empty and np.isnan(
+        predictions.actual["2020-03-31"]
+    )
+    test = predictions.assign(last=prices).query("split == 'test'")
+    naive = np.mean((test.actual - test["last"]) ** 2)
+    shown = mlflow_client.get_run(outcome.run["mlflow_run_id"]).data.metrics
+    assert shown["last_value_mse"] == pytest.approx(naive)
+    assert shown["test_skill"] == pytest.approx(1 - shown["test_mse"] / naive)
+    assert shown["test_accuracy"] < 0.7
+    page = (outcome.folder / "report.html").read_text()
+    assert "No model beats" in page and "from 2020-03-31 to 2020-06-01" in page
+    again = TensorModel.load(outcome.folder / "model").predict(panel)
+    np.testing.assert_allclose(again.prediction, predictions.prediction)
 
 
 def test_a_graph_of_other_names_gets_one_message(seaglass, files, tmp_path):

@@ -54,12 +54,21 @@ def test_noise_that_stocks_share_gives_no_skill():
     [
         MARKET,
         MARKET.astype({"date": str}),
+        MARKET.assign(date=MARKET.date.dt.strftime("%Y%m%d").astype(int)),
         MARKET.sample(frac=0.8, random_state=0),
         MARKET[LATE | (MARKET.stock < 15)],
         MARKET.assign(date=MARKET.date + pd.to_timedelta(MARKET.stock, "s")),
         MARKET.assign(date=pd.Timestamp("2020") + pd.to_timedelta(MARKET.index % 150, "min")),
     ],
-    ids=["whole", "as text", "missing days", "late listings", "seconds apart", "one day's minutes"],
+    ids=[
+        "whole",
+        "as text",
+        "as 20200131",
+        "missing days",
+        "late listings",
+        "seconds apart",
+        "one day's minutes",
+    ],
 )
 def test_subjects_that_share_their_dates_are_split_in_time(table):
     assert in_time(table)

@@ -5,7 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import Label, to_levels
+from seaglass.data.columns import Label
+from seaglass.data.levels import to_levels
+from seaglass.data.numbered_dates import as_dates
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.errors import InputError
 from seaglass.settings import Split
@@ -28,11 +30,12 @@ def shares_dates(cohort: Cohort, label: Label) -> bool:
     What happens on a date then reaches every subject, as in a market, and a model that has seen
     it in some would seem to foresee it in the others. Stays that merely overlap share few dates.
     """
-    if label.by_subject or cohort.rows[cohort.time].dtype.kind != "M":
+    times = as_dates(pd.Index(cohort.rows[cohort.time]))
+    if label.by_subject or not isinstance(times, pd.DatetimeIndex):
         return False
     labelled = cohort.rows[label.name].notna().to_numpy()
-    times, owners = cohort.rows[cohort.time][labelled], cohort.owners[labelled]
-    for dates in (times, times.dt.tz_localize(None).dt.normalize()):
+    times, owners = times[labelled], cohort.owners[labelled]
+    for dates in (times, times.tz_localize(None).normalize()):
         pairs = pd.DataFrame({"owner": owners, "date": dates}).drop_duplicates()
         shared = pairs.date.duplicated(keep=False).groupby(pairs.owner).transform("sum")
         if LEAST_DATES <= pairs.date.nunique() <= 2 * shared.median():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seaglass.data.numbered_dates import as_dates
 from seaglass.data.panel import Panel
 
 LONGEST_HOLIDAY = 12  # days; the stock exchanges of China and Japan have closed for 11
@@ -17,8 +18,8 @@ def longest_usual_gap(times: pd.Index) -> float:
     # A regular pause, such as a night or a weekend, recurs and fills a good part of the time.
     step, recurring = np.median(gaps), gaps[:-2]
     pause = np.quantile(recurring, 0.75, weights=recurring, method="inverted_cdf")
-    holiday = 4 * pause
-    if times.dtype.kind in "mM":
+    holiday = 4 * float(pause)
+    if as_dates(times).dtype.kind in "mM":
         holiday = LONGEST_HOLIDAY if pause >= 2 * step else min(holiday, LONGEST_HOLIDAY)
     return float(max(holiday, 2.5 * step))
 
@@ -43,6 +44,7 @@ def described(times: pd.Index, across: NDArray[np.bool_]) -> list[str]:
 
 def _elapsed(times: pd.Index) -> NDArray[np.float64]:
     """In days for dates, and otherwise in the column's own units."""
+    times = as_dates(times)
     elapsed = times - times[0]
     return np.asarray(
         elapsed / pd.Timedelta(days=1) if elapsed.dtype.kind == "m" else elapsed, float
