@@ -1,6 +1,6 @@
 """Tasks of the train flow."""
 
-from seaglass.data.files import read_table
+from seaglass.data.files import read_for
 from seaglass.errors import InputError
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Training
@@ -13,11 +13,11 @@ from seaglass_tasks.task import task
 
 @task
 def load_problem(settings: TrainSettings) -> Problem:
-    ids = [settings.subject]
+    table = read_for(settings.data, settings, settings)
     problem = Problem.of(
-        read_table(settings.data, settings, ids=ids),
+        table,
         settings,
-        test=read_table(settings.test, settings, ids=ids) if settings.test else None,
+        test=read_for(settings.test, settings, settings, like=table) if settings.test else None,
         split=settings,
         options=settings,
         windows=settings.architecture == "gaf-cnn",
@@ -30,9 +30,11 @@ def load_problem(settings: TrainSettings) -> Problem:
 
 @task
 def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: str | None) -> None:
+    curve: list[dict[str, float]] = []
     with progress("Training", training.epochs) as advance:
 
         def on_epoch(epoch: int, losses: dict[str, float]) -> None:
+            curve.append(losses)
             run.log_curve(epoch, losses)
             advance()
 
@@ -41,6 +43,7 @@ def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: s
         )
     run.save_model(model)
     write_table(run.result("predictions.parquet"), problem.predictions(model))
-    run.log_metrics(problem.scores(model))
+    # MLflow shows a metric's last value, which must be that of the weights that were kept.
+    run.log_metrics(curve[int(curve[-1]["kept_epoch"])] | problem.scores(model))
     run.log_summary(problem.describe())
     run.log_model(name or f"{problem.schema.label.name}-{training.architecture}")

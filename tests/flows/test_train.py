@@ -4,6 +4,7 @@ import mlflow
 import pandas as pd
 import pytest
 
+from seaglass.data.example import example_cohort
 from seaglass_tasks.home import tracking_uri
 
 
@@ -34,7 +35,8 @@ def test_mlflow_and_prefect_point_at_each_other(trained, mlflow_client, prefect_
     assert logged.info.status == "FINISHED"
     assert logged.data.params["label"] == "deteriorated"
     assert logged.data.metrics["test_auc"] == pytest.approx(run["metrics"]["test_auc"])
-    assert len(mlflow_client.get_metric_history(run["mlflow_run_id"], "validation_loss")) == 5
+    curve = mlflow_client.get_metric_history(run["mlflow_run_id"], "validation_loss")
+    assert {point.step for point in curve} >= set(range(5))
     assert run["prefect_flow_run_id"] in logged.data.tags["mlflow.note.content"]
     assert prefect_client.read_flow_run(run["prefect_flow_run_id"]).state.is_completed()
     assert any(run["mlflow_run_id"] in str(a.data) for a in prefect_client.read_artifacts())
@@ -65,6 +67,31 @@ def test_bad_input_gets_one_message(seaglass, cohort_file, train_flags, tmp_path
     assert named in outcome.err
     assert len(outcome.err.splitlines()) == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_train_and_study_refuse_to_test_on_the_training_subjects(
+    seaglass, cohort_file, train_flags, tmp_path
+):
+    example_cohort(30, seed=1).to_csv(tmp_path / "public.csv", index=False)
+    for flow in ["train"], ["study", "--public", tmp_path / "public.csv", "--grid", "small"]:
+        flags = [*train_flags, "--test", cohort_file, "--out", tmp_path / "out"]
+        outcome = seaglass(flow[0], cohort_file, *flow[1:], *flags)
+        assert outcome.status == 2 and "subjects with DATA" in outcome.err
+        assert not (tmp_path / "out").exists()
+
+
+def test_mlflow_shows_the_epoch_that_early_stopping_kept(
+    seaglass, train_flags, tmp_path, mlflow_client
+):
+    table = example_cohort(100).assign(deteriorated=lambda t: t.patient % 2)  # soon overfitted
+    table.to_csv(tmp_path / "noise.csv", index=False)
+    flags = [*train_flags[:-2], "--epochs", 20, "--learning-rate", 0.05]
+    run_id = seaglass("train", tmp_path / "noise.csv", *flags).run["mlflow_run_id"]
+    shown = mlflow_client.get_run(run_id).data.metrics
+    curve = mlflow_client.get_metric_history(run_id, "validation_loss")
+    best = min(curve, key=lambda point: (point.value, point.step))
+    assert best.step < max(point.step for point in curve) - 1
+    assert (shown["validation_loss"], shown["kept_epoch"]) == (best.value, best.step)
 
 
 def test_trials_are_nested_runs_and_the_best_is_kept(
