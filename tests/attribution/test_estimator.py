@@ -106,6 +106,31 @@ def test_a_tolerance_stops_sampling_and_a_budget_caps_it():
     assert estimate(games, Effort(500, 1e-9)).coalitions == games.evaluated == 500
 
 
+@pytest.mark.parametrize("bend", [lambda total: total, expit], ids=["linear", "smooth"])
+def test_a_tolerance_waits_for_a_term_that_few_coalitions_show(bend):
+    weights = np.random.default_rng(0).normal(0, 0.3, 20)
+
+    def common(s):
+        return bend(s @ weights)
+
+    def value(s):
+        return common(s) + (s[..., :4].all(axis=-1) & ~s[..., 4:8].any(axis=-1))
+
+    exact = estimate(Copies(common, 20), Effort(20_000)).values[0, :, 0]
+    exact[:8] += np.repeat([1, -1], 4) / 280
+    found = estimate(Copies(value, 20, 30), Effort(tolerance=1e-3))
+    errors = np.abs(found.values[..., 0] - exact)
+    assert (errors < 3 * found.standard_errors[..., 0]).mean() > 0.9
+
+
+def test_controls_that_leave_no_residuals_prove_little_too():
+    def value(s):
+        return (s.sum(axis=-1) / 20) ** 3 + (s[..., :4].all(axis=-1) & ~s[..., 4:8].any(axis=-1))
+
+    found = estimate(Copies(value, 20, 30), Effort())
+    assert (found.standard_errors.max(axis=(1, 2)) > 1e-5).mean() > 0.8
+
+
 def test_a_saturating_sum_needs_few_coalitions():
     weights = np.random.default_rng(0).normal(0, 0.2, 40)
     assert estimate(Copies(lambda s: expit(s @ weights), 40, 10), Effort()).coalitions.max() < 400

@@ -146,7 +146,8 @@ def test_a_convolution_is_replayed_only_as_far_as_it_reaches(kernel, window):
     x, lengths = zoo.normal(2, 20, 3), [20, 5]
     subjects = gather(x, lengths, None, None, np.float32)
     with evaluating(module):
-        assert carry.reach(Network(module, subjects, None, None), subjects) == window
+        found = carry.windows(Network(module, subjects, None, None), subjects)
+        assert next(found, [20])[0] == window
     values = explain(module, x, lengths).values[0]
     assert_allclose(values, [twins.step_game(module, x[0], t)[0] for t in range(20)], atol=1e-5)
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from seaglass import InputError, explain, instance_importance
-from tests.attribution import zoo
+from tests.attribution import twins, zoo
 from tests.attribution.zoo import Function
 
 X = zoo.normal(2, 3, 3)
@@ -44,6 +44,72 @@ def test_a_causal_module_of_one_length_has_a_step_game():
     weights = torch.arange(1.0, 4)[:, None]
     module = Function(lambda _, x: (x.reshape(-1, 3, 3) * weights).sum(2, keepdim=True).cumsum(1))
     assert_allclose(explain(module, X, [3, 2]).values[1, :2], X[1, :2] * [[1], [2]], atol=1e-5)
+
+
+@pytest.mark.parametrize("last_axis", [(), (1,)])
+def test_a_forecast_as_long_as_its_input_is_not_taken_for_steps(last_axis):
+    x, shaped = zoo.normal(2, 12, 2), nn.Unflatten(1, (12, *last_axis))
+    rnn = zoo.around(lambda m, x: m.ahead(m.rnn(x)[0][:, -1]))(2)
+    rnn.ahead = nn.Linear(zoo.UNITS, 12)
+    assert explain(nn.Sequential(rnn, shaped), x, players="features").values.shape == (2, 2, 12)
+    dense = nn.Sequential(nn.Flatten(), nn.Linear(24, 12), shaped)
+    with pytest.raises(InputError, match="per_step=True or per_step=False"):
+        explain(dense, x, players="features")
+    e = explain(dense, x, players="features", per_step=False)
+    assert_allclose(e.prediction, dense(torch.tensor(x)).detach().reshape(2, 12), atol=1e-5)
+
+
+def with_argument(signature, body="x"):
+    """A module whose `forward` takes x and this, and scales x by the body."""
+    forward = eval(f"lambda self, x, {signature}: (x * {body}).sum(2)")
+    return type("Module", (nn.Module,), {"forward": forward})()
+
+
+@pytest.mark.parametrize("name", ["age", "calendar", "length_of_stay", "pred_len", "mask"])
+def test_an_unknown_argument_is_not_given_the_lengths(name):
+    with pytest.raises(InputError, match=f"requires `{name}`"):
+        explain(with_argument(name, f"{name}[:, None, None]"), X)
+    e = explain(with_argument(f"{name}=None", f"(2 if {name} is None else 7)"), X)
+    assert_allclose(e.values, 2 * X, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["lengths", "lens", "seq_len", "x_lengths", "seqLens"])
+@pytest.mark.parametrize("default", ["", "=None"])
+def test_an_argument_named_for_lengths_gets_them(name, default):
+    module = with_argument(name + default, f"{name}[:, None, None]")
+    assert_allclose(explain(module, X, [3, 2], "features").values[1], 2 * X[1, 1], atol=1e-5)
+
+
+def test_a_module_of_one_length_gets_its_padding_masked():
+    module, x = zoo.Window(), zoo.normal(2, 6, 3)
+    e = explain(module, x, [6, 2], "features")
+    coalitions = [module.of_rows(x[1, :2] * present) for present in twins.all_coalitions(3)]
+    assert_allclose(e.values[1], twins.shapley(np.array(coalitions)), atol=1e-5)
+    assert_allclose(e.importance.occlusion[1, 1], coalitions[-1] - module.of_rows(x[1, :1]), 1e-3)
+
+
+class UnknownMask(zoo.Window):
+    def forward(self, x, mask=None):
+        return super().forward(x, mask)
+
+
+class ReversedMask(zoo.Window):
+    def forward(self, x, padding_mask=None):
+        return super().forward(x, None if padding_mask is None else ~padding_mask)
+
+
+@pytest.mark.parametrize("module", [UnknownMask, ReversedMask])
+def test_padding_is_refused_where_the_mask_is_in_doubt(module):
+    x = zoo.normal(2, 6, 3)
+    with pytest.raises(InputError, match="padding a subject of 2 changes"):
+        explain(module(), x, [6, 2], "features")
+    assert explain(module(), x, players="features").importance is None
+
+
+def test_a_module_of_one_length_that_takes_no_mask_gets_zeros():
+    module = nn.Sequential(nn.Flatten(), nn.Linear(9, 1))
+    expected = module(torch.tensor(X[1:] * [[1], [1], [0]]).float()).item()
+    assert explain(module, X, [3, 2], "features").prediction[1] == pytest.approx(expected, 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

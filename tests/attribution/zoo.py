@@ -125,6 +125,7 @@ CARRIED = {
     "last memory": around(lambda m, x: m.head(m.rnn(x)[1][1][0])),
     "input layer": around(lambda m, x: plain(m, m.mix(x).relu()), parts=mixing),
     "writes to its input": around(lambda m, x: plain(m, x.mul_(2))),
+    "fills a code for gaps": around(lambda m, x: plain(m, torch.where(x == -9, 0, x))),
     "skip connection": around(lambda m, x: plain(m, x) * x[..., :1]),
     "two submodules": around(
         lambda m, x: m.head(m.top(m.rnn(x)[0])[0]),
@@ -184,3 +185,29 @@ def build(name, features, gain=2):
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def fall(x, steps=1):
+    """How far each column has fallen over so many steps."""
+    return torch.cat([x[:, :steps], x[:, :-steps]], 1) - x
+
+
+class Window(nn.Module):
+    """A Transformer of six steps, with one output a sequence."""
+
+    def __init__(self, features=3):
+        super().__init__()
+        self.enter, self.positions = nn.Linear(features, 8), nn.Parameter(torch.randn(6, 8))
+        self.layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+        self.head = nn.Linear(8, 1)
+
+    def forward(self, x, padding_mask=None):
+        states = self.enter(x) + self.positions[None].expand(len(x), *x.shape[1:2], -1)
+        states = self.layer(states, src_key_padding_mask=padding_mask)
+        real = torch.ones_like(x[..., :1]) if padding_mask is None else ~padding_mask[..., None]
+        return self.head((states * real).sum(1) / real.sum(1))
+
+    def of_rows(self, rows):
+        """The output for one short sequence, as its author would get it."""
+        x = torch.tensor(np.pad(rows, [(0, 6 - len(rows)), (0, 0)]), dtype=torch.float32)
+        return self.eval()(x[None], torch.arange(6)[None] >= len(rows)).item()

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.results import CARRIED, MEASURED, NEVER, UNKNOWN
-from seaglass.data.sequences import pad
 from seaglass.models.own import Inputs
 
 
@@ -49,16 +48,19 @@ class Batch:
                 first, total, longest = subject, length, length
         yield range(first, len(self.cohort))
 
-    def arguments(self) -> dict[str, Any]:
-        """The arguments of `explain` that describe these subjects."""
+    def arguments(self, steps: int | None = None) -> dict[str, Any]:
+        """The arguments of `explain` that describe these subjects, padded to `steps`."""
         rows, lengths = self.cohort.rows, self.cohort.lengths
+        valid = np.arange(steps or lengths.max()) < lengths[:, None]
+        # Padding repeats the first row, and `explain` ignores it.
+        row = np.where(valid, self.cohort.starts[:, None] + np.arange(valid.shape[1]), 0)
         return {
-            "x": pad(self.x, lengths),
+            "x": self.x[row],
             "lengths": lengths,
             "ids": pd.Index(self.cohort.ids),
-            "times": rows["time"].to_numpy()[pad(np.arange(len(rows)), lengths)],
-            "raw": pad(rows.iloc[:, 2:].to_numpy(), lengths),
-            "status": pad(self.status, lengths),
+            "times": rows["time"].to_numpy()[row],
+            "raw": rows.iloc[:, 2:].to_numpy()[row],
+            "status": self.status[row],
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -77,9 +79,26 @@ def _as_seen(cohort: Cohort, cells: pd.Series, inputs: NDArray) -> tuple[pd.Seri
     """A column's raw values as the model saw them, and the status of each."""
     measured = cells.notna().to_numpy()
     latest = cohort.latest(measured)
-    # A user's preprocessing need not carry values forward. If it does, an input stays the same.
-    carried = (latest >= 0) & (inputs == inputs[latest]).any(axis=1)
+    carried = measured | _carried(inputs, measured, latest)
     status = np.select([measured, carried, latest < 0], [MEASURED, CARRIED, NEVER], UNKNOWN)
     numeric = pd.api.types.is_numeric_dtype(cells)
     values = cells.astype(float if numeric else "str").array
     return pd.Series(values.take(np.where(carried, latest, -1), allow_fill=True)), status
+
+
+def _carried(inputs: NDArray, measured: NDArray, latest: NDArray) -> NDArray[np.bool_]:
+    """The rows whose inputs still hold the latest value: a user's preprocessing need not carry."""
+    known, gaps = inputs[measured], ~measured & (latest >= 0)
+    if not gaps.any():
+        return gaps
+    # A flag for missing cells is the same in all measured rows. What holds the value varies.
+    varies = (known != known[0]).any(axis=0)
+    holds = varies if varies.any() else known[0] != 0
+    values = inputs[:, holds] if holds.any() else inputs[:, :1]
+    same = values == values[latest]
+    # Indicators of levels hold a value together. Of other inputs, some may be rates or ages.
+    indicator = np.isin(values[measured], (0, 1)).all(axis=0)
+    kept = same[:, indicator].all(axis=1) & (indicator.all() | same[:, ~indicator].any(axis=1))
+    # One filling for every gap equals the latest value only by chance.
+    filled = (values[gaps] == values[gaps][0]).all() and not kept[gaps].all()
+    return gaps & kept & (not filled)

@@ -1,5 +1,6 @@
 """Running a module from its carried state, or on recent rows, where that changes no output."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -7,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution.batches import alike, blocks
+from seaglass.attribution.marking import Reach
 from seaglass.attribution.network import Network
 from seaglass.attribution.recurrence import as_state
 from seaglass.attribution.subjects import Subjects
 
+FADING_STEPS = 64  # a memory that never ends may have faded to rounding by then
 PROBED_STEPS = 64  # a step costs a call, and the real sequences are checked in full
 
 
@@ -18,7 +21,7 @@ PROBED_STEPS = 64  # a step costs a call, and the real sequences are checked in 
 class Trace:
     """The real sequences, step by step."""
 
-    outputs: NDArray  # (subjects, steps, outputs), with 0 for padding
+    outputs: NDArray  # (subjects, steps, outputs): before the link, with 0 for padding
     states: NDArray  # (rows, numbers): the state before each real row
     starts: NDArray  # (subjects,): each subject's first row
 
@@ -38,8 +41,11 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
     """None unless recurrent layers are the module's only memory.
 
     That is checked against the plain forward: on the probe, and then on every real sequence.
+    Whatever goes on from these states, with other rows, needs a check of its own.
     """
     if network.fixed_steps not in (None, 1) or not network.causal:
+        return None
+    if network.reach_past_state is Reach.YES:
         return None
     try:
         first = _first_state(network)
@@ -52,7 +58,6 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
         plain = network.raw(subjects.x[batch, :steps])
         if not network.agree(found.outputs[batch, steps - plain.shape[1] : steps], plain):
             return None
-    found.outputs[subjects.valid] = network.linked(found.outputs[subjects.valid])
     return found
 
 
@@ -85,15 +90,19 @@ def after_references(network: Network, subjects: Subjects, trace: Trace, steps: 
     return found
 
 
-def reach(network: Network, subjects: Subjects) -> int:
-    """How many recent rows give a step's output: few for a causal convolution, and at most all."""
+def windows(network: Network, subjects: Subjects) -> Iterator[tuple[int, Reach]]:
+    """Numbers of recent rows that give each real step's output, as a causal convolution has.
+
+    With each comes whether older rows may reach the output all the same.
+    """
     window, steps = 4, subjects.x.shape[1]
     while window < steps and network.per_step and network.fixed_steps is None:
+        reach = network.reach_past(window)
         real = (subjects.x[batch, :n] for batch, n in network.batches(subjects.lengths))
-        if all(_within(network, x, window) for x in chain([network.probe], real)):
-            return window
+        possible = reach is not Reach.YES or window >= FADING_STEPS
+        if possible and all(_within(network, x, window) for x in chain([network.probe], real)):
+            yield window, reach
         window *= 2
-    return steps
 
 
 def _within(network: Network, x: NDArray, window: int) -> bool:

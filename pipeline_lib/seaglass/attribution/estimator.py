@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from seaglass.attribution import controls, design
 from seaglass.attribution.batches import alike, blocks
-from seaglass.attribution.sample import EMPTY, Games, Sample
+from seaglass.attribution.sample import EMPTY, Games, Sample, Solution
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
+ROUNDING = 1e-5  # of a game's gaps: smaller residuals count as none
 GROWTH = 1.35  # of the sample, from one round to the next
 
 
@@ -53,24 +54,24 @@ class Effort:
             rounds.append(int(rounds[-1] * GROWTH))
         return [*rounds[:-1], most]
 
-    def excess(self, pairs: int, variances: NDArray, uncontrolled: NDArray) -> NDArray:
-        """How many times too large each game's variances (games, outputs, players) still are.
-
-        `uncontrolled` is what they would total without control variates.
-        """
-        games, _, players = variances.shape
+    def excess(self, pairs: int, found: Solution) -> NDArray:
+        """How many times too large each game's variances still are."""
+        games, _, players = found.variances.shape
         most = self.rounds(players)[-1]
         if pairs == most:
             return np.zeros(games)
+        largest = found.variances.max(axis=(1, 2))
         if self.tolerance is not None:
-            return variances.max(axis=(1, 2)) / self.tolerance**2
-        now, at_most = (design.solver(players, most, used).noise for used in (pairs, most))
-        # shap draws mostly very small and very large coalitions, which costs it this factor.
-        unevenness = (np.log(players) + np.euler_gamma) / 3
-        shaps = uncontrolled * at_most / now * unevenness
+            # A term that few coalitions show may not have been drawn yet.
+            excess = (largest + found.unseen) / self.tolerance**2
+        else:
+            now, at_most = (design.solver(players, most, used).noise for used in (pairs, most))
+            # shap draws mostly very small and very large coalitions, which costs it this factor.
+            unevenness = (np.log(players) + np.euler_gamma) / 3
+            shaps = found.uncontrolled * at_most / now * unevenness
+            excess = self.margin * found.variances.sum(axis=(1, 2)) / (shaps + controls.TINY)
         # No residuals at all prove little: such a game goes on, in case its terms are just rare.
-        ours = self.margin * variances.sum(axis=(1, 2))
-        return (ours + 2 * controls.TINY) / (shaps + controls.TINY)
+        return np.where(largest <= ROUNDING**2 * pairs * found.unseen, np.inf, excess)
 
 
 @dataclass(frozen=True)
@@ -138,11 +139,12 @@ def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found
         now = np.flatnonzero(due <= pairs)
         if not len(now):
             continue
-        values, variances, uncontrolled = sample.solve(now)
+        solution = sample.solve(now)
         place = chosen[now, None], seats[now]
-        found.values[place], found.standard_errors[place] = values.mT, np.sqrt(variances).mT
+        found.values[place] = solution.values.mT
+        found.standard_errors[place] = np.sqrt(solution.variances).mT
         found.coalitions[chosen[now]] = 2 * pairs + 2
-        excess = effort.excess(pairs, variances, uncontrolled)
+        excess = effort.excess(pairs, solution)
         hoped = np.minimum(pairs * np.minimum(excess / GROWTH, 3), rounds[-1])
         due[now] = np.where(excess <= 1, np.inf, hoped)
         if np.isinf(due).all():

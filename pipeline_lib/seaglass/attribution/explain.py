@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from torch import nn
 from tqdm import tqdm
 
-from seaglass.attribution import carry
+from seaglass.attribution import carry, paths
+from seaglass.attribution.checks import require_own_rows
 from seaglass.attribution.estimator import Effort, estimate, mix
 from seaglass.attribution.explanation import Explanation
-from seaglass.attribution.games import set_up
-from seaglass.attribution.importance import fresh_outputs, require_scale, squeezed, timeline
+from seaglass.attribution.importance import fresh_outputs, read_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, distinct_names, label
 from seaglass.attribution.layout import Players, lay_out
 from seaglass.attribution.links import Link
@@ -45,7 +45,7 @@ def explain(
     times: Any = None,
     raw: Any = None,
     status: Any = None,
-    scale: float = 1,
+    scale: Any = None,
     progress: bool = False,
 ) -> Explanation:
     """Explain a module from (batch, steps, features) to (batch[, steps][, outputs]).
@@ -70,23 +70,26 @@ def explain(
         ids, times: shaped (subjects,) and (subjects, steps).
         raw, status: shaped (subjects, steps, groups). The values to show, and whether each was
             "measured", "carried forward" or "never measured".
-        scale: the spread of a regression's target, for instance importance.
+        scale: the spread of a regression's target, for instance importance, or one for each
+            output. By default 1 for outputs in [0, 1], and otherwise their standard deviation.
     """
     if players not in get_args(Players):
         raise InputError(f"players must be one of {get_args(Players)}, not {players!r}.")
     if not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 up, not {seed}.")
-    require_scale(scale)
     effort = Effort(budget, tolerance)
     subjects = gather(x, lengths, reference, groups, precision(module, x))
     labels = label(subjects, groups, names, ids, times, raw, status)
     with evaluating(module):
         network = Network(module, subjects, link, per_step)
         outputs = distinct_names(outputs, network.outputs, "outputs")
+        scale = read_scale(scale, network.outputs)
+        require_own_rows(network, subjects)
         layout = lay_out(network, subjects, players, step, max_steps)
         keys = _keys(subjects, None if ids is None else labels.ids, seed)
         trace = carry.trace(network, subjects)
-        games = set_up(network, subjects, layout, keys, trace)
+        games = paths.choose(network, subjects, layout, keys, trace)
+        layout = games.layout
         with tqdm(total=len(layout.subject), unit=" games", disable=not progress) as bar:
             found = estimate(games, _with_margin(effort, players, network), bar.update)
         base = found.empty

@@ -1,5 +1,7 @@
 """The games: what the module gives for a coalition."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ from seaglass.attribution.compiled import compiled
 from seaglass.attribution.estimator import mix
 from seaglass.attribution.layout import Layout
 from seaglass.attribution.network import Network
+from seaglass.attribution.recurrence import Recurrence
 from seaglass.attribution.sample import Surrogate
 from seaglass.attribution.subjects import Subjects
 
@@ -50,17 +53,22 @@ class Replayed:
         self.network, self.subjects, self.layout = network, subjects, layout
         self.replayed = np.minimum(layout.seen, window)
         self.outputs, self.costly = network.outputs, layout.players != "step-features"
-        self.keys = mix(keys[layout.subject], layout.step)
-        differs = subjects.differs()
-        if layout.players == "step-features":
-            self.active = differs[layout.subject, layout.step]
-            return
-        self.active = np.zeros((len(layout.subject), layout.count), bool)
-        for games, steps in network.batches(layout.seen):
-            cells = np.nonzero(differs[layout.subject[games], :steps])
-            self.active[games[cells[0]], layout.owners(games, steps)[cells]] = True
+        self.keys, self._players = mix(keys[layout.subject], layout.step), layout.count
 
-    def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
+    @cached_property
+    def active(self) -> NDArray[np.bool_]:
+        layout, differs = self.layout, self.subjects.differs()
+        if layout.players == "step-features":
+            return differs[layout.subject, layout.step]
+        active = np.zeros((len(layout.subject), layout.count), bool)
+        for games, steps in self.network.batches(layout.seen):
+            cells = np.nonzero(differs[layout.subject[games], :steps])
+            active[games[cells[0]], layout.owners(games, steps)[cells]] = True
+        return active
+
+    def play(
+        self, games: NDArray, seats: NDArray, coalitions: NDArray, linked: bool = True
+    ) -> NDArray:
         values = np.zeros((len(games), len(coalitions), 2, self.outputs))
         background = self.subjects.reference.shape[1]
         for steps, group in alike(self.replayed[games]):
@@ -72,7 +80,8 @@ class Replayed:
                     for references in blocks(background, size * len(some) * len(batch)):
                         played = games[batch], seats[batch], some, references
                         x, state = self._fill(*played, steps), self._start(*played)
-                        values[batch, rows] += self._run(games[batch], x, state).sum(axis=1)
+                        y = self._run(games[batch], x, state)
+                        values[batch, rows] += (self.network.linked(y) if linked else y).sum(axis=1)
         return values / background
 
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
@@ -82,7 +91,7 @@ class Replayed:
         self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice, steps: int
     ) -> NDArray:
         """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
-        seat_of = np.full((len(games), self.active.shape[1] + 1), -1, np.int32)  # + 1 for EMPTY
+        seat_of = np.full((len(games), self._players + 1), -1, np.int32)  # + 1 for EMPTY
         np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
         first = self.layout.seen[games] - steps
         owners = self.layout.owners(games, steps, first)[..., self.subjects.group_of]
@@ -100,25 +109,43 @@ class Replayed:
         """The state before the replayed rows: for each game and reference, or for each sequence."""
         return None
 
-    def _run(self, games: NDArray, x: NDArray, state: NDArray | None) -> NDArray:
-        """(games, references, coalitions, 2, outputs)."""
-        network = self.network
+    def _recurrence(self, state: NDArray | None, block: int) -> Recurrence | None:
         # A module may call a recurrent function without owning a recurrent layer.
-        reached = network.recurrent or state is not None
-        recurrence = network.recurrence(state, 2 * x.shape[2]) if reached else None
-        y = network.raw(x.reshape(-1, *x.shape[4:]), recurrence)
+        reached = self.network.recurrent or state is not None
+        return self.network.recurrence(state, block) if reached else None
+
+    def _run(self, games: NDArray, x: NDArray, state: NDArray | None) -> NDArray:
+        """Raw outputs (games, references, coalitions, 2, outputs)."""
+        network = self.network
+        y = network.raw(x.reshape(-1, *x.shape[4:]), self._recurrence(state, 2 * x.shape[2]))
         y = y.reshape(*x.shape[:4], -1, self.outputs)
         step = self.layout.step[games] - self.layout.seen[games] if network.per_step else -1
-        return network.linked(y[np.arange(len(games)), ..., step, :])
+        return y[np.arange(len(games)), ..., step, :]
+
+
+class Plain(Replayed):
+    """Games without any fast path: whole sequences, through the module's own forward."""
+
+    def __init__(self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray) -> None:
+        super().__init__(network, subjects, layout, keys, window=layout.seen)
+
+    def _recurrence(self, state: NDArray | None, block: int) -> None:
+        return None
 
 
 class Carried(Replayed):
-    """Step games in which a coalition is one row, run from the state before that row."""
+    """Step games in which a coalition is one row, or `window` rows, run from the state before."""
 
     def __init__(
-        self, network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace
+        self,
+        network: Network,
+        subjects: Subjects,
+        layout: Layout,
+        keys: NDArray,
+        trace: Trace,
+        window: int = 1,
     ) -> None:
-        super().__init__(network, subjects, layout, keys, window=1)
+        super().__init__(network, subjects, layout, keys, window)
         self.trace = trace
 
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
@@ -129,7 +156,8 @@ class Carried(Replayed):
         return surrogate.fit(self.network, rows[:, :, 0].copy(), rows[:, 0, 1], self._state(games))
 
     def _state(self, games: NDArray) -> NDArray:
-        return self.trace.before(self.layout.subject[games], self.layout.step[games])
+        first = self.layout.seen[games] - self.replayed[games]
+        return self.trace.before(self.layout.subject[games], first)
 
     def _start(
         self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
@@ -156,16 +184,3 @@ class Resumed(Replayed):
         present = self.present[games, None, None, None]
         states = np.where(joined, present, self.absent[games, references, None, None])
         return states.reshape(-1, states.shape[-1])
-
-
-def set_up(
-    network: Network, subjects: Subjects, layout: Layout, keys: NDArray, trace: Trace | None
-) -> Replayed:
-    """The games, played in the quickest way that is right for this module."""
-    if layout.players != "step-features":
-        if trace and layout.merged.any() and carry.resumes(network, trace):
-            return Resumed(network, subjects, layout, keys, trace)
-        return Replayed(network, subjects, layout, keys, window=subjects.x.shape[1])
-    if trace:
-        return Carried(network, subjects, layout, keys, trace)
-    return Replayed(network, subjects, layout, keys, carry.reach(network, subjects))

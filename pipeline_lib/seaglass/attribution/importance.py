@@ -10,10 +10,13 @@ from torch import nn
 from seaglass.attribution import carry
 from seaglass.attribution.batches import blocks
 from seaglass.attribution.carry import Trace
+from seaglass.attribution.checks import require_own_rows
 from seaglass.attribution.links import Link
+from seaglass.attribution.marking import Reach
 from seaglass.attribution.modules import evaluating, precision
 from seaglass.attribution.network import Network
 from seaglass.attribution.subjects import Subjects, gather
+from seaglass.data.sequences import row_numbers
 from seaglass.errors import InputError
 
 LONGEST_REPLAYED = 512  # steps
@@ -36,63 +39,114 @@ def instance_importance(
     reference: Any = None,
     link: Link | None = None,
     per_step: bool | None = None,
-    scale: float = 1,
+    scale: Any = None,
 ) -> Importance:
     """Score each step by deleting it, and by how far it moved the output.
 
-    `scale` is the spread of a regression's target. The reference stands in for the deleted row of
-    a subject that has no other. The remaining arguments are those of `explain`.
+    The reference stands in for the deleted row of a subject that has no other. The arguments are
+    those of `explain`.
     """
-    require_scale(scale)
     subjects = gather(x, lengths, reference, None, precision(module, x))
     with evaluating(module):
         network = Network(module, subjects, link, per_step)
+        scale = read_scale(scale, network.outputs)
         if not network.takes_prefixes:
             raise InputError(
                 "Instance importance deletes steps, but the module does not take shorter "
                 'sequences. Use explain(players="steps").'
             )
-        trace = carry.trace(network, subjects)
-        return _score(network, subjects, trace, _every_step(network, subjects, trace), scale)
+        require_own_rows(network, subjects)
+        carried = _from_states(network, subjects, carry.trace(network, subjects))
+        return _score(network, subjects, *carried or _from_rows(network, subjects), scale)
 
 
 def timeline(
-    network: Network, subjects: Subjects, trace: Trace | None, scale: float
+    network: Network, subjects: Subjects, trace: Trace | None, scale: NDArray | None
 ) -> tuple[NDArray | None, Importance | None]:
     """What `explain` adds to its games: the output at every step, and instance importance.
 
     Each is None where the module does not allow it. Without a carried state, importance takes
     quadratic time, so very long subjects get NaN.
     """
-    y = _every_step(network, subjects, trace) if network.per_step else None
+    if carried := _from_states(network, subjects, trace):
+        every_step = squeezed(carried[0]) if network.per_step else None
+        return every_step, _score(network, subjects, *carried, scale)
+    y = network.every_step(subjects.x, subjects.lengths) if network.per_step else None
     every_step = None if y is None else squeezed(y)
     if not network.takes_prefixes:
         return every_step, None
-    skipped = (subjects.lengths > LONGEST_REPLAYED) & (trace is None)
+    if y is not None and scale is None:
+        scale = default_scale(y[subjects.valid])
+    skipped = subjects.lengths > LONGEST_REPLAYED
     subjects = replace(subjects, lengths=np.where(skipped, 1, subjects.lengths))
-    y = _every_step(network, subjects, trace) if y is None else y
-    importance = _score(network, subjects, trace, y, scale)
+    importance = _score(network, subjects, *_from_rows(network, subjects, y), scale)
     for scores in vars(importance).values():
         scores[skipped] = np.nan
     return every_step, importance
 
 
-def require_scale(scale: float) -> None:
-    if not 0 < scale < np.inf:
-        raise InputError(f"scale must be above 0, not {scale}.")
+def read_scale(scale: Any, outputs: int) -> NDArray | None:
+    if scale is None:
+        return None
+    found = np.asarray(scale, float)
+    if found.shape not in ((), (outputs,)) or not ((found > 0) & (found < np.inf)).all():
+        raise InputError(f"scale must be a number above 0, or one for each output, not {scale}.")
+    return found
 
 
-def _every_step(network: Network, subjects: Subjects, trace: Trace | None) -> NDArray:
-    return trace.outputs if trace else network.every_step(subjects.x, subjects.lengths)
+def default_scale(y: NDArray) -> NDArray:
+    """For each column of y (rows, outputs): 1 if it lies in [0, 1], or else its spread."""
+    spread, size = y.std(axis=0), np.abs(y).max(axis=0)
+    steady = spread <= 1e-6 * size  # rounding is no spread
+    return np.where(((y >= 0) & (y <= 1)).all(axis=0), 1, np.where(steady, size, spread))
+
+
+def _from_rows(
+    network: Network, subjects: Subjects, y: NDArray | None = None
+) -> tuple[NDArray, NDArray]:
+    """The output at every step, and the last output once that step is deleted."""
+    y = network.every_step(subjects.x, subjects.lengths) if y is None else y
+    without = np.zeros_like(y)
+    cells = np.nonzero(subjects.valid & (subjects.lengths > 1)[:, None])
+    without[cells] = network.linked(_without(network, subjects, *cells))
+    return y, without
+
+
+def _from_states(
+    network: Network, subjects: Subjects, trace: Trace | None
+) -> tuple[NDArray, NDArray] | None:
+    """The same from carried states, unless the plain forward differs for any subject.
+
+    One deletion of each is checked, or up to LONGEST_REPLAYED where there is reason to doubt.
+    """
+    if trace is None:
+        return None
+    without, lengths = _carried(network, subjects, trace), subjects.lengths
+    most = 1 if network.reach_past_state is Reach.NO else LONGEST_REPLAYED
+    counts = np.minimum(lengths, most) * (lengths > 1)
+    subject = np.repeat(np.arange(len(lengths)), counts)
+    step = row_numbers(np.zeros_like(counts), counts) * lengths[subject] // counts[subject]
+    step += (lengths // np.maximum(counts, 1) - 1)[subject] // 2
+    pairs = [(without[subject, step], _without(network, subjects, subject, step))]
+    if not network.per_step:  # the trace was checked on whole sequences alone
+        pairs.append((trace.outputs[subject, step], network.last(subjects.x, subject, step + 1)))
+    if len(subject) and not all(network.agree(a[:, None], b[:, None], slack=4) for a, b in pairs):
+        return None
+    return _linked(network, subjects, trace.outputs), _linked(network, subjects, without)
+
+
+def _linked(network: Network, subjects: Subjects, y: NDArray) -> NDArray:
+    linked, valid = np.zeros_like(y), subjects.valid
+    linked[valid] = network.linked(y[valid])
+    return linked
 
 
 def _score(
-    network: Network, subjects: Subjects, trace: Trace | None, y: NDArray, scale: float
+    network: Network, subjects: Subjects, y: NDArray, without: NDArray, scale: NDArray | None
 ) -> Importance:
-    """From y, the output at every step."""
+    scale = default_scale(y[subjects.valid]) if scale is None else scale
     valid = subjects.valid[..., None]
     final = y[np.arange(len(y)), subjects.lengths - 1]
-    without = _carried(network, subjects, trace) if trace else _replayed(network, subjects)
     single = np.flatnonzero(subjects.lengths == 1)
     if len(single):
         without[single, 0] = fresh_outputs(network, subjects, single)
@@ -112,24 +166,22 @@ def fresh_outputs(network: Network, subjects: Subjects, chosen: NDArray) -> NDAr
     """(chosen, outputs): the output for the reference row from a fresh state."""
     rows = subjects.reference[chosen[:1] if subjects.shares_reference else chosen]
     flat = rows.reshape(-1, 1, rows.shape[2])
-    y = network.last(flat, np.arange(len(flat)), np.ones(len(flat), int))
+    y = network.linked(network.last(flat, np.arange(len(flat)), np.ones(len(flat), int)))
     mean = y.reshape(*rows.shape[:2], network.outputs).mean(axis=1)
     return np.broadcast_to(mean, (len(chosen), network.outputs))
 
 
-def _replayed(network: Network, subjects: Subjects) -> NDArray:
-    """(subjects, steps, outputs): the last output once that step is deleted."""
-    x, lengths = subjects.x, subjects.lengths
-    y = np.zeros((*x.shape[:2], network.outputs))
-    subject, step = np.nonzero(subjects.valid & (lengths > 1)[:, None])
-    for batch, steps in network.batches(lengths[subject] - 1):
+def _without(network: Network, subjects: Subjects, subject: NDArray, step: NDArray) -> NDArray:
+    """(deletions, outputs): each subject's last raw output, once that step is deleted."""
+    y = np.empty((len(subject), network.outputs))
+    for batch, steps in network.batches(subjects.lengths[subject] - 1):
         kept = np.arange(steps) + (np.arange(steps) >= step[batch, None])
-        y[subject[batch], step[batch]] = network(x[subject[batch, None], kept])[:, -1]
+        y[batch] = network.raw(subjects.x[subject[batch, None], kept])[:, -1]
     return y
 
 
 def _carried(network: Network, subjects: Subjects, trace: Trace) -> NDArray:
-    """The same, each deletion starting from the real state before it. All advance together."""
+    """The same for every step, each from the real state before it. All advance together."""
     x, lengths = subjects.x, subjects.lengths
     everyone = np.arange(len(x))
     # Until a deletion is followed to the end, it counts as forgotten.
@@ -151,7 +203,7 @@ def _carried(network: Network, subjects: Subjects, trace: Trace) -> NDArray:
             states = after.reshape(states.shape)
             if (ending := lengths[batch] == step + 1).any():
                 outputs = outputs.reshape(len(batch), deletions, -1)[ending]
-                y[batch[ending], step - deletions : step] = network.linked(outputs)
+                y[batch[ending], step - deletions : step] = outputs
     return y
 
 

@@ -73,11 +73,7 @@ def lay_out(
 ) -> Layout:
     lengths, groups = subjects.lengths, subjects.groups
     if players == "step-features" and not network.causal:
-        why = "depends on later rows" if network.takes_prefixes else "needs a longer sequence"
-        raise InputError(
-            f"This module has no step game: its output at a step {why}. "
-            'Use a sequence game: players="features", "steps" or "cells".'
-        )
+        raise looks_ahead() if network.takes_prefixes else _no_step_game("needs a longer sequence")
     if players == "step-features" and step is None:
         subject, steps = np.nonzero(subjects.valid)
     else:
@@ -99,6 +95,17 @@ def lay_out(
             "Join features with `groups`, or old steps with `max_steps`."
         )
     return layout
+
+
+def looks_ahead() -> InputError:
+    return _no_step_game("depends on later rows")
+
+
+def _no_step_game(why: str) -> InputError:
+    return InputError(
+        f"This module has no step game: its output at a step {why}. "
+        'Use a sequence game: players="features", "steps" or "cells".'
+    )
 
 
 def _chosen_steps(lengths: NDArray, step: int | None) -> NDArray:

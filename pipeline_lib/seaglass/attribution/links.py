@@ -26,7 +26,7 @@ def apply_link(link: Link | None, y: NDArray, eps: float) -> NDArray:
         case "softmax":
             return special.softmax(y, axis=-1)
         case "logit":
-            if y.min() < 0 or y.max() > 1:
+            if ((y < 0) | (y > 1)).any():
                 raise InputError('link="logit" needs probabilities, but an output is outside 0–1.')
             return special.logit(y.clip(eps / 2, 1 - eps / 2))
         case "softmax-logit":

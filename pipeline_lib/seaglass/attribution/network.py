@@ -1,7 +1,7 @@
 """A user's module as a function on arrays, and what probing tells about it."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -13,15 +13,18 @@ from torch import Tensor, nn
 from seaglass.attribution import probing
 from seaglass.attribution.batches import NUMBERS, alike, blocks
 from seaglass.attribution.links import Link, apply_link, check_link
+from seaglass.attribution.marking import Marks, Reach
 from seaglass.attribution.modules import typical_weight
 from seaglass.attribution.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Subjects, as_array
 from seaglass.errors import InputError
 from seaglass.models.recurrent import is_recurrent
 
+MARKED_STEPS = 64  # in a sequence that shows how far rows reach, beyond those that may
+
 
 class Network:
-    """Call it inside `evaluating(module)`. Sequences reach the module without padding."""
+    """Call it inside `evaluating(module)`. Only a module of one length gets padding."""
 
     def __init__(
         self, module: nn.Module, subjects: Subjects, link: Link | None, per_step: bool | None
@@ -29,7 +32,7 @@ class Network:
         self.module, self.link = module, link
         weight = typical_weight(module)
         self._like = torch.from_numpy(subjects.x[:0]) if weight is None else weight
-        self._lengths_argument = probing.lengths_argument(module)
+        self._arguments = probing.read_arguments(module)
         self._eps = torch.finfo(self._like.dtype).eps
         self._prepared: Prepared = LRUCache(16)  # a module may compute new weights in each call
         self.recurrent = is_recurrent(module)
@@ -42,17 +45,23 @@ class Network:
         self.probed = self.raw(self.probe.copy()).astype(float)
         self.linked(self.probed)
         self._require_a_function()
+        # With one length, only steps show as such: the earlier ones do not depend on the later.
+        if per_step is None and self.per_step and self.fixed_steps and not self.causal:
+            raise probing.steps_or_outputs(steps)
 
     def __call__(self, x: NDArray, recurrence: Recurrence | None = None) -> NDArray:
         """(batch, steps, columns) to (batch, steps or 1, outputs). The module may write to x."""
         return self.linked(self.raw(x, recurrence))
 
-    def raw(self, x: NDArray, recurrence: Recurrence | None = None) -> NDArray:
-        """The outputs before the link."""
+    def raw(
+        self, x: NDArray, recurrence: Recurrence | None = None, fill: NDArray | None = None
+    ) -> NDArray:
+        """The outputs before the link. Any padding is 0, or the last rows of `fill`."""
         batch, steps, _ = x.shape
         if padding := (self.fixed_steps or steps) - steps:
             x = np.pad(x, [(0, 0), (0, padding), (0, 0)])
-        y = as_array(self._forward(x, steps, recurrence))
+            x[:, steps:] = 0 if fill is None else fill[steps:]
+        y = as_array(self._forward(self._tensor(x), steps, recurrence))
         return y.reshape(batch, -1, self.outputs)[:, :steps]
 
     def linked(self, y: NDArray) -> NDArray:
@@ -70,10 +79,10 @@ class Network:
         return Recurrence(self._prepared, state, block, first_layer)
 
     def last(self, x: NDArray, subject: NDArray, lengths: NDArray) -> NDArray:
-        """The last output (count, outputs) of the first `lengths` rows of each x[subject]."""
+        """The last raw output (count, outputs) of the first `lengths` rows of each x[subject]."""
         y = np.empty((len(subject), self.outputs))
         for batch, steps in self.batches(lengths):
-            y[batch] = self(x[subject[batch], :steps])[:, -1]
+            y[batch] = self.raw(x[subject[batch], :steps])[:, -1]
         return y
 
     def every_step(self, x: NDArray, lengths: NDArray) -> NDArray:
@@ -84,7 +93,7 @@ class Network:
                 y[batch, :steps] = self(x[batch, :steps])
         else:
             subject, step = np.nonzero(np.arange(x.shape[1]) < lengths[:, None])
-            y[subject, step] = self.last(x, subject, step + 1)
+            y[subject, step] = self.linked(self.last(x, subject, step + 1))
         return y
 
     def batches(self, lengths: NDArray) -> Iterator[tuple[NDArray, int]]:
@@ -107,11 +116,53 @@ class Network:
         growth = np.sqrt(1 + self.probe.shape[1] / 50)
         return bool((np.abs(a - b) <= slack * rounding * growth * scale).all())
 
+    def ignores_padding(self, x: NDArray) -> bool:
+        return self.agree(self.raw(x, fill=self.probe[-1] + 1), self.raw(x))
+
+    def require_unmixed(self, y: NDArray, in_another_batch: NDArray) -> None:
+        if not self.agree(y, in_another_batch, slack=10):
+            raise InputError(
+                "The module's output for a sequence depends on the others in its batch. Does it "
+                "take a maximum or a mean over the whole batch, or a layer lack batch_first=True?"
+            )
+
+    @property
+    def needs_mask(self) -> bool:
+        """Whether it may get padding, and may have been trained with that hidden from it."""
+        return bool(self.fixed_steps) and self._arguments.may_mask
+
     @cached_property
     def takes_prefixes(self) -> bool:
         if self.fixed_steps not in (None, 1):
-            return self.per_step or self._lengths_argument is not None
+            if self.needs_mask:
+                return all(self.ignores_padding(self.probe[:, :n].copy()) for n in self.cuts)
+            return self.per_step or self._arguments.lengths is not None
         return self._try(1) is not None
+
+    @cached_property
+    def reach_across_batch(self) -> Reach:
+        """Whether anything leads from one sequence of a batch to another."""
+        return self._reach(MARKED_STEPS, np.s_[1:], carried=False)
+
+    @cached_property
+    def reach_past_state(self) -> Reach:
+        return self.reach_past(1)
+
+    def reach_past(self, window: int) -> Reach:
+        """Whether anything but a recurrent state leads to an output from beyond `window` rows."""
+        return self._reach(window + MARKED_STEPS, np.s_[:, :-window], carried=True)
+
+    def _reach(self, steps: int, cells: tuple | slice, carried: bool) -> Reach:
+        """Whether these cells bear on the first sequence's last output."""
+        if any(isinstance(part, torch.jit.ScriptModule) for part in self.module.modules()):
+            return Reach.UNKNOWN  # its operations cannot be watched
+        whole = self.fixed_steps or not self.takes_prefixes
+        x = self._tensor(self.probe[:, : None if whole else steps].copy())
+        marks = Marks(x, cells, carried)
+        try:
+            return marks.reach(self._forward(x, x.shape[1], marks), self.outputs)
+        except InputError:
+            return Reach.UNKNOWN
 
     @property
     def cuts(self) -> set[int]:
@@ -127,16 +178,22 @@ class Network:
         cuts = self.cuts - {self.probe.shape[1]}
         return all(self.agree(self.raw(self.probe[:, :n].copy()), self.probed[:, :n]) for n in cuts)
 
-    def _forward(self, x: NDArray, steps: int, recurrence: Recurrence | None = None) -> Tensor:
-        name = self._lengths_argument
-        lengths = {name: torch.full((len(x),), steps)} if name else {}
-        inputs = torch.from_numpy(x).to(self._like)
+    def _tensor(self, x: NDArray) -> Tensor:
+        return torch.from_numpy(x).to(self._like)
+
+    def _forward(self, x: Tensor, steps: int, mode: AbstractContextManager | None = None) -> Tensor:
+        more = {}
+        if name := self._arguments.lengths:
+            more[name] = torch.full((len(x),), steps)
+        if steps < x.shape[1] and (name := self._arguments.padding_mask):
+            padding = torch.arange(x.shape[1], device=x.device) >= steps
+            more[name] = padding.repeat(len(x), 1)
         try:
-            with recurrence or nullcontext():
-                y = self.module(inputs, **lengths)
+            with mode or nullcontext():
+                y = self.module(x, **more)
         except Exception as error:
             raise InputError(
-                f"The module failed on an input shaped {x.shape}: {error}. It must take "
+                f"The module failed on an input shaped {tuple(x.shape)}: {error}. It must take "
                 "(batch, steps, features) and, if it likes, lengths. Wrap it if it needs more."
             ) from error
         y = y[0] if isinstance(y, tuple | list) else y
@@ -148,7 +205,7 @@ class Network:
 
     def _shape(self, steps: int) -> probing.Shape:
         x = self.probe.take(np.arange(steps), axis=1, mode="wrap")
-        return tuple(self._forward(x, steps).shape)
+        return tuple(self._forward(self._tensor(x), steps).shape)
 
     def _try(self, steps: int) -> probing.Shape | None:
         """The output's shape for another length, or None if the module does not take it."""
@@ -167,8 +224,5 @@ class Network:
                 "The module gave two results for one input: it keeps state between calls, or "
                 "draws random numbers in eval mode. Start each call from a fresh state."
             )
-        if not self.agree(again[:-1], other[1:], slack=10):
-            raise InputError(
-                "The module's output for a sequence depends on the others in its batch. It must "
-                "take (batch, steps, features): does a layer lack batch_first=True?"
-            )
+        self.require_unmixed(again[:-1], other[1:])
+        self.require_unmixed(again[:1], self.raw(short[:1].copy()))

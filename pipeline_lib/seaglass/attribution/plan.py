@@ -1,18 +1,23 @@
 """From a model, a raw table and a request to the arguments of `explain`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from torch import nn
 
+from seaglass.attribution import carry
 from seaglass.attribution.batch import Batch
+from seaglass.attribution.checks import require_own_rows
 from seaglass.attribution.explain import explain
-from seaglass.attribution.links import Link
+from seaglass.attribution.importance import LONGEST_REPLAYED, default_scale
+from seaglass.attribution.labels import distinct_names
 from seaglass.attribution.modules import evaluating
 from seaglass.attribution.network import Network
 from seaglass.attribution.request import Request
-from seaglass.attribution.subjects import as_array, gather, typical_row
+from seaglass.attribution.subjects import Subjects, as_array, gather, typical_row
 from seaglass.data.cells import find_column
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import to_levels
@@ -36,6 +41,8 @@ class Plan(Settings):
     """Rows of inputs, or None for each window's own mean."""
     reference_words: str
     unit: str
+    steps: int | None = None
+    """The only length that the module takes, if there is one."""
 
     @property
     def part_rows(self) -> int:
@@ -48,7 +55,7 @@ class Plan(Settings):
         return self.model_copy(update={"options": self.options | changes})
 
     def explain(self, model: TableModel, batch: Batch) -> tuple[pd.DataFrame, pd.DataFrame]:
-        arguments = batch.arguments()
+        arguments = batch.arguments(self.steps)
         reference = self.reference or arguments["x"].mean(axis=1, keepdims=True)
         return explain(model.module, reference=reference, **arguments, **self.options).to_tables()
 
@@ -66,7 +73,14 @@ def plan_explanation(
     groups = _groups(list(inputs.sources), request.group)
     windows = isinstance(model, Model) and model.schema.steps is not None
     players = request.players or ("steps" if windows else "step-features")
-    outputs, link = _outputs(model, cohort, inputs, request.log_odds)
+    with evaluating(module := model.module):
+        network, outputs = _network(model, module, cohort, inputs, request.log_odds)
+        # What is decided here holds for every part, whichever subjects it has.
+        scale: Any = None if request.log_odds and isinstance(model, Model) else model.scale
+        if isinstance(model, OwnModel):
+            _require_own_rows(network, cohort, inputs)
+        if scale is None:
+            scale = _table_scale(network, cohort, inputs)
     if reference_table is not None:
         reference, words = (
             _given_rows(model, reference_table, options),
@@ -78,10 +92,17 @@ def plan_explanation(
         reference, words = _reference(model, inputs, request, seed)
     plan = Plan(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
-        | {"players": players, "groups": groups, "link": link, "outputs": outputs, "seed": seed}
-        | {"scale": model.scale, "per_step": model.per_step},
+        | {
+            "players": players,
+            "groups": groups,
+            "link": network.link,
+            "outputs": outputs,
+            "seed": seed,
+        }
+        | {"scale": scale, "per_step": network.per_step},
         reference=None if reference is None else np.atleast_2d(reference).tolist(),
         reference_words=words,
+        steps=network.fixed_steps,
         unit="" if model.gives == "values" else "log-odds" if request.log_odds else "probability",
     )
     batch = Batch.of(cohort, inputs, groups)
@@ -104,46 +125,71 @@ def predict_own(model: OwnModel, table: pd.DataFrame, options: ReadOptions) -> p
     """The predictions table of a user's module."""
     cohort = model.read(table, options)
     inputs = model.inputs(cohort)
-    outputs, link = _outputs(model, cohort, inputs, log_odds=False)
-    predictions = np.full((len(cohort.rows), len(outputs)), np.nan)
     with evaluating(model.module):
-        network = _network(model, cohort, inputs, link)
-        for subjects in similar_lengths(cohort.lengths):
-            rows, lengths = cohort.rows_of(subjects), cohort.lengths[subjects]
-            x = pad(inputs.values[rows], lengths)
+        network, outputs = _network(model, model.module, cohort, inputs, log_odds=False)
+        _require_own_rows(network, cohort, inputs)
+        predictions = np.full((len(cohort.rows), len(outputs)), np.nan)
+        for chosen, part in _parts(cohort, inputs):
             if network.per_step:
-                valid = np.arange(x.shape[1]) < lengths[:, None]
-                predictions[rows] = network.every_step(x, lengths)[valid]
+                y = network.every_step(part.x, part.lengths)
+                predictions[cohort.rows_of(chosen)] = y[part.valid]
             else:
-                last = network.last(x, np.arange(len(x)), lengths)
-                predictions[cohort.last_rows[subjects]] = last
+                y = network.last(part.x, np.arange(len(chosen)), part.lengths)
+                predictions[cohort.last_rows[chosen]] = network.linked(y)
     return prediction_table(cohort, predictions, outputs)
 
 
-def _network(model: TableModel, cohort: Cohort, inputs: Inputs, link: Link | None) -> Network:
-    longest = inputs.values[cohort.rows_of([cohort.lengths.argmax()])][None]
-    subjects = gather(longest, None, None, None, longest.dtype.type)
-    return Network(model.module, subjects, link, model.per_step)
+def _parts(cohort: Cohort, inputs: Inputs) -> Iterator[tuple[NDArray, Subjects]]:
+    """Subjects of like lengths, the longest first, with their positions."""
+    _, columns = np.unique(inputs.sources, return_inverse=True)
+    groups = [np.flatnonzero(columns == column).tolist() for column in range(columns.max() + 1)]
+    typical = typical_row("mean", inputs.values, columns)
+    for chosen in similar_lengths(cohort.lengths):
+        lengths = cohort.lengths[chosen]
+        x = pad(inputs.values[cohort.rows_of(chosen)], lengths)
+        yield chosen, gather(x, lengths, typical, groups, x.dtype.type)
 
 
-def _outputs(
-    model: TableModel, cohort: Cohort, inputs: Inputs, log_odds: bool
-) -> tuple[list[str], Link | None]:
-    """The outputs' names, and the link that turns the module's into what was asked for."""
-    names = model.outputs
-    if names is None:
-        with evaluating(model.module):
-            names = [str(output) for output in range(_network(model, cohort, inputs, None).outputs)]
-    link: Link | None = None
-    if model.gives == "logits" and len(names) > 1:
-        link = "softmax-logit" if log_odds else "softmax"
+def _require_own_rows(network: Network, cohort: Cohort, inputs: Inputs) -> None:
+    extremes = np.stack([inputs.values.min(axis=0), inputs.values.max(axis=0)])
+    for _, part in _parts(cohort, inputs):
+        require_own_rows(network, part, extremes)
+
+
+def _table_scale(network: Network, cohort: Cohort, inputs: Inputs) -> list[float] | None:
+    """The default scale of instance importance, from the outputs at the whole table's steps."""
+    if not network.takes_prefixes:
+        return None
+    if network.link in ("sigmoid", "softmax"):
+        return [1.0] * network.outputs
+    found = []
+    for _, part in _parts(cohort, inputs):
+        if network.per_step:
+            found.append(network.every_step(part.x, part.lengths)[part.valid])
+        elif trace := carry.trace(network, part):
+            found.append(network.linked(trace.outputs[part.valid]))
+        else:  # each step costs its whole past
+            lengths = np.minimum(part.lengths, LONGEST_REPLAYED)
+            y = network.every_step(part.x, lengths)
+            found.append(y[np.arange(y.shape[1]) < lengths[:, None]])
+    return default_scale(np.concatenate(found)).tolist()
+
+
+def _network(
+    model: TableModel, module: nn.Module, cohort: Cohort, inputs: Inputs, log_odds: bool
+) -> tuple[Network, list[str]]:
+    """The module, linked to give what was asked for, and its outputs' names."""
+    _, longest = next(_parts(cohort, inputs))
+    network = Network(module, longest, None, model.per_step)
+    if model.gives == "logits" and network.outputs > 1:
+        network.link = "softmax-logit" if log_odds else "softmax"
     elif model.gives == "logits":
-        link = None if log_odds else "sigmoid"
+        network.link = None if log_odds else "sigmoid"
     elif log_odds and model.gives == "values":
         raise InputError("This model gives no probabilities, so no log-odds. Leave --log-odds out.")
     elif log_odds:
-        link = "logit"
-    return [str(name) for name in names], link
+        network.link = "logit"
+    return network, distinct_names(model.outputs, network.outputs, "outputs")
 
 
 def _groups(sources: list[str], wanted: list[str]) -> dict[str, list[int]]:

@@ -1,5 +1,6 @@
 """What the estimator asks of a game, and the sample of coalitions that it gathers from one."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -25,15 +26,26 @@ class Surrogate(Protocol):
 class Games(Protocol):
     """`seats[g, s]` is the player of game `games[g]` that column s of the coalitions stands for."""
 
-    active: NDArray[np.bool_]  # (games, players): False for a null player
     keys: NDArray[np.uint64]  # (games,): the source of each game's randomness
     outputs: int
     costly: bool  # whether a coalition costs so much that a wide search for controls pays
+
+    @property
+    def active(self) -> NDArray[np.bool_]:
+        """(games, players): False for a null player."""
 
     def play(self, games: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
         """(games, rows, 2, outputs): the value of each coalition, and of its complement."""
 
     def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None: ...
+
+
+@dataclass(frozen=True)
+class Solution:
+    values: NDArray  # (games, outputs, players)
+    variances: NDArray
+    uncontrolled: NDArray  # (games,): what the variances would total without control variates
+    unseen: NDArray  # (games,): the variance that one more residual, of a typical gap, would add
 
 
 class Sample:
@@ -61,10 +73,10 @@ class Sample:
             self.likeness[helped, :, rows] = self.surrogate.gaps(helped, coalitions)
         self.rows = rows.stop
 
-    def solve(self, live: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Values and variances (games, outputs, players), and total variances without controls."""
+    def solve(self, live: NDArray) -> Solution:
         solver = design.solver(self.players, self.most, self.rows - 1)
-        values, residuals = solver.solve(self.gaps[live, :, : self.rows])
+        gaps = self.gaps[live, :, : self.rows]
+        values, residuals = solver.solve(gaps)
         uncontrolled = solver.total_variance(residuals)
         if self.surrogate:
             likeness = self.likeness[live, :, : self.rows] * self.helped[live, None, None]
@@ -80,4 +92,5 @@ class Sample:
         # An empty seat's true value is 0, so what it was given goes back to the players.
         empty = self.seats[live, None] == EMPTY
         values += (values * empty).sum(axis=2, keepdims=True) / (~empty).sum(axis=2, keepdims=True)
-        return values, np.tensordot(residuals**2, solver.spread, 1), uncontrolled
+        unseen = (gaps**2).mean(axis=2).max(axis=1) * solver.spread.mean()
+        return Solution(values, np.tensordot(residuals**2, solver.spread, 1), uncontrolled, unseen)
