@@ -1,18 +1,23 @@
 """From a raw table to explanations, as the flow goes, without the services."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logit
 
+from seaglass import InputError, Inputs, OwnModel
 from seaglass.attribution.batch import Batch
-from seaglass.attribution.plan import plan_explanation
+from seaglass.attribution.plan import plan_explanation, predict_own
 from seaglass.attribution.request import Request
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import COLUMNS, example_cohort
+from seaglass.models.seeding import seeded
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Columns, ReadOptions, Training
+from tests.attribution import zoo
 
 TABLE = example_cohort(12)
 LABELS = {
@@ -107,3 +112,78 @@ def test_one_long_subject_does_not_pad_the_others(models):
     parts = list(batch.split(50))
     assert [subject for part in parts for subject in part] == list(range(12))
     assert range(5, 6) in parts
+
+
+def own(module, prepare=lambda table: Inputs(table[list("abc")], list("abc")), **fields):
+    return OwnModel(module=module, prepare=prepare, subject="id", time="t", **fields)
+
+
+def long_table(lengths):
+    table = pd.DataFrame(zoo.normal(sum(lengths), 3), columns=list("abc"))
+    return table.assign(id=np.repeat(np.arange(len(lengths)), lengths), t=table.index)
+
+
+def steps_in_parts(model, table, **request):
+    plan, batch = plan_explanation(model, table, Request(**request), ReadOptions())
+    return pd.concat(plan.explain(model, batch.take(part))[1] for part in batch.split(1))
+
+
+@pytest.mark.parametrize("name", ["gru", "last memory", "attention pooling"])
+def test_all_parts_of_a_regression_share_the_tables_scale(name):
+    inner, table = zoo.build(name, 3), long_table([4, 1, 6, 3])
+    module = zoo.Function(lambda m, x: 50_000 * m.inner(x)[..., 0], inner=inner)
+    steps = steps_in_parts(own(module), table)
+    scaled = steps_in_parts(own(module, scale=steps.prediction.std(ddof=0)), table)
+    np.testing.assert_allclose(steps.importance, scaled.importance, atol=1e-4)
+    alone = steps_in_parts(own(module), table, subjects=["2"], reference="zeros")
+    np.testing.assert_allclose(alone.importance, steps.query("subject == 2").importance, atol=1e-4)
+
+
+def test_an_own_model_of_one_length_is_masked_in_every_part():
+    with seeded(0):
+        module, table = zoo.Window(), long_table([2, 6, 4])
+    expected = [module.of_rows(rows[list("abc")].to_numpy()) for _, rows in table.groupby("id")]
+    predicted = predict_own(own(module), table, ReadOptions())
+    np.testing.assert_allclose(predicted.prediction, expected, atol=1e-5)
+    steps = steps_in_parts(own(module), table, players="features")
+    np.testing.assert_allclose(steps.prediction.dropna(), expected, atol=1e-5)
+
+
+def test_an_own_model_that_looks_at_its_batch_is_refused_before_the_work():
+    table = long_table([9, 3, 3, 2])
+    table.loc[10, "a"] = 20
+    model = own(zoo.around(lambda m, x: zoo.plain(m, x / 2 if x.max() > 8 else x))(3))
+    with pytest.raises(InputError, match="others in its batch"):
+        predict_own(model, table, ReadOptions())
+    with pytest.raises(InputError, match="others in its batch"):
+        plan_explanation(model, table, Request(), ReadOptions())
+
+
+@pytest.mark.parametrize("levels", [["icu", "home", "ward"], [3.0, 1.0, 2.0]])
+@pytest.mark.parametrize("drop_first", [False, True])
+@pytest.mark.parametrize("carries", [False, True])
+def test_a_missing_category_is_shown_as_the_model_got_it(levels, drop_first, carries):
+    a, b, c = levels
+    table = pd.DataFrame({"id": 1, "t": range(6), "place": [a, None, b, None, c, None]})
+
+    def prepare(table):
+        place = table.place.ffill() if carries else table.place
+        values = pd.get_dummies(place, drop_first=drop_first).assign(missing=table.place.isna())
+        return Inputs(values, ["place"] * values.shape[1])
+
+    shown, _ = explained(own(zoo.Function(lambda _, x: x.sum(2)), prepare), table)
+    gaps = shown[shown.step % 2 == 1]
+    cells = gaps.level if isinstance(a, str) else gaps.value
+    assert cells.dropna().tolist() == levels * carries
+    assert gaps.status.dropna().tolist() == ["carried forward"] * 3 * carries
+
+
+def test_memory_follows_the_rows_of_an_own_model():
+    table, model = long_table([10] * 2000 + [10_000]), own(zoo.build("gru", 3))
+    tracemalloc.start()
+    predictions = predict_own(model, table, ReadOptions())
+    plan_explanation(model, table, Request(), ReadOptions())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(predictions) == 2 * len(table)
+    assert peak < 100e6  # the padded inputs alone would take 240 MB
