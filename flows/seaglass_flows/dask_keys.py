@@ -27,7 +27,8 @@ def keep_key(address: str, security: Security) -> None:
     path.parent.mkdir(exist_ok=True)
     path.unlink(missing_ok=True)
     path.touch(mode=0o600, exist_ok=False)
-    path.write_text(security.tls_client_cert + security.tls_client_key)
+    client = security.get_tls_config_for_role("client")
+    path.write_text(client["cert"] + client["key"])
 
 
 def local_security(address: str) -> Security | None:

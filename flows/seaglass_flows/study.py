@@ -17,7 +17,7 @@ def study(settings: StudySettings) -> str:
     title = f"{settings.architecture} on {UPath(settings.data).name}"
     with dask_workers(settings, len(arms)) as workers, open_run(settings, title) as run:
         if not run.finished:
-            stage_study(run.work, material)
-            jobs = [{"work": run.work, "arm": arm} for arm in arms]
+            stage_study(run.staging, material)
+            jobs = [{"work": run.staging, "arm": arm} for arm in arms]
             report_study(run, workers.map(run_arm, jobs, "Models", shared=run.work), settings.delta)
     return str(run.folder)

@@ -35,7 +35,13 @@ from seaglass.privacy.subjects import untrained_model
 from seaglass_tasks.private_run import Arrays, PrivateRun
 from seaglass_tasks.sealed import sealed
 from seaglass_tasks.settings.pate import PateSettings
-from seaglass_tasks.staging import read_arrays, read_sequences, write_arrays, write_sequences
+from seaglass_tasks.staging import (
+    read_arrays,
+    read_sequences,
+    require_staged,
+    write_arrays,
+    write_sequences,
+)
 from seaglass_tasks.task import task, worker_task
 
 CURVE_POINTS = 10
@@ -64,7 +70,7 @@ def plan_course(settings: PateSettings, public: Public, size: int, epsilon: floa
 @sealed
 def stage_teachers(private: PrivateRun, course: Course) -> list[dict[str, Any]]:
     """Put each group's shards in the work folder, and return the jobs that are still to do."""
-    work, vote, data = private.run.work, course.plan.vote, private.training
+    work, vote, data = private.run.staging, course.plan.vote, private.training
     if not private.is_drawn("answers"):  # refuse before the teachers' work, not after it
         private.ledger.account(private.entry.dataset).check(private.entry.run, vote.mechanisms)
     course.untrained.save(work / "untrained")
@@ -98,6 +104,7 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
         seed + group.start,
         Exam(read_sequences(work / "exam")) if (work / "exam").exists() else None,
     )
+    require_staged(work / "questions")
     write_arrays(_votes_of(work, group), votes=votes, examined=examined)
 
 
@@ -167,7 +174,7 @@ def _votes_of(work: UPath, group: range) -> UPath:
 
 def _all_votes(private: PrivateRun, course: Course) -> Votes:
     groups = groups_of(course.plan.vote.teachers)
-    stored = (read_arrays(_votes_of(private.run.work, group)) for group in groups)
+    stored = (read_arrays(_votes_of(private.run.staging, group)) for group in groups)
     return joined((arrays["votes"], arrays["examined"]) for arrays in stored)
 
 

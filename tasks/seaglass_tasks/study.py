@@ -18,7 +18,7 @@ from seaglass_tasks.ledger import Ledger
 from seaglass_tasks.run import Run
 from seaglass_tasks.settings.study import StudySettings
 from seaglass_tasks.settings.train import TrainSettings
-from seaglass_tasks.staging import read_sequences, write_sequences
+from seaglass_tasks.staging import read_sequences, require_staged, write_sequences
 from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, write_table, writing
 from seaglass_tasks.task import task, worker_task
 from seaglass_tasks.train import load_problem
@@ -85,7 +85,9 @@ def run_arm(work: UPath, arm: Arm) -> Outcome:
         staged = read_json(work / "study.json")
         staged |= {"schema": Schema(**staged["schema"]), "training": Training(**staged["training"])}
         staged |= {name: read_sequences(work / name) for name in PARTS}
-        write_json(kept, Study(**staged).run(arm).model_dump())
+        outcome = Study(**staged).run(arm)
+        require_staged(work / "study.json")
+        write_json(kept, outcome.model_dump())
     return Outcome(**read_json(kept))
 
 

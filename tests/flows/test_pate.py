@@ -86,7 +86,7 @@ def test_a_retry_redoes_no_teacher_and_pays_only_for_new_draws(
 
     assert attempt(aggregation, "add_noise").status == 1
     assert kinds() == ["noisy-size", "gaussian"]
-    (first,), (lost,) = (list(work_root().glob(f"*/votes-{group}")) for group in (0, 25))
+    (first,), (lost,) = (list(work_root().rglob(f"votes-{group}")) for group in (0, 25))
     written, votes = first.stat().st_mtime_ns, lost.read_bytes()
     lost.unlink()  # as if its worker had been killed
 
