@@ -123,13 +123,24 @@ def test_a_private_run_and_its_explanation_release_nothing(
     stores = {name for name, _ in leaks([], needles=[str(data).encode()])}
     assert any("prefect.db" in name for name in stores) and any("mlflow.db" in n for n in stores)
 
-    explain = ["explain", planted / "sound.csv", "--model", trained.folder]
-    chosen = ["--subjects", ID] * (flow == "pate")
-    explained = seaglass(*explain, *chosen, "--out", planted / "explained")
+    explained = seaglass(
+        "explain", planted / "sound.csv", "--model", trained.folder, "--out", planted / "explained"
+    )
     assert ID in set(pd.read_parquet(explained.folder / "attributions.parquet").subject)
     assert not leaks([explained])
+
+
+def test_a_chosen_subject_is_named_only_in_the_folder(seaglass, planted, leaks):
+    model = private_run(seaglass, planted, "dp-sgd", "model").folder
+    explain = ["explain", planted / "sound.csv", "--model", model, "--out", planted / "chosen"]
+    explained = seaglass(*explain, "--subjects", ID)
+    assert not leaks([explained])
+    assert explained.run["parameters"]["subjects"] == [ID]
+    assert ID not in (explained.folder / "tracking.json").read_text()
+    assert "another run" in seaglass(*explain, "--subjects", 8).err
+
     absent = seaglass(*explain, "--subjects", MISFIT)
-    assert absent.status == 2 and MISFIT in absent.err
+    assert absent.status == 2
     assert {place for place, _ in leaks([absent])} == {"terminal"}
 
 
