@@ -115,6 +115,12 @@ def test_a_module_that_looks_at_its_whole_batch_is_refused(rescaled, subjects, p
         explain(module, cohort([1, 1, 1, 9] + [1] * 8)[subjects], players=players)
 
 
+def test_a_look_at_the_batch_that_only_the_empty_coalition_shows_is_refused():
+    module = zoo.around(lambda m, x: zoo.plain(m, x - 100 if x.max() > 8 else x))(20)
+    with pytest.raises(InputError, match="others in its batch"):
+        explain(module, 100 + zoo.normal(3, 4, 20), players="features")
+
+
 def test_a_look_at_the_batch_that_changes_nothing_is_allowed():
     def checked(m, x):
         assert x.max() < 1e6

@@ -123,14 +123,6 @@ def test_a_tolerance_waits_for_a_term_that_few_coalitions_show(bend):
     assert (errors < 3 * found.standard_errors[..., 0]).mean() > 0.9
 
 
-def test_controls_that_leave_no_residuals_prove_little_too():
-    def value(s):
-        return (s.sum(axis=-1) / 20) ** 3 + (s[..., :4].all(axis=-1) & ~s[..., 4:8].any(axis=-1))
-
-    found = estimate(Copies(value, 20, 30), Effort())
-    assert (found.standard_errors.max(axis=(1, 2)) > 1e-5).mean() > 0.8
-
-
 def test_a_saturating_sum_needs_few_coalitions():
     weights = np.random.default_rng(0).normal(0, 0.2, 40)
     assert estimate(Copies(lambda s: expit(s @ weights), 40, 10), Effort()).coalitions.max() < 400

@@ -125,7 +125,10 @@ CARRIED = {
     "last memory": around(lambda m, x: m.head(m.rnn(x)[1][1][0])),
     "input layer": around(lambda m, x: plain(m, m.mix(x).relu()), parts=mixing),
     "writes to its input": around(lambda m, x: plain(m, x.mul_(2))),
-    "fills a code for gaps": around(lambda m, x: plain(m, torch.where(x == -9, 0, x))),
+    "codes and gaps": around(
+        lambda m, x: plain(m, torch.where(x == -9, 0, x) + m.codes((x[..., 0] > 0).long())),
+        parts=lambda features: {"codes": nn.Embedding(2, features)},
+    ),
     "skip connection": around(lambda m, x: plain(m, x) * x[..., :1]),
     "two submodules": around(
         lambda m, x: m.head(m.top(m.rnn(x)[0])[0]),

@@ -46,7 +46,7 @@ def _require_batch_ignored(network: Network, subjects: Subjects, extremes: NDArr
 
 
 def _sequences(network: Network, subjects: Subjects) -> Iterator[NDArray]:
-    """Batches of one length: each subject as it is, and with its larger cells absent."""
+    """Batches of one length: each subject as it is and without its larger cells, and no cells."""
     for batch, steps in network.batches(subjects.lengths):
         x, absent = subjects.x[batch, :steps], subjects.reference[batch, :1]
         away = np.abs(x - absent)
@@ -55,3 +55,4 @@ def _sequences(network: Network, subjects: Subjects) -> Iterator[NDArray]:
         far[subject, step, subjects.group_of[column]] = True
         yield x
         yield np.where(far[..., subjects.group_of], absent, x)
+        yield absent[:1].repeat(steps, axis=1)

@@ -18,7 +18,8 @@ from seaglass.attribution.recurrence import CELLS, KINDS
 # Operations by name, without underscores at the ends.
 BLIND = {"len", "size", "dim", "numel", "is_contiguous", "is_floating_point"}
 BY_CELL = {"eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "isfinite", "nan_to_num", "sign"}
-BY_CELL |= {"and", "or", "invert", "where", "masked_fill", "add", "sub", "rsub", "mul", "float"}
+BY_CELL |= {"and", "or", "invert", "where", "masked_fill", "add", "sub", "rsub", "mul"}
+BY_CELL |= {"float", "long", "int", "bool"}
 MOVING = {"getitem", "unsqueeze", "squeeze", "any"}
 # Those with such a word in their name return floats, and yet may drop a NaN.
 LOSSY = ("nan", "sgn", "sign", "heaviside", "fmax", "fmin", "threshold", "shrink", "sort", "topk")
@@ -80,11 +81,13 @@ class Marks(TorchFunctionMode):
             self._copies[made[0]] = made[0].clone()
         flags = [tensor for tensor in given if not tensor.is_floating_point()]
         floats = made and all(tensor.is_floating_point() for tensor in made)
-        moves_flags = name in MOVING and len(given) == 1 and flags and flags[0] is args[0]
+        only_flags = len(given) == 1 and flags and flags[0] is next(iter(args), None)
         if name in BY_CELL and isinstance(result, Tensor):
             marks = [self._mark_of(tensor).expand_as(result) for tensor in given]
             self._mark(result, torch.stack(marks).any(0))
-        elif (floats and not flags) or moves_flags:
+        elif name in ("embedding", "one_hot") and only_flags:
+            self._mark(result, self._mark_of(args[0])[..., None].expand_as(result))
+        elif (floats and not flags) or (name in MOVING and only_flags):
             copies = func(*self._copied(args), **self._copied(kwargs))
             self._copies.update(zip(made, _tensors(copies), strict=False))
             self._lost |= any(word in name for word in LOSSY)
