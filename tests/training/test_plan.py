@@ -178,6 +178,21 @@ def test_a_missing_category_is_shown_as_the_model_got_it(levels, drop_first, car
     assert gaps.status.dropna().tolist() == ["carried forward"] * 3 * carries
 
 
+@pytest.mark.parametrize(
+    ("cell", "measured", "missing", "carried"),
+    [
+        (5.0, [0, 1], [0, 0], True),
+        ("icu", [1, 0, 1], [1, 0, 0], True),
+        ("icu", [1, 0], [0, 0], False),
+    ],
+)
+def test_a_gap_in_a_column_of_one_value(cell, measured, missing, carried):
+    table = pd.DataFrame({"id": 1, "t": [0, 1], "place": [cell, None]})
+    inputs = Inputs([measured, missing], ["place"] * len(measured))
+    shown, _ = explained(own(zoo.Function(lambda _, x: x.sum(2)), lambda _: inputs), table)
+    assert shown.status.dropna().tolist() == ["measured", *["carried forward"] * carried]
+
+
 def test_memory_follows_the_rows_of_an_own_model():
     table, model = long_table([10] * 2000 + [10_000]), own(zoo.build("gru", 3))
     tracemalloc.start()

@@ -79,22 +79,24 @@ def _as_seen(cohort: Cohort, cells: pd.Series, inputs: NDArray) -> tuple[pd.Seri
     """A column's raw values as the model saw them, and the status of each."""
     measured = cells.notna().to_numpy()
     latest = cohort.latest(measured)
-    carried = measured | _carried(inputs, measured, latest)
-    status = np.select([measured, carried, latest < 0], [MEASURED, CARRIED, NEVER], UNKNOWN)
     numeric = pd.api.types.is_numeric_dtype(cells)
+    carried = measured | _carried(inputs, measured, latest, numeric)
+    status = np.select([measured, carried, latest < 0], [MEASURED, CARRIED, NEVER], UNKNOWN)
     values = cells.astype(float if numeric else "str").array
     return pd.Series(values.take(np.where(carried, latest, -1), allow_fill=True)), status
 
 
-def _carried(inputs: NDArray, measured: NDArray, latest: NDArray) -> NDArray[np.bool_]:
+def _carried(inputs: NDArray, measured: NDArray, latest: NDArray, numeric: bool) -> NDArray:
     """The rows whose inputs still hold the latest value: a user's preprocessing need not carry."""
     known, gaps = inputs[measured], ~measured & (latest >= 0)
     if not gaps.any():
         return gaps
     # A flag for missing cells is the same in all measured rows. What holds the value varies.
     varies = (known != known[0]).any(axis=0)
-    holds = varies if varies.any() else known[0] != 0
-    values = inputs[:, holds] if holds.any() else inputs[:, :1]
+    if not varies.any():  # a number and its flag, or the indicators of one level and of others
+        holds = (known[0] != 0) | (numeric and len(known[0]) <= 2)
+        return gaps & (inputs == known[0])[:, holds].any(axis=1)
+    values = inputs[:, varies]
     same = values == values[latest]
     # Indicators of levels hold a value together. Of other inputs, some may be rates or ages.
     indicator = np.isin(values[measured], (0, 1)).all(axis=0)
