@@ -9,15 +9,13 @@ from typing import Any
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.models.saved import FILES
 from seaglass_tasks.home import work_root
+from seaglass_tasks.results import NESTED, any_results, results_of
 from seaglass_tasks.storage import digest, is_local, read_json, remove, written_as
 
 FORMAT = 1
 WORK = "_work"
 JOURNAL = f"{WORK}/files.json"  # until run.json lists them, each file is named here beforehand
-MODEL = [f"model/{name}" for name in FILES]
-PART = "part-" + "[0-9]" * 6 + ".parquet"
 
 
 def read_run(folder: UPath) -> dict[str, Any] | None:
@@ -76,12 +74,13 @@ def foreign_file(folder: UPath, patterns: Iterable[str]) -> UPath | None:
         places.append(WORK)
     for place in _matching(folder, places):
         path = folder / place
-        if place in _NESTED and (found := foreign_file(path, results_of(path.name, _SPLIT))):
+        if place in NESTED:
+            found = foreign_file(path, results_of(path.name, {"split_at": True}))
+        else:
+            visible = (file for file in [path, *path.rglob("*")] if not file.name.startswith("."))
+            found = next((file for file in visible if file not in owned and file.is_file()), None)
+        if found:
             return found
-        inside = [] if place in _NESTED else [path, *path.rglob("*")]
-        for file in inside:
-            if file not in owned and not file.name.startswith(".") and file.is_file():
-                return file
     blocking = (folder / parent for name in patterns for parent in PurePosixPath(name).parents)
     return next((path for path in blocking if path not in owned and path.is_file()), None)
 
@@ -126,23 +125,6 @@ def remove_if_empty(folder: UPath) -> None:
             folder.fs.rmdir(folder.path)
 
 
-def results_of(flow: str, parameters: dict[str, Any]) -> list[str]:
-    """Patterns for all that a run with these settings may write."""
-    names = ["run.json", "tracking.json", *_RESULTS[flow]]
-    if flow == "candles" and parameters.get("split_at"):
-        names += ["private.parquet", "public.parquet", "test.parquet"]
-    if flow == "demo":
-        cohort = ["cohort.parquet", *_RESULTS["train"], *_RESULTS["explain"]]
-        private = ["demo-runs/bars.parquet", *_NESTED]
-        examples = {"cohort": cohort, "private": private}
-        names += examples.get(parameters.get("example", ""), cohort + private)
-    return names
-
-
-def any_results() -> list[str]:
-    return [name for flow in _RESULTS for name in results_of(flow, {})]
-
-
 def _format_1_results(folder: UPath, run: dict[str, Any]) -> list[str]:
     """A run without a list wrote its flow's results, and of the figures those that it logged."""
     names = results_of(run["flow"], run["parameters"])
@@ -159,31 +141,3 @@ def _matching(folder: UPath, patterns: Iterable[str]) -> list[str]:
         elif re.search(r"[*[]", pattern):
             found |= {path.path[len(folder.path) :].lstrip("/") for path in folder.glob(pattern)}
     return sorted(found)
-
-
-def _figures(*names: str) -> list[str]:
-    return [f"figures/{name}.png" for name in names]
-
-
-_SPLIT = {"split_at": True}
-_NESTED = ["demo-runs/candles", "demo-runs/dp-sgd", "demo-runs/pate"]
-_PRIVATE = [*MODEL, "privacy.json", "privacy.md", "report.html", *_figures("epsilon")]
-_COMPARED = ["comparison.parquet", "report.html"]
-_SEARCHED = [*_COMPARED, "trials.parquet", *_figures("comparison", "validation", "factors-*")]
-# Folders without a list are cleared by these names, so a name added later must not count for them.
-_RESULTS = {
-    "train": [*MODEL, "predictions.parquet"],
-    "predict": ["predictions.parquet"],
-    "explain": [
-        *(f"{table}.parquet/{PART}" for table in ("attributions", "steps", "drivers")),
-        *["predictions.parquet", "report.html"],
-        *_figures("mean_abs_shap", "importance_over_time"),
-    ],
-    "dp-sgd": _PRIVATE,
-    "pate": _PRIVATE,
-    "study": [*_COMPARED, *_figures("accuracy_by_epsilon", "teacher_accuracy", "dp_sgd_curves")],
-    "candles": ["windows.parquet", "report.html"],
-    "tensor": [*MODEL, "predictions.parquet", *_SEARCHED],
-    "tensor-synthetic": _SEARCHED,
-    "demo": [],
-}

@@ -16,6 +16,7 @@ from seaglass_tasks import contents
 from seaglass_tasks.contents import JOURNAL, WORK, read_run
 from seaglass_tasks.home import runs_root
 from seaglass_tasks.locking import Busy, exclusive
+from seaglass_tasks.results import any_results, results_of
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.storage import digest, is_local, read_json, remove, write_json
 
@@ -83,7 +84,7 @@ class Claim:
     def start(self, reading: list[UPath]) -> None:
         """Empty the folder of an earlier run, if the user asked for that, and mark it as ours."""
         earlier = read_run(self.folder) or contents.is_interrupted(self.folder)
-        self._refuse_foreign_files([] if earlier else contents.any_results())
+        self._refuse_foreign_files([] if earlier else any_results())
         if earlier and not self.settings.overwrite:
             raise InputError(
                 f"{self.folder} holds another run (other settings, data or code, a finished "
@@ -142,7 +143,7 @@ class Claim:
             self.clear()
 
     def _refuse_foreign_files(self, also: Sequence[str] = ()) -> None:
-        results = [*contents.results_of(self.settings.flow, dict(self.settings)), *also]
+        results = [*results_of(self.settings.flow, dict(self.settings)), *also]
         if path := contents.foreign_file(self.folder, results):
             raise _taken(path)
 

@@ -22,9 +22,10 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.models import saved
-from seaglass_tasks.contents import FORMAT, MODEL, read_run
+from seaglass_tasks.contents import FORMAT, read_run
 from seaglass_tasks.folder import Claim, FolderLost, claimed
 from seaglass_tasks.links import as_markdown, markdown_table, without_credentials
+from seaglass_tasks.results import MODEL
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, writing
 from seaglass_tasks.tracking import Record, Tracker

@@ -3,10 +3,12 @@
 import json
 import os
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
+from upath import UPath
 
 from seaglass.data.example import example_cohort
 from seaglass_flows.cli import run_command
@@ -32,6 +34,19 @@ class Outcome:
         return json.loads((self.folder / "run.json").read_text())
 
 
+def assert_all_listed(folder):
+    """A run that has a list names all its files there, and looked for each name before it began."""
+    run = json.loads((folder / "run.json").read_text())
+    if "files" in run:
+        from seaglass_tasks.contents import owned_files
+        from seaglass_tasks.results import results_of
+
+        files = {path for path in folder.rglob("*") if path.is_file()}
+        assert set(map(Path, owned_files(UPath(folder)))) == files
+        patterns = results_of(run["flow"], run["parameters"])
+        assert [name for name in run["files"] if not any(fnmatch(name, p) for p in patterns)] == []
+
+
 @pytest.fixture(scope="session")
 def services():
     with (
@@ -53,7 +68,10 @@ def seaglass(services, capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        return Outcome(run_command([str(argument) for argument in arguments]), *capsys.readouterr())
+        outcome = Outcome(run_command(list(map(str, arguments))), *capsys.readouterr())
+        if "Results: " in outcome.out and not any(str(a).startswith("--out") for a in arguments):
+            assert_all_listed(outcome.folder)  # a new folder, so no test has added to it
+        return outcome
 
     return run
 

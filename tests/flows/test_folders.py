@@ -69,6 +69,18 @@ def test_overwriting_deletes_only_what_the_run_wrote(predict, trained, tmp_path,
     assert outcome.run["files"] == ["predictions.parquet", "run.json", "tracking.json"]
 
 
+def test_overwriting_a_demo_deletes_only_what_its_nested_runs_wrote(predict, trained, tmp_path):
+    out = tmp_path / "out"
+    for nested in ("dp-sgd", "pate"):
+        shutil.copytree(trained, out / "demo-runs" / nested)
+    demo = {"format": 1, "flow": "demo", "parameters": {"example": "private"}, "key": ""}
+    (out / "run.json").write_text(json.dumps(demo))
+    mine = plant(out, ["demo-runs/a.txt", "demo-runs/pate/model/best.pt"])
+    assert predict("--out", out, "--overwrite").status == 0
+    assert snapshot(out / "demo-runs") == mine
+    assert not (out / "demo-runs" / "dp-sgd").exists()
+
+
 def test_a_users_file_where_the_new_run_would_write_stops_it(
     seaglass, trained, cohort_file, tmp_path
 ):

@@ -1,0 +1,52 @@
+"""The names that each flow may write, so that a run can look for them before it starts."""
+
+from typing import Any
+
+from seaglass.models.saved import FILES
+
+MODEL = [f"model/{name}" for name in FILES]
+PART = "part-" + "[0-9]" * 6 + ".parquet"
+
+
+def _figures(*names: str) -> list[str]:
+    return [f"figures/{name}.png" for name in names]
+
+
+NESTED = ["demo-runs/candles", "demo-runs/dp-sgd", "demo-runs/pate"]
+_PRIVATE = [*MODEL, "privacy.json", "privacy.md", "report.html", *_figures("epsilon")]
+_COMPARED = ["comparison.parquet", "report.html"]
+_SEARCHED = [*_COMPARED, "trials.parquet", *_figures("comparison", "validation", "factors-*")]
+# Folders without a list are cleared by these names, so a name added later must not count for them.
+RESULTS = {
+    "train": [*MODEL, "predictions.parquet"],
+    "predict": ["predictions.parquet"],
+    "explain": [
+        *(f"{table}.parquet/{PART}" for table in ("attributions", "steps", "drivers")),
+        *["predictions.parquet", "report.html"],
+        *_figures("mean_abs_shap", "importance_over_time"),
+    ],
+    "dp-sgd": _PRIVATE,
+    "pate": _PRIVATE,
+    "study": [*_COMPARED, *_figures("accuracy_by_epsilon", "teacher_accuracy", "dp_sgd_curves")],
+    "candles": ["windows.parquet", "report.html"],
+    "tensor": [*MODEL, "predictions.parquet", *_SEARCHED],
+    "tensor-synthetic": _SEARCHED,
+    "demo": [],
+}
+
+
+def results_of(flow: str, parameters: dict[str, Any]) -> list[str]:
+    """Patterns for all that a run with these settings may write."""
+    names = ["run.json", "tracking.json", *RESULTS[flow]]
+    if flow == "candles" and parameters.get("split_at"):
+        names += ["private.parquet", "public.parquet", "test.parquet"]
+    if flow == "demo":
+        cohort = ["cohort.parquet", *RESULTS["train"], *RESULTS["explain"]]
+        private = ["demo-runs/bars.parquet", *NESTED]
+        examples = {"cohort": cohort, "private": private}
+        names += examples.get(parameters.get("example", ""), cohort + private)
+    return names
+
+
+def any_results() -> list[str]:
+    return [name for flow in RESULTS for name in results_of(flow, {})]
