@@ -33,4 +33,5 @@ def load():
         time="t",
         outputs=["y"],
         reference=[0, 0],
+        scale=1,  # or the flow itself would run the last subject, to find the outputs' spread
     )

@@ -37,10 +37,10 @@ class OwnModel:
     outputs: Sequence[str] | None = None
     reference: Any = None
     """A row of inputs that stands for absent features. By default the mean of the table's."""
-    scale: float = 1
-    """The spread of a regression's target, for instance importance."""
+    scale: float | None = None
+    """The spread of a regression's target, for instance importance. By default, its outputs'."""
     per_step: bool | None = None
-    """Whether the output's second axis is the steps, where trying another length cannot tell."""
+    """Whether the output's second axis is the steps. Seaglass asks if it cannot tell."""
 
     label, private, codes = "", False, ()  # as far as Seaglass knows
 
