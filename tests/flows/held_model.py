@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import torch
+from distributed import get_worker
 from torch import nn
 
 import seaglass
@@ -14,9 +15,17 @@ HERE = Path(__file__).parent
 MARK = 999.0
 
 
+def on_a_worker():
+    """The flow runs the model on every subject too, to check it."""
+    try:
+        return bool(get_worker())
+    except ValueError:
+        return False
+
+
 class Held(nn.Module):
     def forward(self, x):
-        if (x == MARK).any():
+        if (x == MARK).any() and on_a_worker():
             if (HERE / "die").exists():
                 os._exit(1)
             while (HERE / "gate").exists():
@@ -33,5 +42,4 @@ def load():
         time="t",
         outputs=["y"],
         reference=[0, 0],
-        scale=1,  # or the flow itself would run the last subject, to find the outputs' spread
     )
