@@ -153,7 +153,7 @@ def test_days_without_prices_are_no_bars(tmp_path):
     ("table", "cause"),
     [
         (BARS.assign(Symbol=["A", "B"] * 45), "2 instruments"),
-        (BARS.assign(close=["about 5", *BARS.close[1:]]), "'about 5' for a price"),
+        (BARS.assign(close=["about 5", *BARS.close[1:]]), "such as 'about 5'"),
         (BARS.rename(columns={"open": "bid open"}).assign(ask_open=1), "could be the open"),
         (BARS.assign(timestamp=range(90)), "neither dates nor"),
         (PRICES, "neither dates nor"),
@@ -162,3 +162,15 @@ def test_days_without_prices_are_no_bars(tmp_path):
 def test_refusals_name_the_cause(tmp_path, table, cause):
     with pytest.raises(InputError, match=cause):
         read_bars(written(tmp_path, table))
+
+
+def test_files_of_two_instruments_are_no_series(tmp_path):
+    early = written(tmp_path, BARS[:40].assign(symbol="ETH/USD"), "early.csv")
+    assert_bars(read_bars([early, written(tmp_path, BARS[40:].assign(symbol="ethusd"))]))
+    with pytest.raises(InputError, match="2 instruments"):
+        read_bars([early, written(tmp_path, BARS[40:].assign(symbol="BTC/USD"))])
+
+
+def test_days_written_as_digits_with_the_year_last(tmp_path):
+    daily = BARS.assign(timestamp=pd.date_range("2019-12-01", periods=90, tz="UTC"))
+    assert_bars(read_bars(written(tmp_path, daily, date_format="%d%m%Y")), daily)

@@ -109,3 +109,12 @@ def test_no_window_straddles_a_boundary():
     assert list(parts["public"].window.unique()) == list(names[21:40])
     assert list(parts["test"].window.unique()) == list(names[41:])
     assert "pattern" not in parts["public"]
+
+
+@pytest.mark.parametrize(("days", "kept"), [(3, True), (60, False)])
+def test_a_window_spans_a_weekend_but_no_hole(days, kept):
+    bars = example_bars(3000)
+    end = pd.Timestamp(label_windows(bars).window.unique()[5])
+    pause = pd.Timedelta(days=days)
+    bars.loc[bars.timestamp >= end, "timestamp"] += pause
+    assert (end + pause in set(pd.to_datetime(label_windows(bars).window))) == kept

@@ -42,8 +42,15 @@ def read_bars(
     if timezone is not None:
         options = options.model_copy(update={"timezone": ReadOptions(timezone=timezone).timezone})
     files: list[pd.DataFrame] = []
+    instruments: set[str] = set()
     for each in sources:
-        files.append(_read_file(each, options, bad_bars))
+        table = read_table(each, options)
+        if len(instruments := instruments | _instruments(table)) > 1:
+            raise InputError(
+                f"The bars name {len(instruments):,} instruments, such as {sorted(instruments)[:2]}"
+                f", by the end of {each}. Keep just one."
+            )
+        files.append(_bars_in(table, each, options, bad_bars))
         if sum(map(len, files)) > limits.ROWS:
             raise InputError(f"The files hold over {limits.ROWS:,} bars. Use a shorter period.")
     bars = pd.concat(files, ignore_index=True)
@@ -58,10 +65,10 @@ def read_bars(
     return bars.reset_index(drop=True)
 
 
-def _read_file(source: Source, options: ReadOptions, bad_bars: BadBars) -> pd.DataFrame:
-    table = read_table(source, options)
+def _bars_in(
+    table: pd.DataFrame, source: Source, options: ReadOptions, bad_bars: BadBars
+) -> pd.DataFrame:
     try:
-        _check_one_instrument(table)
         timestamps, used = find_timestamps(table, options)
         bars = find_prices(table.drop(columns=used), timestamps, options)
         priced = bars.notna()
@@ -77,12 +84,11 @@ def _read_file(source: Source, options: ReadOptions, bad_bars: BadBars) -> pd.Da
         raise InputError(f"Cannot read {source} as bars. {error}") from None
 
 
-def _check_one_instrument(table: pd.DataFrame) -> None:
-    for name in table.columns:
-        if column_key(name).strip("<>") in INSTRUMENT and table[name].nunique() > 1:
-            raise InputError(
-                f"Column {name!r} names {table[name].nunique():,} instruments. Keep just one."
-            )
+def _instruments(table: pd.DataFrame) -> set[str]:
+    """In one spelling, since vendors write ETH/USD and ethusd."""
+    naming = [table[name] for name in table if column_key(name).strip("<>") in INSTRUMENT]
+    names = max(naming, key=pd.Series.nunique).dropna().unique() if naming else []
+    return {column_key(name).replace("/", "").upper() for name in names}
 
 
 def _without(bars: pd.DataFrame, bad: pd.Series, fault: str, bad_bars: BadBars) -> pd.DataFrame:

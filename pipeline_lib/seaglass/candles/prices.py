@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from seaglass.candles.patterns import PRICES
-from seaglass.data.cells import to_numbers
-from seaglass.data.text import MISSING, PLACEHOLDERS
+from seaglass.data.cells import numbers_of, to_numbers
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
@@ -101,11 +100,4 @@ def _gaps(opens: np.ndarray, closes: np.ndarray, timestamps: pd.Series) -> float
 def _prices(cells: pd.Series, options: ReadOptions) -> pd.Series:
     if cells.dtype == "float32":  # by way of its shortest decimals, so that ties stay ties
         return to_numbers(cells.astype("str"))
-    numbers = to_numbers(cells, options)
-    if not pd.api.types.is_numeric_dtype(cells):
-        stray = cells[numbers.isna()].dropna().astype("str")
-        if len(stray := stray[~stray.str.lower().isin(MISSING + PLACEHOLDERS)]):
-            raise InputError(
-                f"Column {cells.name!r} has {stray.iloc[0]!r} for a price. Correct it."
-            )
-    return numbers
+    return numbers_of(cells, options)

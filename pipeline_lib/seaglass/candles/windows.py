@@ -8,13 +8,15 @@ import pandas as pd
 from seaglass.candles.patterns import NO_PATTERN, PATTERNS, PRICES, find_patterns
 
 STEPS = 10
+# A pause is a hole in the bars if it is longer than any holiday, and than this many usual ones.
+HOLIDAY, USUAL_PAUSES = pd.Timedelta(days=10), 5
 
 
 def label_windows(bars: pd.DataFrame) -> pd.DataFrame:
     """The windows that end in a pattern: window, step, open, high, low, close, pattern.
 
-    `bars` is as `read_bars` gives it. A window is named after its last bar's time, and no two
-    windows share a bar.
+    `bars` is as `read_bars` gives it. A window is named after its last bar's time, no two
+    windows share a bar, and none spans a hole in the bars.
     """
     return _timed_windows(bars).drop(columns="timestamp")
 
@@ -43,12 +45,19 @@ def _timed_windows(bars: pd.DataFrame) -> pd.DataFrame:
     bars = bars.loc[bars["open"] != bars["close"], ["timestamp", *PRICES]]
     bars = bars.sort_values("timestamp", kind="stable")
     found = find_patterns(bars)
-    ends = _apart(np.flatnonzero(found != NO_PATTERN))
+    ends = _apart(np.flatnonzero((found != NO_PATTERN) & ~_spans_a_hole(bars.timestamp)))
     rows = (ends[:, None] + np.arange(1 - STEPS, 1)).ravel()
     windows = bars.iloc[rows].reset_index(drop=True)
     windows.insert(0, "window", _names(bars.timestamp.iloc[ends]).repeat(STEPS))
     windows.insert(1, "step", np.tile(np.arange(STEPS), len(ends)))
     return windows.assign(pattern=pd.Index(PATTERNS).take(found[ends]).repeat(STEPS))
+
+
+def _spans_a_hole(times: pd.Series) -> np.ndarray:
+    """For each bar, whether the window that it ends has a hole."""
+    pauses = pd.to_datetime(times, utc=True).diff()
+    holes = (pauses > HOLIDAY) & (pauses > USUAL_PAUSES * pauses.median())
+    return (holes.cumsum().diff(STEPS - 1) > 0).to_numpy()
 
 
 def _apart(ends: np.ndarray) -> np.ndarray:

@@ -6,15 +6,17 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from seaglass import limits
-from seaglass.data.header import HEAD, check_size, find_header, find_named_header, most_rows
+from seaglass.data.cells import matching_columns
+from seaglass.data.header import HEAD, Row, check_size, find_header, find_named_header, most_rows
 from seaglass.data.stored import Stored
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
@@ -23,6 +25,12 @@ SEPARATORS = ",;\t|"
 LONGEST_LINE = 1 << 20  # characters
 BLOCK = 4 * LONGEST_LINE  # bytes that Arrow parses at a time; any line fits
 
+_NULLS = ["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"]
+_PLAIN = {
+    mark: re.compile(rf"(?:(?:-?(?:0|[1-9]\d{{0,14}})(?:[{sign}]\d+)?|{'|'.join(_NULLS)})\n)*+")
+    for mark, sign in {"point": ".", "comma": ","}.items()
+}
+_SHOWS_MARK = re.compile(r"(?m)^-?(0|\d{4,})[.,]|[.,](?!\d{3}$)")  # 1.234 shows none
 _NOT_A_RECORD = re.compile(r"""[\s\x1a,;|"]*|```\w*\n|#\s.*\n""")
 
 
@@ -32,6 +40,32 @@ class Dialect:
     names: list[str]
     skip: int
     """The lines above the first row of data."""
+    sample: Sequence[Row] = ()
+    """The first rows of plain data."""
+    decimal: str | None = None
+    floats: Sequence[int] = ()
+    """The columns to parse as floats straight away, which is quicker than by way of text."""
+
+    def with_floats(self, decimal: str | None, written: Sequence[str]) -> "Dialect":
+        """If the first rows settle the decimal mark. The `written` columns stay text."""
+        columns = zip(self.names, zip_longest(*self.sample, fillvalue=""), strict=False)
+        lines = {
+            place: "\n".join(cells) + "\n"
+            for place, (name, cells) in enumerate(columns)
+            if not matching_columns(written, name)
+        }
+        plain = {
+            mark: {place: text for place, text in lines.items() if pattern.fullmatch(text)}
+            for mark, pattern in _PLAIN.items()
+        }
+        shown = [mark for mark in plain if any(map(_SHOWS_MARK.search, plain[mark].values()))]
+        if not (decimal := decimal or (shown[0] if len(shown) == 1 else None)):
+            return self
+        # Whole numbers without gaps may be names, whose spelling matters.
+        floats = [
+            at for at, text in plain[decimal].items() if not re.fullmatch(r"(-?\d+\n)+", text)
+        ]
+        return replace(self, decimal=decimal, floats=floats)
 
 
 def find_dialect(file: Stored, options: ReadOptions, private: Sequence[str] = ()) -> Dialect:
@@ -52,8 +86,9 @@ def find_dialect(file: Stored, options: ReadOptions, private: Sequence[str] = ()
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     check_size(0, max((len(row) for row, _ in numbered), default=0))
-    header = find_header([row for row, _ in numbered])
-    return Dialect(separator, header.names, numbered[header.start - 1][1] if header.start else 0)
+    header = find_header(rows := [row for row, _ in numbered])
+    skip = numbered[header.start - 1][1] if header.start else 0
+    return Dialect(separator, header.names, skip, rows[header.start :])
 
 
 def read(file: Stored, dialect: Dialect, options: ReadOptions, private: bool) -> pa.Table:
@@ -62,15 +97,19 @@ def read(file: Stored, dialect: Dialect, options: ReadOptions, private: bool) ->
         return pa.table({})
     _check_length(file, dialect)
     if not private:
-        with file.open() as stream, contextlib.suppress(pa.ArrowInvalid):
+        with file.open() as stream:
             data = stream.read()
-            table = _parse(data, dialect, dialect.skip, options.encoding)
-            if b'"' not in data or _has_a_row_a_line(data, dialect, len(table)):
-                return table
+        for floats in dict.fromkeys([tuple(dialect.floats), ()]):
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = _parse(data, replace(dialect, floats=floats), options.encoding)
+                if _has_a_row_a_line(data, dialect, len(table)):
+                    return table
+                break
     with _text(file, options, private) as text:
         body = "".join(islice(text, dialect.skip, None)).replace("\0", "")
     records = "".join(_records(body + "\n", dialect, private))
-    return _parse(f"\n{records}".encode(errors="backslashreplace"), dialect, 0, "utf-8")
+    data = f"\n{records}".encode(errors="backslashreplace")  # Arrow needs something to read
+    return _parse(data, replace(dialect, skip=0, floats=()), "utf-8", breaks=True)
 
 
 @contextlib.contextmanager
@@ -80,23 +119,33 @@ def _text(file: Stored, options: ReadOptions, lenient: object) -> Iterator[io.Te
         yield io.TextIOWrapper(stream, encoding, "backslashreplace" if lenient else "strict")
 
 
-def _parse(data: bytes, dialect: Dialect, skip: int, encoding: str) -> pa.Table:
+def _parse(data: bytes, dialect: Dialect, encoding: str, breaks: bool = False) -> pa.Table:
     kinds = dict.fromkeys(map(str, range(len(dialect.names))), pa.string())
-    return arrow_csv.read_csv(
+    kinds |= dict.fromkeys(map(str, dialect.floats), pa.float64())
+    table = arrow_csv.read_csv(
         pa.BufferReader(data),
         arrow_csv.ReadOptions(
-            column_names=list(kinds), skip_rows=skip, encoding=encoding, block_size=BLOCK
+            column_names=list(kinds), skip_rows=dialect.skip, encoding=encoding, block_size=BLOCK
         ),
-        arrow_csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=b'"' in data),
-        arrow_csv.ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True),
-    ).rename_columns(dialect.names)
+        arrow_csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=breaks),
+        arrow_csv.ConvertOptions(
+            column_types=kinds,
+            null_values=_NULLS if dialect.floats else [""],
+            strings_can_be_null=not dialect.floats,  # NA may be a name
+            decimal_point="," if dialect.decimal == "comma" else ".",
+        ),
+    )
+    return table.rename_columns(dialect.names)
 
 
 def _has_a_row_a_line(data: bytes, dialect: Dialect, rows: int) -> bool:
     """Arrow lets an open quote take in the rows below, and sees no quote after a space."""
-    lines = data.count(b"\n") + (not data.endswith(b"\n"))
-    spaced = f'{dialect.separator} "'.encode() in data
-    return lines == dialect.skip + rows and not spaced and data.count(b'"') % 2 == 0
+    if data.find(b'"', data.find(b"\n") + 1 if dialect.skip else 0) < 0 < data.find(b"\n"):
+        return True
+    codes = np.frombuffer(data.rstrip(b"\r\n"), np.uint8)
+    lines, quotes = (np.count_nonzero(codes == ord(sign)) for sign in '\n"')
+    whole = lines + 1 == dialect.skip + rows and quotes % 2 == 0
+    return whole and f'{dialect.separator} "'.encode() not in data
 
 
 def _records(body: str, dialect: Dialect, private: bool) -> Iterator[str]:
@@ -106,15 +155,14 @@ def _records(body: str, dialect: Dialect, private: bool) -> Iterator[str]:
     quoted = rf'"(?:[^"]++|"")*+"{pad}(?=[{sep}\n])|"(?:[^"\n]++|"")*+"[^{sep}\n]*+'
     tight = rf'(?>{quoted}|(?!{pad}")[^{sep}\n]*+)'
     cell = re.compile(rf'(?:{pad}(?="))?({tight})[{sep}\n]')
-    exact = rf'(?:(?=[^"\n]*+\n)(?:[^{sep}\n]*+[{sep}]){{{width - 1}}}[^{sep}\n]*+'
-    exact += rf"|(?:{tight}[{sep}]){{{width - 1}}}{tight})\n"
+    exact = rf"(?:{tight}[{sep}]){{{width - 1}}}{tight}\n"
     any_width = rf'(?:(?:{pad}(?="))?{tight}(?:[{sep}]|(?=\n)))+?\n'
-    for match in re.finditer(rf"({exact})|({any_width})|.*\n", body):
-        record, cells = match[0], [] if match[1] or not match[2] else cell.findall(match[2])
-        if len(cells) >= width and not "".join(cells[width:]).strip():
-            record = sep.join(cells[:width]) + "\n"
-        elif not match[1]:
-            record = ""
+    for match in re.finditer(rf'([^"\n]*+\n)|({exact})|({any_width})|.*\n', body):
+        record, (unquoted, sound, other), cells = match[0], match.groups(), []
+        if not (sound or (unquoted and unquoted.count(sep) == width - 1)):
+            cells = cell.findall(unquoted or other or "")
+            fits = len(cells) >= width and not "".join(cells[width:]).strip()
+            record = sep.join(cells[:width]) + "\n" if fits else ""
         if record and len(record) < LONGEST_LINE and (private or not _hides_rows(record, dialect)):
             yield record
         elif not private and not _NOT_A_RECORD.fullmatch(match[0]):

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from seaglass.data import delimited, kinds, parquet, workbook
 from seaglass.data.cells import DEFAULTS, matching_columns
+from seaglass.data.delimited import Dialect
 from seaglass.data.header import INDEX, check_size, named, selected
 from seaglass.data.stored import Source as Source
 from seaglass.data.stored import Stored, files_of
@@ -81,22 +82,25 @@ def read_plain(
 ) -> Plain:
     with _explained(source, private=False):
         files, _ = files_of(source)
-        cells, separator = _joined(files, options, ids[0] if ids else "subject")
+        written = [*ids, *codes, *([time] if time else [])]
+        cells, dialect = _joined(files, options, ids[0] if ids else "subject", written)
+        separator = dialect.separator or None
         ids, codes, times = (
             [column for name in names for column in matching_columns(cells.column_names, name)]
             for names in (ids, codes, [time] if time else [])
         )
         untyped = list(files[0].keys if files[0].format == "parquet" else cells.column_names)
-        untyped = [name for name in untyped if name in cells.column_names and is_text(cells[name])]
+        texts = {field.name for field in cells.schema if is_text(field)}
+        untyped = [name for name in untyped if name in texts]
         if files[0].format != "parquet":
             cells = kinds.without_non_records(cells)
         valued = [name for name in untyped if name not in {*ids, *codes}]
-        decimal = options.decimal or kinds.decimal_mark(cells.select(valued))
+        decimal = options.decimal or dialect.decimal or kinds.decimal_mark(cells.select(valued))
 
         def convert(name: str) -> Text:
             text = cells[name]
             if not is_text(text):
-                return text
+                return kinds.narrowed(text) if dialect.floats else text
             if name in ids or (name in files[0].keys and name not in codes):
                 return by_distinct(text, partial(kinds.ids_in, name=name, typed=name in untyped))
             if name in codes or (name in times and _is_dotted(text)):
@@ -123,7 +127,7 @@ def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> 
     alike: dict[str, list[pa.Table]] = {}
     with _explained(source, private=True):
         files, is_folder = files_of(source)
-        for table, _ in _tables(files, options, columns[0], columns, lenient=is_folder):
+        for table, _ in _tables(files, options, columns[0], columns, is_folder, None):
             table = selected(table, columns)
             alike.setdefault(str(table.schema.remove_metadata()), []).append(table)
         tables = [pa.concat_tables(alike[types]) for types in sorted(alike)]
@@ -157,9 +161,14 @@ def read_header(
 
 
 def _tables(
-    files: list[Stored], options: ReadOptions, subject: str, private: Sequence[str], lenient: bool
-) -> Iterator[tuple[pa.Table, str | None]]:
-    """Each file's cells and separator. If `lenient`, a file that cannot be read is left out."""
+    files: list[Stored],
+    options: ReadOptions,
+    subject: str,
+    private: Sequence[str],
+    lenient: bool,
+    written: Sequence[str] | None,
+) -> Iterator[tuple[pa.Table, Dialect]]:
+    """Each file's cells and dialect. If `lenient`, a file that cannot be read is left out."""
     passed_over = (*_DAMAGED, UnicodeError, InputError) if lenient else ()
     rows = 0
     for file in files:
@@ -171,44 +180,49 @@ def _tables(
     rows = 0
     for file in files:
         try:
-            table, separator = _cells(file, options, private)
+            table, dialect = _cells(file, options, private, written)
         except passed_over:
             continue
         except InputError as error:
             raise InputError(f"In {file.path}: {error}") if file.subject else error from None
         check_size(rows := rows + len(table), len(private) or table.num_columns)
-        for name, value in (file.keys | ({subject: file.subject} if file.subject else {})).items():
+        for name, value in (({subject: file.subject} if file.subject else {}) | file.keys).items():
             if not matching_columns(table.column_names, name):
                 table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
-        yield table, separator
+        yield table, dialect
 
 
 def _cells(
-    file: Stored, options: ReadOptions, private: Sequence[str]
-) -> tuple[pa.Table, str | None]:
-    separator = None
+    file: Stored, options: ReadOptions, private: Sequence[str], written: Sequence[str] | None
+) -> tuple[pa.Table, Dialect]:
+    """With `written`, a text file's other columns may be floats already."""
+    dialect = Dialect("", [], 0)
     if file.format == "parquet":
         table = parquet.read(file)
     elif file.format == "workbook":
         table = workbook.read(file, options, private)
     else:
         dialect = delimited.find_dialect(file, options, private)
-        table, separator = delimited.read(file, dialect, options, bool(private)), dialect.separator
-    return table if private else named(table), separator
+        if written is not None and file.subject is None:
+            dialect = dialect.with_floats(options.decimal, written)
+        table = delimited.read(file, dialect, options, bool(private))
+    return table if private else named(table), dialect
 
 
-def _joined(files: list[Stored], options: ReadOptions, subject: str) -> tuple[pa.Table, str | None]:
+def _joined(
+    files: list[Stored], options: ReadOptions, subject: str, written: Sequence[str]
+) -> tuple[pa.Table, Dialect]:
     names = Counter(file.subject for file in files if file.subject and not file.keys)
     if twice := [name for name, count in names.items() if count > 1]:
         raise InputError(f"Several of its files are named {twice[0]!r}. Keep one for each subject.")
-    tables, separators = zip(*_tables(files, options, subject, (), lenient=False), strict=True)
+    tables, dialects = zip(*_tables(files, options, subject, (), False, written), strict=True)
     if len(tables) == 1:
-        return tables[0], separators[0]
+        return tables[0], dialects[0]
     try:
         table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise InputError(f"Its files disagree on a type ({error}). Write them alike.") from error
-    return table, separators[0]
+    return table, dialects[0]
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from seaglass.data.text import (
     by_distinct,
     first_where,
     is_among,
+    is_text,
     names_in,
     tidy,
     values_in,
@@ -96,11 +97,14 @@ def without_non_records(table: pa.Table) -> pa.Table:
     """Without blank rows, and without a last row of sums that starts with "Total"."""
     blank = pa.scalar(True)
     for cells in table.columns:
-        if not any_of(blank := pc.and_(blank, pc.ascii_is_space(cells).fill_null(True))):
+        empty = pc.match_substring_regex(cells, r"^\s*$") if is_text(cells) else cells.is_null()
+        if not any_of(blank := pc.and_(blank, empty.fill_null(True))):
             break
     else:
         table = table.filter(pc.invert(blank))
-    last = {name: cell for row in table[-1:].to_pylist() for name, cell in row.items() if cell}
+    last = {
+        k: str(v) for row in table[-1:].to_pylist() for k, v in row.items() if v not in (None, "")
+    }
     if len(last) < 2:
         return table
     (name, label), *sums = last.items()
@@ -112,9 +116,19 @@ def without_non_records(table: pa.Table) -> pa.Table:
     return table if dated or numbers.null_count == len(numbers) else table[:-1]
 
 
+def narrowed(floats: Text) -> Text:
+    """As integers, if they are whole and have no gap."""
+    exact = not floats.null_count and not _has_fractions(floats)
+    return floats.cast(pa.int64()) if exact and pc.max(pc.abs(floats)).as_py() < EXACT else floats
+
+
+def _has_fractions(numbers: Text) -> bool:
+    return any(any_of(pc.greater(part, pc.floor(part))) for part in (numbers[:100], numbers))
+
+
 def _exact(numbers: Text, text: Text) -> Text:
     """Whole numbers as integers; text where numbers would merge names such as 007 and 7."""
-    if any(any_of(pc.greater(part, pc.floor(part))) for part in (numbers[:1000], numbers)):
+    if _has_fractions(numbers):
         return numbers
     if any_of(spelt_nan := pc.is_nan(numbers)):
         numbers, text = without(numbers, spelt_nan), without(text, spelt_nan)

@@ -48,7 +48,7 @@ def text_of(cells: pd.Series) -> Text:
     return pa.array(cells.astype("str"), pa.large_string())
 
 
-def is_text(cells: Text) -> bool:
+def is_text(cells: Text | pa.Field) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
 
