@@ -312,3 +312,8 @@ def test_values_in_folder_names_keep_their_zeros(tmp_path):
     CLEAN.to_parquet(tmp_path, partition_cols=["id", "day"])
     table = read_table(tmp_path).sort_values("dose")[list(CLEAN)]
     assert table.reset_index(drop=True).equals(CLEAN.sort_values("dose", ignore_index=True))
+
+
+def test_a_cell_with_a_line_break_is_whole_wherever_a_block_of_the_file_ends(read, monkeypatch):
+    monkeypatch.setattr("seaglass.data.delimited.BLOCK", 64)
+    assert read("n,x\n" + '1,"a\nb"\n' * 100).x.tolist() == ["a\nb"] * 100

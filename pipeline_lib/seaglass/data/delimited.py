@@ -76,8 +76,8 @@ def find_dialect(file: Stored, options: ReadOptions, private: Sequence[str] = ()
         for skip, line in enumerate(head, 1):
             for separator in SEPARATORS + " ":
                 start = [line[: csv.field_size_limit()]]  # the csv module fails on a longer cell
-                rows = csv.reader(start, delimiter=separator, skipinitialspace=True)
-                if found := find_named_header(rows, private):
+                names = csv.reader(start, delimiter=separator, skipinitialspace=True)
+                if found := find_named_header(names, private):
                     return Dialect(separator, found.names, skip)
         return Dialect(",", [], 0)
     if any(len(line) == LONGEST_LINE for line in head):
@@ -152,9 +152,11 @@ def _records(body: str, dialect: Dialect, private: bool) -> Iterator[str]:
     """The sound records. A quoted cell spans lines only if it closes at the end of a cell."""
     sep, width = dialect.separator, len(dialect.names)
     pad = "" if sep == " " else " *"
+    # A cell is quoted over any lines, quoted within its line with text after it, or bare.
     quoted = rf'"(?:[^"]++|"")*+"{pad}(?=[{sep}\n])|"(?:[^"\n]++|"")*+"[^{sep}\n]*+'
     tight = rf'(?>{quoted}|(?!{pad}")[^{sep}\n]*+)'
     cell = re.compile(rf'(?:{pad}(?="))?({tight})[{sep}\n]')
+    # Records without quotes, and those that Arrow reads as they are, need no splitting here.
     exact = rf"(?:{tight}[{sep}]){{{width - 1}}}{tight}\n"
     any_width = rf'(?:(?:{pad}(?="))?{tight}(?:[{sep}]|(?=\n)))+?\n'
     for match in re.finditer(rf'([^"\n]*+\n)|({exact})|({any_width})|.*\n', body):

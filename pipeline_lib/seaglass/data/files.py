@@ -1,13 +1,8 @@
 """The one reader of tables: text files, Parquet and workbooks, from a path or an fsspec URL."""
 
-import csv
-import lzma
-import zipfile
-import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -16,18 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seaglass.data import delimited, kinds, parquet, workbook
+from seaglass.data import delimited, kinds, parquet
 from seaglass.data.cells import DEFAULTS, matching_columns
-from seaglass.data.delimited import Dialect
-from seaglass.data.header import INDEX, check_size, named, selected
+from seaglass.data.header import INDEX, selected
+from seaglass.data.parts import DAMAGED, plain_cells, private_cells
 from seaglass.data.stored import Source as Source
-from seaglass.data.stored import Stored, files_of
+from seaglass.data.stored import files_of
 from seaglass.data.text import Text, all_match, any_of, by_distinct, is_text, tidy
 from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
-
-_DAMAGED = (OSError, pa.ArrowException, csv.Error, EOFError, zipfile.BadZipFile, zlib.error)
-_DAMAGED += (lzma.LZMAError,)  # type: ignore[assignment]
 
 
 class Roles(Protocol):
@@ -83,7 +75,7 @@ def read_plain(
     with _explained(source, private=False):
         files, _ = files_of(source)
         written = [*ids, *codes, *([time] if time else [])]
-        cells, dialect = _joined(files, options, ids[0] if ids else "subject", written)
+        cells, dialect = plain_cells(files, options, ids[0] if ids else "subject", written)
         separator = dialect.separator or None
         ids, codes, times = (
             [column for name in names for column in matching_columns(cells.column_names, name)]
@@ -127,10 +119,9 @@ def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> 
     alike: dict[str, list[pa.Table]] = {}
     with _explained(source, private=True):
         files, is_folder = files_of(source)
-        for table, _ in _tables(files, options, columns[0], columns, is_folder, None):
-            table = selected(table, columns)
+        for table in private_cells(files, options, columns, is_folder):
             alike.setdefault(str(table.schema.remove_metadata()), []).append(table)
-        tables = [pa.concat_tables(alike[types]) for types in sorted(alike)]
+        tables = [pa.concat_tables(alike[types]) for types in sorted(alike) if types]
         found = {name for table in tables for name in table.column_names}
         if unclear := [name for name in columns if name not in found]:
             raise InputError(
@@ -160,71 +151,6 @@ def read_header(
         return None, [name for name in empty.column_names if is_text(empty[name])]
 
 
-def _tables(
-    files: list[Stored],
-    options: ReadOptions,
-    subject: str,
-    private: Sequence[str],
-    lenient: bool,
-    written: Sequence[str] | None,
-) -> Iterator[tuple[pa.Table, Dialect]]:
-    """Each file's cells and dialect. If `lenient`, a file that cannot be read is left out."""
-    passed_over = (*_DAMAGED, UnicodeError, InputError) if lenient else ()
-    rows = 0
-    for file in files:
-        if file.format == "parquet":
-            length, columns = 0, []
-            with suppress(*passed_over):
-                length, columns = parquet.shape(file)
-            check_size(rows := rows + length, len(private) if lenient else len(columns))
-    rows = 0
-    for file in files:
-        try:
-            table, dialect = _cells(file, options, private, written)
-        except passed_over:
-            continue
-        except InputError as error:
-            raise InputError(f"In {file.path}: {error}") if file.subject else error from None
-        check_size(rows := rows + len(table), len(private) or table.num_columns)
-        for name, value in (({subject: file.subject} if file.subject else {}) | file.keys).items():
-            if not matching_columns(table.column_names, name):
-                table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
-        yield table, dialect
-
-
-def _cells(
-    file: Stored, options: ReadOptions, private: Sequence[str], written: Sequence[str] | None
-) -> tuple[pa.Table, Dialect]:
-    """With `written`, a text file's other columns may be floats already."""
-    dialect = Dialect("", [], 0)
-    if file.format == "parquet":
-        table = parquet.read(file)
-    elif file.format == "workbook":
-        table = workbook.read(file, options, private)
-    else:
-        dialect = delimited.find_dialect(file, options, private)
-        if written is not None and file.subject is None:
-            dialect = dialect.with_floats(options.decimal, written)
-        table = delimited.read(file, dialect, options, bool(private))
-    return table if private else named(table), dialect
-
-
-def _joined(
-    files: list[Stored], options: ReadOptions, subject: str, written: Sequence[str]
-) -> tuple[pa.Table, Dialect]:
-    names = Counter(file.subject for file in files if file.subject and not file.keys)
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"Several of its files are named {twice[0]!r}. Keep one for each subject.")
-    tables, dialects = zip(*_tables(files, options, subject, (), False, written), strict=True)
-    if len(tables) == 1:
-        return tables[0], dialects[0]
-    try:
-        table = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
-    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise InputError(f"Its files disagree on a type ({error}). Write them alike.") from error
-    return table, dialects[0]
-
-
 @contextmanager
 def _explained(source: Source, private: bool) -> Iterator[None]:
     """Any failure as one message that names the file. Libraries' own messages may quote cells."""
@@ -243,7 +169,7 @@ def _explained(source: Source, private: bool) -> Iterator[None]:
         )
     except MemoryError:
         cause = "It does not fit in memory. Use a sample of the subjects, or a larger machine."
-    except _DAMAGED as error:
+    except DAMAGED as error:
         detail = "" if private else f" ({error})"
         cause = f"It is damaged, out of reach or not a table{detail}. Export or copy it again."
     else:
