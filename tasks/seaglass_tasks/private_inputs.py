@@ -1,51 +1,23 @@
 """What the private flows read and check before anything is charged."""
 
-import logging
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import pandas as pd
-from prefect.artifacts import create_table_artifact
 from upath import UPath
 
 from seaglass.data.files import Plain, read_cells, read_header, read_plain
 from seaglass.errors import InputError
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
-from seaglass.privacy import held_out
-from seaglass.privacy.accounting import check_budget, epsilon_of
+from seaglass.privacy.accounting import check_budget
 from seaglass.privacy.declared import Declared
-from seaglass.privacy.guarantee import round_up, spending
 from seaglass.privacy.intake import PrivateData, columns_needed, take_in
-from seaglass.privacy.mechanisms import Gaussian, Mechanism, NoisySize
 from seaglass.privacy.notation import settle_notation
 from seaglass.privacy.public import Public
-from seaglass.privacy.size import size_mechanism
 from seaglass_tasks.home import work_root
-from seaglass_tasks.ledger import Ledger
 from seaglass_tasks.sealed import sealed
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.storage import fingerprint
 from seaglass_tasks.task import task
-
-logger = logging.getLogger("seaglass.privacy")
-ASSUMED_SIZE = 10_000  # for a dry run, which may not count
-
-
-class Allowance:
-    """How a run's ε divides. It follows from the settings alone."""
-
-    def __init__(self, settings: PrivateSettings, public: Public) -> None:
-        self.count: list[NoisySize] = [] if settings.size else [size_mechanism(settings.epsilon)]
-        self.epsilon = settings.epsilon - epsilon_of(self.count, settings.delta)
-        """What is left for training. The held-out units are others, so they get as much again."""
-        self.scores: Gaussian = held_out.scores_mechanism(
-            public.schema.label, self.epsilon, settings.delta
-        )
-        self.holds_out = public.test is None
-
-    def training_size(self, size: int) -> int:
-        return max(1, round(size * (1 - held_out.SHARE))) if self.holds_out else size
 
 
 @task
@@ -91,21 +63,3 @@ def load_public(settings: PrivateSettings) -> Public:
 def load_private(settings: PrivateSettings, public: Public) -> PrivateData:
     cells = read_cells(settings.data, public.options, columns_needed(public.schema, settings.unit))
     return take_in(cells, public.schema, public.options, settings.unit)
-
-
-def preview(
-    settings: PrivateSettings, public: Public, plan: Callable[[int, float], Sequence[Mechanism]]
-) -> None:
-    """The dry run. `plan(size, epsilon)` gives the method's mechanisms."""
-    allowance = Allowance(settings, public)
-    size = allowance.training_size(settings.size or ASSUMED_SIZE)
-    mechanisms: list[Mechanism] = [*allowance.count, *plan(size, allowance.epsilon)]
-    mechanisms += [allowance.scores] * allowance.holds_out
-    rows = spending(mechanisms, settings.delta)
-    create_table_artifact(rows, description="How ε would be spent")
-    logger.info("%s", pd.DataFrame(rows).to_string(index=False))
-    if not settings.size:
-        logger.info("This assumes %s units. Give --size for another number.", f"{ASSUMED_SIZE:,}")
-    total = round_up(epsilon_of(mechanisms, settings.delta))
-    logger.info("In all ε = %s at δ = %g. Nothing was charged.", total, settings.delta)
-    Ledger().account(settings.dataset).check("dry run", mechanisms)

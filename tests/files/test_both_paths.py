@@ -194,3 +194,27 @@ def test_a_folder_of_text_files_has_a_subject_in_each(tmp_path):
     public, data = taken(folder, test=str(tmp_path / "test"))
     assert data.units.tolist() == ["p000001", "p000002"]
     np.testing.assert_array_equal(data.sequences.x, public.test.x)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        pa.array([[1, 2]]),
+        pa.nulls(1),
+        pa.array([True]),
+        pa.array([2**64 - 1], pa.uint64()),
+        pa.array([2**62], pa.timestamp("ms")),
+        pa.array([0], pa.timestamp("ns", "Europe/Paris")),
+        pa.array([5], pa.duration("s")),
+        pa.array([b"\xff"]),
+    ],
+    ids=lambda odd: str(odd.type),
+)
+def test_no_type_in_one_part_fails_the_reading(tmp_path, odd):
+    folder, sound = tmp_path / "parts", {"id": ["a"], "t": [1], "x": [1.25], "y": [1]}
+    folder.mkdir()
+    pq.write_table(pa.table(sound), folder / "a.parquet")
+    for name in sound:
+        pq.write_table(pa.table(sound | {"id": [name], name: odd}), folder / f"{name}.parquet")
+    data = by_schema(tmp_path, folder)
+    assert values(data.take(data.units == "a")) == [1.25]

@@ -202,6 +202,8 @@ def _frame(table: pa.Table) -> pd.DataFrame:
 
 
 def _tidy_frame(table: pa.Table) -> pd.DataFrame:
+    """Without columns of lists or records, which fit no kind."""
+    table = table.drop_columns([field.name for field in table.schema if field.type.num_fields])
     tidied = [by_distinct(cells, tidy) if is_text(cells) else cells for cells in table.columns]
     return pa.table(tidied, table.column_names).to_pandas(types_mapper=_nullable)
 

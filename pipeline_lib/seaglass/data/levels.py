@@ -50,12 +50,14 @@ def level_codes(cells: pd.Series, levels: list[str], as_written: bool) -> NDArra
         valued[value] = SEVERAL if value in valued else place
     is_number = pd.api.types.is_numeric_dtype(cells)
     were_numbers = not as_written and len(valued) == len(levels)
-    wholes_match = not as_written or all(map(_WHOLE.fullmatch, levels))
+    if not as_written and not were_numbers:  # the first release saved the text 2.00 as the level 2
+        names = names.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    all_whole = all(map(_WHOLE.fullmatch, levels))
 
     def place_of(name: str, value: float) -> int:
         if is_number and as_written and valued.get(value) == SEVERAL:
             return SEVERAL
-        by_value = is_number or were_numbers or (wholes_match and _WHOLE.fullmatch(name))
+        by_value = is_number or were_numbers or (all_whole and _WHOLE.fullmatch(name))
         return spelt.get(name.casefold(), max(valued.get(value, NONE), NONE) if by_value else NONE)
 
     return np.array([*map(place_of, names, _values(names)), NONE])[codes]

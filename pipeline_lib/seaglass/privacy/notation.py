@@ -12,7 +12,7 @@ from seaglass.errors import InputError
 from seaglass.settings import ReadOptions
 
 REACH = 20  # spreads from the centre, within which a column's values are expected
-_NAMES_A_DATE = re.compile(r"(?i)dat(e|um)(?!d)")
+_NAMES_A_DATE = re.compile(r"(?i)(?<!up)dat(e|um)")
 
 
 def settle_notation(
