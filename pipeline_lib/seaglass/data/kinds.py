@@ -72,14 +72,17 @@ def typed(text: Text, name: str, decimal: str | None, semicolons: bool) -> Text:
 
 def words_in(distinct: pa.Array) -> pa.Array:
     """Tidy text, with null for the spellings of a missing value that cannot be meant as words."""
-    values = values_in(distinct)
-    if values.null_count < len(values) and all_match(values, r"[-+]?[\d.,]+|(?i)true|false"):
-        return values
     text = tidy(distinct)
     words = without(text, is_among(text, MISSING))
     others = words.drop_null()
     # NA is a bank among tickers, and Namibia among countries.
     return names_in(text) if len(others) > 2 and others.equals(pc.utf8_upper(others)) else words
+
+
+def codes_in(distinct: pa.Array) -> pa.Array:
+    """`words_in` for a category, whose codes may be numbers: among those "-" is missing too."""
+    values = values_in(distinct)
+    return values if all_match(values, r"[-+]?[\d.,]+|(?i)true|false") else words_in(distinct)
 
 
 def ids_in(distinct: pa.Array, name: str, typed: bool) -> pa.Array:

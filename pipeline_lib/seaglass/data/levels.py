@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.data.cells import to_numbers
-from seaglass.data.kinds import words_in
+from seaglass.data.kinds import codes_in
 from seaglass.data.text import by_distinct, text_of
 
 NONE, SEVERAL = -1, -2
@@ -32,7 +32,7 @@ def without_missing(cells: pd.Series) -> pd.Series:
     if not isinstance(cells.dtype, pd.StringDtype):
         return cells
     return (
-        by_distinct(text_of(cells), words_in).to_pandas().set_axis(cells.index).rename(cells.name)
+        by_distinct(text_of(cells), codes_in).to_pandas().set_axis(cells.index).rename(cells.name)
     )
 
 
