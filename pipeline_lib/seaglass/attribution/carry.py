@@ -14,7 +14,7 @@ from seaglass.attribution.recurrence import as_state
 from seaglass.attribution.subjects import Subjects
 
 FADING_STEPS = 64  # a memory that never ends may have faded to rounding by then
-PROBED_STEPS = 64  # a step costs a call, and the real sequences are checked in full
+PROBED_STEPS = 6  # a step costs a call, and the real sequences are checked in full
 
 
 @dataclass(frozen=True)
