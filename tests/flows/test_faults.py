@@ -60,10 +60,10 @@ def test_a_worker_killed_among_the_teachers_is_charged_for_once(seaglass, dask_c
     workers = dask_client.run(os.getpid).values()
 
     def kill_once_some_have_voted():
-        wait_for(lambda: set(work_root().glob("*/votes-*")) - earlier)
+        wait_for(lambda: set(work_root().glob("*/*/votes-*")) - earlier)
         os.kill(max(workers), signal.SIGKILL)
 
-    earlier = set(work_root().glob("*/votes-*"))
+    earlier = set(work_root().glob("*/*/votes-*"))
     columns = ["--subject=window", "--time=step", "--label=pattern", "--architecture=gaf-cnn"]
     terms = ["--dataset=killed", "--epsilon=8", "--teachers=150", "--public", tmp_path / "public"]
     with ThreadPoolExecutor(1) as pool:
