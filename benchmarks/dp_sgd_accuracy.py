@@ -13,13 +13,13 @@ from benchmarks import cohorts, harness
 from seaglass.data.sequences import Sequences
 from seaglass.data.split import TEST
 from seaglass.models.scores import scores
-from seaglass.privacy.declared import Declared
-from seaglass.privacy.intake import take_in
-from seaglass.privacy.options import Descent
-from seaglass.privacy.plan import schedule
-from seaglass.privacy.public import Public
+from seaglass.privacy.dp_sgd.options import Descent
+from seaglass.privacy.dp_sgd.plan import schedule
+from seaglass.privacy.dp_sgd.subjects import trained_weights, untrained_model
+from seaglass.privacy.inputs.declared import Declared
+from seaglass.privacy.inputs.intake import take_in
+from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.size import noisy_size, size_mechanism
-from seaglass.privacy.subjects import trained_weights, untrained_model
 from seaglass.settings import Columns, Design, ReadOptions
 
 DELTA = 1e-5

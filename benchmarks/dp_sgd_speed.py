@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 import seaglass
 from benchmarks import harness
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
 
 MODES = ["hooks", "functorch", "ew", "ghost"]
 EPOCHS = 4

@@ -14,11 +14,11 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import seaglass
 from benchmarks import cohorts
-from seaglass.attribution.design import least_pairs
+from seaglass.attribution.estimators.design import least_pairs
 from seaglass.attribution.explanation import Explanation
 from seaglass.data.sequences import Sequences
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.model import Model
-from seaglass.models.recurrent import Recurrent
 from seaglass.models.seeding import seeded
 
 SUBJECTS, STEPS, FEATURES, UNITS = 183, 20, 47, 128

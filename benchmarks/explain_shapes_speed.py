@@ -7,7 +7,7 @@ import numpy as np
 
 import seaglass
 from benchmarks import harness
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.seeding import seeded
 
 SHAPES = {  # subjects, steps, features, outputs

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from benchmarks import harness
-from seaglass.data.files import read_table
+from seaglass.io.files import read_table
 
 Case = tuple[str, Path, dict[str, str]]
 

@@ -15,7 +15,7 @@ from seaglass.candles.windows import label_windows
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.tensor.example import example_market
 from seaglass_flows.catalog import FLOWS
-from seaglass_flows.processes import listen
+from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import run_flow
 
 SETTINGS = {settings.flow: settings for settings in FLOWS}

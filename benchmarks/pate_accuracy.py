@@ -8,14 +8,14 @@ import pandas as pd
 from benchmarks import harness
 from seaglass import train_pate
 from seaglass.candles.windows import label_windows
-from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.architectures.gaf_cnn import GafCnn
 from seaglass.models.scores import scores
 from seaglass.models.supervised import Problem
-from seaglass.privacy.accounting import calibrate
-from seaglass.privacy.ensemble.aggregation import Vote
-from seaglass.privacy.study.arms import PAPER_ANSWERS, Study
-from seaglass.privacy.study.grid import Arm, Recipe
+from seaglass.privacy.accounting.epsilon import calibrate
+from seaglass.privacy.pate.aggregation import Vote
 from seaglass.settings import Columns, ReadOptions, Training
+from seaglass.study.arms import PAPER_ANSWERS, Study
+from seaglass.study.grid import Arm, Recipe
 
 RUNS, DELTA, EPSILONS = 5, 1e-5, (14, 6.32)
 COLUMNS = Columns(subject="window", time="step", label="pattern")

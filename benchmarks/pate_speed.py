@@ -7,11 +7,11 @@ from torch.nn import functional
 
 from benchmarks import harness
 from seaglass.data.sequences import Sequences
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.privacy.ensemble.learning import MakeModule, Schedule, as_sequences
-from seaglass.privacy.ensemble.options import Ensemble
-from seaglass.privacy.ensemble.plan import plan_pate
-from seaglass.privacy.ensemble.teachers import asking, assign_teachers, poll, shards_of
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.privacy.pate.learning import MakeModule, Schedule, as_sequences
+from seaglass.privacy.pate.options import Ensemble
+from seaglass.privacy.pate.plan import plan_pate
+from seaglass.privacy.pate.teachers import asking, assign_teachers, poll, shards_of
 
 TEACHERS, QUESTIONS = 50, 100
 

@@ -1,8 +1,9 @@
 """The synthetic protocol over 20 seeds."""
 
 from benchmarks import harness
-from seaglass.tensor import scores, synthetic, trials
-from seaglass.tensor.settings import Search
+from seaglass.tensor import synthetic
+from seaglass.tensor.forecasting import scores, trials
+from seaglass.tensor.forecasting.settings import Search
 
 SEEDS = range(20)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks import harness
 from benchmarks.commands import SEAGLASS, as_a_user, cost
 from seaglass.report.tensor import comparison_table
-from seaglass.tensor import scores
+from seaglass.tensor.forecasting import scores
 
 MARKET = harness.SHARED / "data" / "market"
 COMMAND = [

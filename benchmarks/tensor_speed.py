@@ -12,10 +12,10 @@ from tensorly.regression import CPRegressor
 from benchmarks import harness
 from seaglass import TensorRegressor, TensorRegressorCV
 from seaglass.data.panel import read_panel, read_target
-from seaglass.tensor.forecast import Forecast, trial_of
-from seaglass.tensor.graph_files import read_graph
-from seaglass.tensor.settings import RANKS, RIDGES, SMOOTHNESSES, Splitting, Windowing
-from seaglass.tensor.trials import Trial
+from seaglass.tensor.forecasting.forecast import Forecast, trial_of
+from seaglass.tensor.forecasting.graph_files import read_graph
+from seaglass.tensor.forecasting.settings import RANKS, RIDGES, SMOOTHNESSES, Splitting, Windowing
+from seaglass.tensor.forecasting.trials import Trial
 
 MARKET = harness.SHARED / "data" / "market"
 STOP = {"tol": 1e-4, "random_state": 0}

@@ -11,11 +11,11 @@ from torch import nn
 
 import seaglass
 from seaglass.data.example import example_cohort
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.seeding import seeded
-from seaglass.privacy.clipping import Clipper
-from seaglass.privacy.layerwise import Layerwise
+from seaglass.privacy.dp_sgd.clipping import Clipper
+from seaglass.privacy.dp_sgd.layerwise import Layerwise
 from tests.attribution import zoo
 from tests.pate.test_train_pate import PUBLIC, X, Y, accuracy, blobs, linear
 from tests.privacy.test_clipping import Wired, losses

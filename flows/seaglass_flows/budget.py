@@ -9,7 +9,7 @@ app = App(name="budget", help="Show, cap and verify privacy budgets.")
 @app.command
 def show(dataset: str | None = None) -> None:
     """Show what each dataset has spent, or each run of one dataset."""
-    from seaglass_tasks import budget
+    from seaglass_tasks.private import budget
 
     print(budget.describe_dataset(dataset) if dataset else budget.describe_ledger())
 
@@ -23,8 +23,8 @@ def cap(dataset: str, *, epsilon: float, delta: float | None = None) -> None:
         epsilon: The most that all its runs may spend together.
         delta: By default 1e-5. It cannot change once a cap is set.
     """
-    from seaglass_tasks import budget
-    from seaglass_tasks.ledger import Ledger
+    from seaglass_tasks.private import budget
+    from seaglass_tasks.private.ledger import Ledger
 
     print(budget.describe_account(Ledger().set_cap(dataset, epsilon, delta)))
 
@@ -36,6 +36,6 @@ def verify(run: str, /) -> None:
     Args:
         run: The run's folder, or its privacy.json.
     """
-    from seaglass_tasks import budget
+    from seaglass_tasks.private import budget
 
     print(budget.verify(run))

@@ -4,7 +4,7 @@ from prefect import flow
 from upath import UPath
 
 from seaglass_tasks.candles import cut_windows, store_windows
-from seaglass_tasks.run import open_run
+from seaglass_tasks.runs.run import open_run
 from seaglass_tasks.settings.candles import CandlesSettings
 
 

@@ -17,7 +17,7 @@ from seaglass.errors import InputError, Withheld, describe
 from seaglass.settings import Settings
 from seaglass_flows import budget
 from seaglass_flows.catalog import FLOWS
-from seaglass_tasks.home import prefect_home
+from seaglass_tasks.runs.home import prefect_home
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.up import UpSettings
 
@@ -71,7 +71,7 @@ def run(settings: RunSettings) -> None:
 
 def up(settings: UpSettings) -> None:
     os.environ["PREFECT_HOME"] = str(prefect_home())
-    from seaglass_flows import up
+    from seaglass_flows.servers import up
 
     up.up(settings)
 
@@ -87,7 +87,7 @@ def track(folder: str, /) -> None:
     """Send a finished run to MLflow, after an outage or to another server."""
     from upath import UPath
 
-    from seaglass_tasks import run
+    from seaglass_tasks.runs import run
 
     print(f"Logged: {run.track(UPath(folder))}")
 

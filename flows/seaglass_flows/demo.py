@@ -7,12 +7,13 @@ from prefect import flow
 from seaglass.candles.example import example_bars
 from seaglass.data import example
 from seaglass_flows.catalog import flow_for
+from seaglass_flows.dask.fan_out import dask_workers
 from seaglass_flows.explain import explain_into
-from seaglass_flows.fan_out import dask_workers
 from seaglass_tasks.explain import prepare
-from seaglass_tasks.folder import read_run
-from seaglass_tasks.models import found_model
-from seaglass_tasks.run import Run, open_run
+from seaglass_tasks.models.finding import found_model
+from seaglass_tasks.runs.folder import read_run
+from seaglass_tasks.runs.run import Run, open_run
+from seaglass_tasks.runs.storage import write_table
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -21,7 +22,6 @@ from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.tensor import SyntheticSettings
 from seaglass_tasks.settings.train import TrainSettings
-from seaglass_tasks.storage import write_table
 from seaglass_tasks.train import fit_model, load_problem
 
 BARS = 400_000  # about 5,000 windows

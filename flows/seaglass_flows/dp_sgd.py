@@ -2,11 +2,11 @@
 
 from prefect import flow
 
-from seaglass_tasks.allowance import preview
 from seaglass_tasks.dp_sgd import diagnose, plan_training, train_privately
-from seaglass_tasks.private_inputs import load_public
-from seaglass_tasks.private_release import release, score
-from seaglass_tasks.private_run import open_private_run
+from seaglass_tasks.private.allowance import preview
+from seaglass_tasks.private.inputs import load_public
+from seaglass_tasks.private.release import release, score
+from seaglass_tasks.private.run import open_private_run
 from seaglass_tasks.settings.private import DpSgdSettings
 
 

@@ -4,16 +4,16 @@ import numpy as np
 from prefect import flow
 from upath import UPath
 
-from seaglass.attribution.batch import Batch
-from seaglass.attribution.plan import Plan, TableModel
+from seaglass.attribution.table.batch import Batch
+from seaglass.attribution.table.plan import Plan, TableModel
 from seaglass.report.selection import choose_subjects
-from seaglass_flows.fan_out import Workers, dask_workers
+from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_tasks.explain import explain_parts, prepare, read_steps, stage, state_of
-from seaglass_tasks.models import Found, found_model
+from seaglass_tasks.models.finding import Found, found_model
 from seaglass_tasks.report import report
-from seaglass_tasks.run import Run, open_run
+from seaglass_tasks.runs.run import Run, open_run
+from seaglass_tasks.runs.storage import digest
 from seaglass_tasks.settings.explain import ExplainSettings
-from seaglass_tasks.storage import digest
 
 PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
 

@@ -2,9 +2,8 @@
 
 from prefect import flow
 
-from seaglass.privacy.ensemble.teachers import groups_of
-from seaglass_flows.fan_out import dask_workers
-from seaglass_tasks.allowance import ASSUMED_SIZE, preview
+from seaglass.privacy.pate.teachers import groups_of
+from seaglass_flows.dask.fan_out import dask_workers
 from seaglass_tasks.pate import (
     answer_questions,
     diagnose_teachers,
@@ -13,9 +12,10 @@ from seaglass_tasks.pate import (
     teach_student,
     train_teachers,
 )
-from seaglass_tasks.private_inputs import load_public
-from seaglass_tasks.private_release import release, score
-from seaglass_tasks.private_run import open_private_run
+from seaglass_tasks.private.allowance import ASSUMED_SIZE, preview
+from seaglass_tasks.private.inputs import load_public
+from seaglass_tasks.private.release import release, score
+from seaglass_tasks.private.run import open_private_run
 from seaglass_tasks.settings.pate import PateSettings
 
 

@@ -4,11 +4,11 @@ import pandas as pd
 from prefect import flow
 from upath import UPath
 
-from seaglass_tasks.models import found_model
+from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.predict import predict_table
-from seaglass_tasks.run import open_run
+from seaglass_tasks.runs.run import open_run
+from seaglass_tasks.runs.storage import digest, write_table
 from seaglass_tasks.settings.predict import PredictSettings
-from seaglass_tasks.storage import digest, write_table
 
 
 @flow

@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 
 from seaglass.errors import InputError
 from seaglass_flows.catalog import flow_for
-from seaglass_flows.processes import LOOPBACK, child, listen
-from seaglass_tasks.home import home, local_tracking_uri, prefect_home
-from seaglass_tasks.links import PREFECT_PORT, without_credentials
+from seaglass_flows.servers.processes import LOOPBACK, child, listen
+from seaglass_tasks.runs.home import home, local_tracking_uri, prefect_home
+from seaglass_tasks.runs.urls import PREFECT_PORT, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 
 START_SECONDS = 180  # the first start migrates a database
@@ -55,7 +55,9 @@ def web_server(name: str, listening: socket.socket) -> Iterator[str]:
         "MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE": "true",  # our guard is in front of it
     }
     host, port = listening.getsockname()[:2]
-    with child("web_server", name, listening.fileno(), env=variables, keep=(listening.fileno(),)):
+    with child(
+        "servers.web_server", name, listening.fileno(), env=variables, keep=(listening.fileno(),)
+    ):
         listening.close()
         yield f"http://{reached_as(host)}:{port}"
 
@@ -80,7 +82,7 @@ def dask_server(
     arguments = [writing, workers, dashboard_port, *preload]
     with (
         os.fdopen(reading) as pipe,
-        child("dask_server", *arguments, env=ONE_THREAD, keep=(writing,)),
+        child("dask.server", *arguments, env=ONE_THREAD, keep=(writing,)),
     ):
         os.close(writing)
         yield address

@@ -3,9 +3,9 @@
 from prefect import flow
 from upath import UPath
 
-from seaglass.privacy.study.grid import GRIDS
-from seaglass_flows.fan_out import dask_workers
-from seaglass_tasks.run import open_run
+from seaglass.study.grid import GRIDS
+from seaglass_flows.dask.fan_out import dask_workers
+from seaglass_tasks.runs.run import open_run
 from seaglass_tasks.settings.study import StudySettings
 from seaglass_tasks.study import load_study, report_study, run_arm, stage_study
 

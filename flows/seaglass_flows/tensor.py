@@ -6,13 +6,13 @@ import pandas as pd
 from prefect import flow
 from upath import UPath
 
-from seaglass.tensor import findings, trials
-from seaglass.tensor.scores import Outcomes
-from seaglass_flows.fan_out import Workers, dask_workers
+from seaglass.tensor.forecasting import findings, trials
+from seaglass.tensor.forecasting.scores import Outcomes
+from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_tasks import tensor as tasks
-from seaglass_tasks.run import Run, open_run
+from seaglass_tasks.runs.run import Run, open_run
+from seaglass_tasks.runs.storage import read_parquet, write_table
 from seaglass_tasks.settings.tensor import SearchSettings, TensorSettings
-from seaglass_tasks.storage import read_parquet, write_table
 
 
 @flow

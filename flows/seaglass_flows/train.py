@@ -6,8 +6,8 @@ from upath import UPath
 from seaglass.models.supervised import Problem
 from seaglass.models.tuning import best_of, search
 from seaglass.settings import Training
-from seaglass_flows.fan_out import Workers, dask_workers
-from seaglass_tasks.run import Run, open_run
+from seaglass_flows.dask.fan_out import Workers, dask_workers
+from seaglass_tasks.runs.run import Run, open_run
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import fit_model, load_problem
 from seaglass_tasks.tuning import stage_problem, trial

@@ -2,15 +2,15 @@ from .attribution.explain import explain as explain
 from .attribution.explanation import Explanation as Explanation
 from .attribution.importance import instance_importance as instance_importance
 from .candles.bars import read_bars as read_bars
-from .data.files import read_table as read_table
 from .errors import InputError as InputError
+from .io.files import read_table as read_table
 from .models.model import Model as Model
 from .models.own import Inputs as Inputs
 from .models.own import OwnModel as OwnModel
-from .privacy.dp_sgd import train_dp_sgd as train_dp_sgd
-from .privacy.pate import train_pate as train_pate
+from .privacy.dp_sgd.arrays import train_dp_sgd as train_dp_sgd
+from .privacy.pate.arrays import train_pate as train_pate
 from .tensor.estimators import TensorRegressor as TensorRegressor
 from .tensor.estimators import TensorRegressorCV as TensorRegressorCV
-from .tensor.model import TensorModel as TensorModel
+from .tensor.forecasting.model import TensorModel as TensorModel
 
 __version__: str

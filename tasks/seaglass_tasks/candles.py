@@ -7,9 +7,9 @@ from seaglass.candles.patterns import HISTORY, PATTERNS
 from seaglass.candles.windows import STEPS, label_windows, split_windows
 from seaglass.errors import InputError
 from seaglass.report.gallery import write_gallery
-from seaglass_tasks.run import Run
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.storage import write_table, writing
 from seaglass_tasks.settings.candles import CandlesSettings
-from seaglass_tasks.storage import write_table, writing
 from seaglass_tasks.task import task
 
 

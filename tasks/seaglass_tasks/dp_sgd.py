@@ -5,11 +5,11 @@ from torch import nn
 
 from seaglass.models.model import Model
 from seaglass.models.scores import scores
-from seaglass.privacy.plan import Plan, schedule
-from seaglass.privacy.subjects import trained_weights, untrained_model
-from seaglass_tasks.private_run import Arrays, PrivateRun
-from seaglass_tasks.progress import private_progress
-from seaglass_tasks.sealed import sealed
+from seaglass.privacy.dp_sgd.plan import Plan, schedule
+from seaglass.privacy.dp_sgd.subjects import trained_weights, untrained_model
+from seaglass_tasks.private.run import Arrays, PrivateRun
+from seaglass_tasks.private.sealed import sealed
+from seaglass_tasks.runs.progress import private_progress
 from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.task import task
 

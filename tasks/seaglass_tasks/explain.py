@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from upath import UPath
 
-from seaglass.attribution.batch import Batch
-from seaglass.attribution.plan import Plan, TableModel, plan_explanation
-from seaglass.data.files import read_table
+from seaglass.attribution.table.batch import Batch
+from seaglass.attribution.table.plan import Plan, TableModel, plan_explanation
 from seaglass.errors import InputError
+from seaglass.io.files import read_table
 from seaglass.models.own import OwnModel
-from seaglass_tasks.models import Found, load_own, load_saved
-from seaglass_tasks.run import Run
-from seaglass_tasks.settings.explain import ExplainSettings
-from seaglass_tasks.staging import require_staged
-from seaglass_tasks.storage import (
+from seaglass_tasks.models.finding import Found, load_own, load_saved
+from seaglass_tasks.private.withholding import withholding
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.staging import require_staged
+from seaglass_tasks.runs.storage import (
     copy_model,
     digest,
     read_json,
@@ -27,8 +27,8 @@ from seaglass_tasks.storage import (
     write_json,
     write_table,
 )
+from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.task import task, worker_task
-from seaglass_tasks.withholding import withholding
 
 logger = logging.getLogger("seaglass.explain")
 PRIVATE_TASKS = 16  # always as many, so that their number says nothing about the data

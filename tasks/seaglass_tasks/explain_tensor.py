@@ -4,11 +4,11 @@ import pandas as pd
 
 from seaglass.errors import InputError
 from seaglass.report.selection import choose_subjects
-from seaglass.tensor.model import TensorModel
-from seaglass_tasks.models import Found
-from seaglass_tasks.run import Run
+from seaglass.tensor.forecasting.model import TensorModel
+from seaglass_tasks.models.finding import Found
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.storage import read_parquet, write_table
 from seaglass_tasks.settings.explain import ExplainSettings
-from seaglass_tasks.storage import read_parquet, write_table
 from seaglass_tasks.task import task
 
 FIXED = {"step", "group", "reference", "reference_file", "log_odds", "max_steps"}

@@ -9,17 +9,19 @@ from upath import UPath
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.model import Model, network_for
-from seaglass.privacy.ensemble.data_dependent import data_dependent_epsilon
-from seaglass.privacy.ensemble.learning import Schedule
-from seaglass.privacy.ensemble.plan import (
+from seaglass.privacy.dp_sgd.subjects import untrained_model
+from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
+from seaglass.privacy.pate.learning import Schedule
+from seaglass.privacy.pate.plan import (
     Plan,
     choose_questions,
     plan_pate,
     question_rows,
     require_classes,
 )
-from seaglass.privacy.ensemble.student import train_student
-from seaglass.privacy.ensemble.teachers import (
+from seaglass.privacy.pate.student import train_student
+from seaglass.privacy.pate.teachers import (
     Exam,
     Votes,
     asking,
@@ -30,18 +32,16 @@ from seaglass.privacy.ensemble.teachers import (
     tally,
     teach,
 )
-from seaglass.privacy.public import Public
-from seaglass.privacy.subjects import untrained_model
-from seaglass_tasks.private_run import Arrays, PrivateRun
-from seaglass_tasks.sealed import sealed
-from seaglass_tasks.settings.pate import PateSettings
-from seaglass_tasks.staging import (
+from seaglass_tasks.private.run import Arrays, PrivateRun
+from seaglass_tasks.private.sealed import sealed
+from seaglass_tasks.runs.staging import (
     read_arrays,
     read_sequences,
     require_staged,
     write_arrays,
     write_sequences,
 )
+from seaglass_tasks.settings.pate import PateSettings
 from seaglass_tasks.task import task, worker_task
 
 CURVE_POINTS = 10

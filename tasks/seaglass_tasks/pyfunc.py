@@ -4,7 +4,7 @@ from typing import Any
 
 from upath import UPath
 
-from seaglass_tasks.models import load_saved
+from seaglass_tasks.models.finding import load_saved
 
 
 def _load_pyfunc(folder: str) -> Any:

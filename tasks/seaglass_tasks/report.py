@@ -2,13 +2,13 @@
 
 from seaglass.report.explanation import write_report
 from seaglass.report.figures import aggregate_figures
-from seaglass_tasks.models import Found
-from seaglass_tasks.run import Run
+from seaglass_tasks.models.finding import Found
+from seaglass_tasks.private.withholding import NOT_COVERED, withholding
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.storage import read_parquet, write_table, writing
+from seaglass_tasks.runs.tracking import distinct_names
 from seaglass_tasks.settings.explain import ExplainSettings
-from seaglass_tasks.storage import read_parquet, write_table, writing
 from seaglass_tasks.task import task
-from seaglass_tasks.tracking import distinct_names
-from seaglass_tasks.withholding import NOT_COVERED, withholding
 
 LOGGED_FEATURES = 100
 LEAST_CHOSEN = 10

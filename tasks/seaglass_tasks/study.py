@@ -5,21 +5,28 @@ import pandas as pd
 from upath import UPath
 
 from seaglass.data.cohort import Cohort
-from seaglass.data.files import read_for
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
-from seaglass.privacy.ensemble.plan import require_classes
-from seaglass.privacy.study import report
-from seaglass.privacy.study.arms import Outcome, Study
-from seaglass.privacy.study.grid import Arm
+from seaglass.io.files import read_for
+from seaglass.privacy.pate.plan import require_classes
+from seaglass.report import study as report
 from seaglass.report.page import write_page
 from seaglass.settings import Training
-from seaglass_tasks.ledger import Ledger
-from seaglass_tasks.run import Run
+from seaglass.study.arms import Outcome, Study
+from seaglass.study.grid import Arm
+from seaglass_tasks.private.ledger import Ledger
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.staging import read_sequences, require_staged, write_sequences
+from seaglass_tasks.runs.storage import (
+    digest,
+    fingerprint,
+    read_json,
+    write_json,
+    write_table,
+    writing,
+)
 from seaglass_tasks.settings.study import StudySettings
 from seaglass_tasks.settings.train import TrainSettings
-from seaglass_tasks.staging import read_sequences, require_staged, write_sequences
-from seaglass_tasks.storage import digest, fingerprint, read_json, write_json, write_table, writing
 from seaglass_tasks.task import task, worker_task
 from seaglass_tasks.train import load_problem
 

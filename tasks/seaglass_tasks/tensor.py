@@ -9,17 +9,18 @@ from scipy import sparse
 from upath import UPath
 
 from seaglass.data.panel import read_panel, read_target
-from seaglass.tensor import scores, search, trials
-from seaglass.tensor.findings import Findings
-from seaglass.tensor.forecast import Forecast, Period, trial_of
-from seaglass.tensor.graph_files import Graph, read_graph
-from seaglass.tensor.model import TensorModel
-from seaglass.tensor.settings import Search
-from seaglass.tensor.trials import Outcome, Trial
-from seaglass_tasks.run import Run
+from seaglass.tensor.forecasting import scores, trials
+from seaglass.tensor.forecasting.findings import Findings
+from seaglass.tensor.forecasting.forecast import Forecast, Period, trial_of
+from seaglass.tensor.forecasting.graph_files import Graph, read_graph
+from seaglass.tensor.forecasting.model import TensorModel
+from seaglass.tensor.forecasting.settings import Search
+from seaglass.tensor.forecasting.trials import Outcome, Trial
+from seaglass.tensor.regression import search
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.staging import read_arrays, write_arrays
+from seaglass_tasks.runs.storage import write_table, writing
 from seaglass_tasks.settings.tensor import TensorSettings
-from seaglass_tasks.staging import read_arrays, write_arrays
-from seaglass_tasks.storage import write_table, writing
 from seaglass_tasks.task import task, worker_task
 
 TrialSource = Callable[[], Trial]  # small enough to send, and called on the worker

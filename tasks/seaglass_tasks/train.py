@@ -1,13 +1,13 @@
 """Tasks of the train flow."""
 
-from seaglass.data.files import read_for
 from seaglass.errors import InputError
+from seaglass.io.files import read_for
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Training
-from seaglass_tasks.progress import progress
-from seaglass_tasks.run import Run
+from seaglass_tasks.runs.progress import progress
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.storage import write_table
 from seaglass_tasks.settings.train import TrainSettings
-from seaglass_tasks.storage import write_table
 from seaglass_tasks.task import task
 
 

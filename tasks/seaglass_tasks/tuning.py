@@ -8,8 +8,8 @@ from seaglass.data.schema import Schema
 from seaglass.models.supervised import Problem
 from seaglass.models.tuning import run_trial
 from seaglass.settings import Training
-from seaglass_tasks.staging import read_sequences, require_staged, write_sequences
-from seaglass_tasks.storage import digest, read_json, write_json
+from seaglass_tasks.runs.staging import read_sequences, require_staged, write_sequences
+from seaglass_tasks.runs.storage import digest, read_json, write_json
 from seaglass_tasks.task import task, worker_task
 
 

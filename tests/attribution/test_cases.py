@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from seaglass import InputError, explain
-from seaglass.attribution import batches
-from seaglass.models.recurrent import Recurrent
+from seaglass.attribution import chunks
+from seaglass.models.architectures.recurrent import Recurrent
 from tests.attribution import twins, zoo
 from tests.attribution.zoo import Function
 
@@ -112,7 +112,7 @@ def test_one_seed_gives_one_result_shap_1835(players, with_ids, monkeypatch):
 
     before = global_states()
     whole = values([0, 1, 2, 3])
-    monkeypatch.setattr(batches, "NUMBERS", 3000)
+    monkeypatch.setattr(chunks, "NUMBERS", 3000)
     with ThreadPoolExecutor(2) as workers:
         parts = np.concatenate(list(workers.map(values, [[3], [2, 0, 1]])))
     assert_allclose(parts, whole[[3, 2, 0, 1]], atol=1e-6)

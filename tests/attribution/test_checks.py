@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from seaglass import InputError, explain, instance_importance
-from seaglass.attribution.modules import evaluating
-from seaglass.attribution.network import Network
+from seaglass.attribution.predictors.modules import evaluating
+from seaglass.attribution.predictors.network import Network
 from seaglass.attribution.subjects import gather
 from tests.attribution import twins, zoo
 from tests.attribution.zoo import Function, fall

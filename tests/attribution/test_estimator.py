@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from seaglass.attribution import controls, design
-from seaglass.attribution.estimator import Effort, estimate, mix
+from seaglass.attribution.estimators import controls, design
+from seaglass.attribution.estimators.kernel import Effort, estimate, mix
 from tests.attribution import twins
 
 

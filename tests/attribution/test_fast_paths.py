@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from seaglass import explain, instance_importance
-from seaglass.attribution import carry, importance, surrogate
-from seaglass.attribution.games import Carried
-from seaglass.attribution.modules import evaluating
-from seaglass.attribution.network import Network
-from seaglass.attribution.recurrence import Recurrence
+from seaglass.attribution import importance
+from seaglass.attribution.games.playing import Carried
+from seaglass.attribution.predictors.modules import evaluating
+from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.recurrent import carry, surrogate
+from seaglass.attribution.recurrent.recurrence import Recurrence
 from seaglass.attribution.subjects import gather
 from tests.attribution import twins, zoo
 

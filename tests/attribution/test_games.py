@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from seaglass import InputError, explain
-from seaglass.attribution import batches
-from seaglass.models.gaf_cnn import GafCnn
+from seaglass.attribution import chunks
+from seaglass.models.architectures.gaf_cnn import GafCnn
 from tests.attribution import twins, zoo
 
 X, LENGTHS = zoo.normal(3, 4, 3), [2, 4, 1]
@@ -117,10 +117,10 @@ def test_old_steps_merge_into_one_player(players):
     close(e.values[1, :2], twins.game(module, x[1, :2], twins.owners_of(players, 2, 2))[0])
 
 
-@pytest.mark.parametrize("numbers", [1, 5000, batches.NUMBERS])
+@pytest.mark.parametrize("numbers", [1, 5000, chunks.NUMBERS])
 @pytest.mark.parametrize("name", ["gru", "running sum"])
 def test_groups_with_a_background_in_batches_of_any_size(name, numbers, monkeypatch):
-    monkeypatch.setattr(batches, "NUMBERS", numbers)
+    monkeypatch.setattr(chunks, "NUMBERS", numbers)
     module, background = zoo.build(name, 3), zoo.normal(5, 3, seed=1)
     options = {"reference": background, "groups": {"b": [1], "ac": [2, 0]}}
     values, empty, _ = twins.step_game(module, X[1], 2, [1, 0, 1], background=background)

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.recurrent import Recurrent
 
 UNITS = 9  # not a multiple of any vector width
 

@@ -1,6 +1,6 @@
 from upath import UPath
 
-import seaglass_tasks.storage  # noqa: F401
+import seaglass_tasks.runs.storage  # noqa: F401
 
 
 def test_listings_are_not_remembered_because_workers_add_to_them():

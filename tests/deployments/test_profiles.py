@@ -6,7 +6,7 @@ import pytest
 from distributed import LocalCluster
 
 from seaglass.errors import InputError
-from seaglass_flows.cluster import Profile, connecting, find_profile
+from seaglass_flows.dask.cluster import Profile, connecting, find_profile
 
 DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
 

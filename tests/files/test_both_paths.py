@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seaglass import InputError
-from seaglass_tasks.private_inputs import load_private, load_public
+from seaglass_tasks.private.inputs import load_private, load_public
 from seaglass_tasks.settings.private import DpSgdSettings
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seaglass import InputError
-from seaglass.data.cells import find_column, to_numbers
-from seaglass.data.times import date_orders, to_seconds, to_times
+from seaglass.io.times import date_orders, to_seconds, to_times
+from seaglass.io.values import find_column, to_numbers
 from seaglass.settings import ReadOptions
 
 DAY_FIRST = ReadOptions(date_order="day-first")

@@ -14,7 +14,7 @@ UNDER_A_CAP = """
 import resource, sys
 import psutil
 from seaglass import InputError
-from seaglass.data.files import read_cells, read_table
+from seaglass.io.files import read_cells, read_table
 from seaglass.settings import ReadOptions
 
 cap = psutil.Process().memory_info().data + 200 * 2**20

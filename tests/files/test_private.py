@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from seaglass import InputError
-from seaglass.data.files import read_cells
+from seaglass.io.files import read_cells
 from seaglass.settings import ReadOptions
 
 OPTIONS, COLUMNS = ReadOptions(), ["id", "dose", "note"]

@@ -9,7 +9,7 @@ from seaglass.data.schema import Schema
 from seaglass.models.model import Model
 from seaglass.models.supervised import train_model
 from seaglass.settings import ReadOptions, Training
-from seaglass_tasks.models import Found
+from seaglass_tasks.models.finding import Found
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import load_problem
 

@@ -315,5 +315,5 @@ def test_values_in_folder_names_keep_their_zeros(tmp_path):
 
 
 def test_a_cell_with_a_line_break_is_whole_wherever_a_block_of_the_file_ends(read, monkeypatch):
-    monkeypatch.setattr("seaglass.data.delimited.BLOCK", 64)
+    monkeypatch.setattr("seaglass.io.delimited.BLOCK", 64)
     assert read("n,x\n" + '1,"a\nb"\n' * 100).x.tolist() == ["a\nb"] * 100

@@ -12,7 +12,7 @@ from upath import UPath
 
 from seaglass.data.example import example_cohort
 from seaglass_flows.cli import run_command
-from seaglass_flows.processes import listen
+from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import dask_server, environment, web_server
 
 SERVICE_VARIABLES = ("PREFECT_", "DASK_SCHEDULER_ADDRESS", "MLFLOW_TRACKING_URI")
@@ -38,8 +38,8 @@ def assert_all_listed(folder):
     """A run that has a list names all its files there, and looked for each name before it began."""
     run = json.loads((folder / "run.json").read_text())
     if "files" in run:
-        from seaglass_tasks.contents import owned_files
-        from seaglass_tasks.results import results_of
+        from seaglass_tasks.runs.contents import owned_files
+        from seaglass_tasks.runs.results import results_of
 
         files = {path for path in folder.rglob("*") if path.is_file()}
         assert set(map(Path, owned_files(UPath(folder)))) == files
@@ -88,7 +88,7 @@ def prefect_client(services):
 def mlflow_client(services):
     from mlflow import MlflowClient
 
-    from seaglass_tasks.home import tracking_uri
+    from seaglass_tasks.runs.home import tracking_uri
 
     return MlflowClient(tracking_uri())
 

@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 from distributed import Client
 
-from seaglass_flows.dask_keys import local_security
+from seaglass_flows.dask.keys import local_security
 from tests.flows import held_model
 
 SEAGLASS = [sys.executable, "-m", "seaglass_flows"]

@@ -11,9 +11,9 @@ from seaglass import InputError, Model
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import example_cohort
-from seaglass.privacy import descent
-from seaglass_tasks.home import work_root
-from seaglass_tasks.ledger import Ledger
+from seaglass.privacy.dp_sgd import descent
+from seaglass_tasks.private.ledger import Ledger
+from seaglass_tasks.runs.home import work_root
 
 SCHEMA = """
 label: {per: subject, classes: [no, yes]}
@@ -143,7 +143,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("seaglass_tasks.run.Run.log_file", full_disk)
+        patch.setattr("seaglass_tasks.runs.run.Run.log_file", full_disk)
         assert seaglass(*arguments).status == 1
     paid = ["noisy-size", "sampled-gaussian", "sampled-gaussian", "gaussian"]
     assert charges(dataset) == paid and not (command[-1] / "run.json").exists()

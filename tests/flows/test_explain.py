@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from seaglass import Model
-from seaglass.attribution import plan
+from seaglass.attribution.table import plan
 from seaglass.settings import ReadOptions
 from tests.flows import own_model
 

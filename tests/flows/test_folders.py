@@ -12,9 +12,9 @@ import pytest
 from upath import UPath
 
 from seaglass import InputError
-from seaglass_tasks import locking
+from seaglass_tasks.runs import locking
+from seaglass_tasks.runs.storage import writing
 from seaglass_tasks.settings.predict import PredictSettings
-from seaglass_tasks.storage import writing
 
 
 def snapshot(folder):
@@ -204,7 +204,7 @@ def test_of_two_that_wait_for_a_dead_lease_one_gets_it(monkeypatch):
     "stored", sorted(Path(__file__).parents[1].glob("released/*/runs/*")), ids=lambda run: run.name
 )
 def test_all_of_a_released_run_is_known_without_a_list_and_nothing_else(stored, tmp_path):
-    from seaglass_tasks.contents import owned_files
+    from seaglass_tasks.runs.contents import owned_files
 
     folder = Path(shutil.copytree(stored, tmp_path / "run"))
     written = set(snapshot(folder))

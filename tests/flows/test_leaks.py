@@ -17,10 +17,10 @@ from prefect.logging.handlers import APILogHandler
 
 from seaglass.data.example import example_cohort
 from seaglass_tasks import dp_sgd
-from seaglass_tasks.home import home
-from seaglass_tasks.private_run import PrivateRun
-from seaglass_tasks.sealed import sealed
-from seaglass_tasks.storage import fingerprint
+from seaglass_tasks.private.run import PrivateRun
+from seaglass_tasks.private.sealed import sealed
+from seaglass_tasks.runs.home import home
+from seaglass_tasks.runs.storage import fingerprint
 from tests.flows.mishaps import wait_for
 
 ID, WARD, MISFIT, CLASS, NUMBER = "zqxj7731", "zyzzyva", "quokka88", "wombat55", 91827.3645

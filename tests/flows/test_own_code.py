@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from seaglass_tasks.models import found_model
+from seaglass_tasks.models.finding import found_model
 
 FILES = {
     "mine.py": """

@@ -8,10 +8,10 @@ from seaglass import Model
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import example_cohort
-from seaglass.privacy.ensemble import aggregation
+from seaglass.privacy.pate import aggregation
 from seaglass_tasks import pate
-from seaglass_tasks.home import work_root
-from seaglass_tasks.ledger import Ledger
+from seaglass_tasks.private.ledger import Ledger
+from seaglass_tasks.runs.home import work_root
 
 WINDOWS = ["--subject", "window", "--time", "step", "--label", "pattern"]
 WINDOWS += ["--architecture", "gaf-cnn", "--public", "public.parquet", "--test", "test.parquet"]

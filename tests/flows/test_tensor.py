@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from seaglass.tensor import trials
 from seaglass.tensor.example import example_market
-from seaglass.tensor.model import TensorModel
+from seaglass.tensor.forecasting import trials
+from seaglass.tensor.forecasting.model import TensorModel
 from seaglass_flows.cli import run_command
 
 GRID = ["--ranks", "1", "--ridges", "0.02", "--smoothnesses", "1"]

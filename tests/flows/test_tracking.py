@@ -7,8 +7,8 @@ import mlflow
 import pytest
 from upath import UPath
 
-from seaglass_tasks.run import track
-from seaglass_tasks.tracking import Record, Tracker
+from seaglass_tasks.runs.run import track
+from seaglass_tasks.runs.tracking import Record, Tracker
 
 
 def test_names_that_differ_only_in_signs_stay_apart(mlflow_client, tmp_path):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from seaglass.data.example import example_cohort
-from seaglass_tasks.home import tracking_uri
+from seaglass_tasks.runs.home import tracking_uri
 
 
 def test_a_run_holds_the_model_predictions_and_scores(trained, cohort_file):

@@ -21,7 +21,7 @@ from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass_flows.catalog import FLOWS
 from seaglass_flows.cli import run_command
-from seaglass_flows.processes import listen
+from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import environment, web_server
 from tests.flows.conftest import bare
 from tests.flows.mishaps import SEAGLASS, HeldRun, connect, processes_of, wait_for

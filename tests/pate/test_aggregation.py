@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from seaglass.privacy.accounting import epsilon_of
-from seaglass.privacy.ensemble.aggregation import Vote
-from seaglass.privacy.ensemble.options import Ensemble
-from seaglass.privacy.ensemble.plan import plan_pate
+from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.pate.aggregation import Vote
+from seaglass.privacy.pate.options import Ensemble
+from seaglass.privacy.pate.plan import plan_pate
 
 
 def test_gnmax_shares_are_unbiased_and_have_the_priced_noise():

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from seaglass.privacy.accounting import epsilon_of
-from seaglass.privacy.ensemble.aggregation import Vote
-from seaglass.privacy.ensemble.data_dependent import (
+from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.pate.aggregation import Vote
+from seaglass.privacy.pate.data_dependent import (
     check_cost,
     confident_cost,
     data_dependent_epsilon,

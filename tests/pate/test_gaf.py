@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from seaglass.candles.gaf import culr_images, gaf, inverse_gaf, to_unit, window_images
 from seaglass.errors import InputError
-from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.architectures.gaf_cnn import GafCnn
 from seaglass.models.seeding import seeded
 
 

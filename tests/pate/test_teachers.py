@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
-from seaglass.privacy.ensemble import teachers
-from seaglass.privacy.ensemble.learning import Schedule
-from seaglass.privacy.ensemble.teachers import (
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
+from seaglass.privacy.pate import teachers
+from seaglass.privacy.pate.learning import Schedule
+from seaglass.privacy.pate.teachers import (
     Exam,
     asking,
     assign_teachers,

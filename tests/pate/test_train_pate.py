@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 from seaglass import InputError, train_pate
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
-from seaglass.privacy.accounting import epsilon_of
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
+from seaglass.privacy.accounting.epsilon import epsilon_of
 
 
 def blobs(count, seed):

@@ -6,13 +6,19 @@ import pytest
 from scipy import stats
 
 from seaglass.errors import InputError
-from seaglass.privacy.accounting import (
+from seaglass.privacy.accounting.epsilon import (
     calibrate,
     epsilon_of,
     renyi_cost,
     renyi_to_epsilon,
 )
-from seaglass.privacy.mechanisms import RECORDS, Gaussian, Laplace, NoisySize, SampledGaussian
+from seaglass.privacy.accounting.mechanisms import (
+    RECORDS,
+    Gaussian,
+    Laplace,
+    NoisySize,
+    SampledGaussian,
+)
 
 
 def steps(noise, rate=0.05, repeats=200):

@@ -8,11 +8,11 @@ from torch import nn
 from torch.nn.utils import rnn
 
 from seaglass.errors import InputError
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.seeding import seeded
-from seaglass.privacy.clipping import Clipper, OneByOne, Vectorised, trainable
-from seaglass.privacy.layerwise import Layerwise
+from seaglass.privacy.dp_sgd.clipping import Clipper, OneByOne, Vectorised, trainable
+from seaglass.privacy.dp_sgd.layerwise import Layerwise
 
 pytestmark = pytest.mark.filterwarnings("ignore:Full backward hook")
 

@@ -7,14 +7,14 @@ from torch import nn
 
 from seaglass import InputError, train_dp_sgd
 from seaglass.data.sequences import Sequences
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.seeding import seeded
-from seaglass.privacy import descent
-from seaglass.privacy.accounting import epsilon_of
+from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.audit import audit, epsilon_lower_bound
-from seaglass.privacy.examples import Subjects
-from seaglass.privacy.options import Descent
-from seaglass.privacy.plan import schedule
+from seaglass.privacy.dp_sgd import descent
+from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.dp_sgd.options import Descent
+from seaglass.privacy.dp_sgd.plan import schedule
 
 
 def blobs(count):

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from seaglass import InputError
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.privacy import held_out
-from seaglass.privacy.declared import Declared
-from seaglass.privacy.intake import PrivateData, take_in
-from seaglass.privacy.public import Public
+from seaglass.privacy.inputs.declared import Declared
+from seaglass.privacy.inputs.intake import PrivateData, take_in
+from seaglass.privacy.inputs.public import Public
 from seaglass.settings import Columns, ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
+from seaglass.privacy.accounting.mechanisms import Gaussian, Laplace, NoisySize
 from seaglass.privacy.noise import add_noise, normal, poisson_sample, secret_generator
 
 

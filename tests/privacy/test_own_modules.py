@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from seaglass import InputError, train_dp_sgd, train_pate
 from seaglass.models.seeding import seeded
-from seaglass.privacy.clipping import Clipper
-from seaglass.privacy.layerwise import Layerwise
+from seaglass.privacy.dp_sgd.clipping import Clipper
+from seaglass.privacy.dp_sgd.layerwise import Layerwise
 from tests.privacy.test_clipping import Gain, Wired, losses
 from tests.privacy.test_descent import blobs, flat, linear
 

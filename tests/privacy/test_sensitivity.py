@@ -16,14 +16,14 @@ from torch import nn
 from seaglass.data.sequences import Sequences
 from seaglass.models import networks
 from seaglass.models.loss import subject_losses
-from seaglass.privacy import clipping
-from seaglass.privacy.ensemble import teachers
-from seaglass.privacy.ensemble.learning import Schedule
-from seaglass.privacy.ensemble.teachers import asking, teach
-from seaglass.privacy.examples import Subjects
-from seaglass.privacy.mechanisms import SampledGaussian
-from seaglass.privacy.plan import Plan
-from seaglass.privacy.subjects import trained_weights
+from seaglass.privacy.accounting.mechanisms import SampledGaussian
+from seaglass.privacy.dp_sgd import clipping
+from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.subjects import trained_weights
+from seaglass.privacy.pate import teachers
+from seaglass.privacy.pate.learning import Schedule
+from seaglass.privacy.pate.teachers import asking, teach
 from seaglass.settings import Task
 from tests.architectures import FIXED_LENGTH, NETWORKS, WINDOW, neighbours, network_of, sequences_of
 
@@ -64,7 +64,7 @@ def test_a_subject_moves_a_step_of_dp_sgd_by_at_most_the_clip(name):
 @pytest.mark.parametrize("route", get_args(clipping.Route), ids=lambda route: route.__name__)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_clip_bounds_a_subject_on_every_route_and_loss(name, route, monkeypatch):
-    from seaglass.privacy.losses import Separable
+    from seaglass.privacy.dp_sgd.losses import Separable
 
     fastest, routes = clipping._fastest_route, get_args(clipping.Route)
     # A network takes the fastest route that suits it, and any slower one may be asked of it.

@@ -3,10 +3,10 @@ from dataclasses import replace
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.models.supervised import Problem
-from seaglass.privacy.study import report
-from seaglass.privacy.study.arms import Outcome, Study, Trained
-from seaglass.privacy.study.grid import Arm
+from seaglass.report import study as report
 from seaglass.settings import Columns, Training
+from seaglass.study.arms import Outcome, Study, Trained
+from seaglass.study.grid import Arm
 
 
 def test_an_arm_uses_the_recipe_that_it_is_named_after():

@@ -11,8 +11,8 @@ from upath import UPath
 
 import seaglass
 from seaglass_flows.cli import run_command
-from seaglass_tasks.folder import read_run
-from seaglass_tasks.home import tracking_uri
+from seaglass_tasks.runs.folder import read_run
+from seaglass_tasks.runs.home import tracking_uri
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/commands.json"))
 
@@ -78,8 +78,8 @@ def test_a_guarantee_still_verifies(release, name, capsys):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_ledger_keeps_its_charges_and_its_cap(release, tmp_path, monkeypatch, capsys):
-    from seaglass.privacy.guarantee import Guarantee
-    from seaglass_tasks.ledger import Ledger
+    from seaglass.privacy.accounting.guarantee import Guarantee
+    from seaglass_tasks.private.ledger import Ledger
 
     ledger = shutil.copy(release / "ledger.db", tmp_path)
     monkeypatch.setenv("SEAGLASS_LEDGER_URL", f"sqlite:///{ledger}")

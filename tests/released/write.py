@@ -86,7 +86,7 @@ def write_results():
 def main(target):
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ |= {"SEAGLASS_HOME": f"{scratch}/home", "PREFECT_HOME": f"{scratch}/prefect"}
-        from seaglass_flows.processes import listen
+        from seaglass_flows.servers.processes import listen
         from seaglass_flows.services import environment, web_server
 
         write_inputs()

@@ -10,12 +10,14 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from seaglass.data.panel import to_panel
 from seaglass.report import tensor, tensor_figures
-from seaglass.tensor import findings, graphs, linear, scores, synthetic, trials
+from seaglass.tensor import synthetic
 from seaglass.tensor.example import example_market
-from seaglass.tensor.forecast import Forecast, trial_of
-from seaglass.tensor.graph_files import Graph
-from seaglass.tensor.samples import windows_of
-from seaglass.tensor.settings import Search, Splitting, Windowing
+from seaglass.tensor.forecasting import findings, scores, trials
+from seaglass.tensor.forecasting.forecast import Forecast, trial_of
+from seaglass.tensor.forecasting.graph_files import Graph
+from seaglass.tensor.forecasting.settings import Search, Splitting, Windowing
+from seaglass.tensor.regression import graphs, linear
+from seaglass.tensor.regression.samples import windows_of
 
 SEARCH = Search(ranks=[1], ridges=[0.02], smoothnesses=[3, 0.3])
 

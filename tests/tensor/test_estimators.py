@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from seaglass import InputError, TensorRegressor, TensorRegressorCV
-from seaglass.tensor.samples import windows_of
+from seaglass.tensor.regression.samples import windows_of
 
 GROUPS = ["a", "a", "b", "b", "b"]
 CLIQUES = np.equal.outer(GROUPS, GROUPS).astype(float)

@@ -9,11 +9,12 @@ import pytest
 
 from seaglass import InputError
 from seaglass.data.panel import read_panel, read_target, to_panel
-from seaglass.tensor import graphs, model, trials
 from seaglass.tensor.example import example_market
-from seaglass.tensor.forecast import Forecast, trial_of
-from seaglass.tensor.model import TensorModel
-from seaglass.tensor.settings import Search, Splitting, Windowing
+from seaglass.tensor.forecasting import model, trials
+from seaglass.tensor.forecasting.forecast import Forecast, trial_of
+from seaglass.tensor.forecasting.model import TensorModel
+from seaglass.tensor.forecasting.settings import Search, Splitting, Windowing
+from seaglass.tensor.regression import graphs
 
 WINDOWING = Windowing(
     time="date", entity="ticker", target_column="close", window=3, log_returns=True

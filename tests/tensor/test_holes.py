@@ -6,11 +6,11 @@ import pytest
 
 from seaglass import InputError
 from seaglass.data.panel import to_panel
-from seaglass.tensor import trials
 from seaglass.tensor.example import example_market
-from seaglass.tensor.forecast import Forecast, trial_of
-from seaglass.tensor.model import TensorModel
-from seaglass.tensor.settings import Search, Splitting, Windowing
+from seaglass.tensor.forecasting import trials
+from seaglass.tensor.forecasting.forecast import Forecast, trial_of
+from seaglass.tensor.forecasting.model import TensorModel
+from seaglass.tensor.forecasting.settings import Search, Splitting, Windowing
 
 TABLE, INDEX, _ = example_market(200, 3)
 DAYS = INDEX.date

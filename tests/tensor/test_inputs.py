@@ -7,8 +7,8 @@ import pytest
 from seaglass import InputError, limits
 from seaglass.data.panel import read_panel, read_target, to_panel
 from seaglass.tensor.example import example_market
-from seaglass.tensor.graph_files import read_graph
-from seaglass.tensor.settings import GraphOptions
+from seaglass.tensor.forecasting.graph_files import read_graph
+from seaglass.tensor.forecasting.settings import GraphOptions
 
 ENTITIES = ["007", "AA", "NA", "b", "lone"]
 PAIRS = np.zeros((5, 5))

@@ -9,10 +9,10 @@ from scipy.signal import lfilter
 
 from seaglass.data.panel import to_panel
 from seaglass.report import tensor, tensor_figures
-from seaglass.tensor import findings, scores, trials
 from seaglass.tensor.example import example_market
-from seaglass.tensor.forecast import Forecast, trial_of
-from seaglass.tensor.settings import Search, Splitting, Windowing
+from seaglass.tensor.forecasting import findings, scores, trials
+from seaglass.tensor.forecasting.forecast import Forecast, trial_of
+from seaglass.tensor.forecasting.settings import Search, Splitting, Windowing
 
 TABLE = example_market(400, 4)[0]
 PRICES = TABLE.groupby("date").close.mean()

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seaglass.tensor import blocks, samples
-from seaglass.tensor.graphs import laplacians
-from seaglass.tensor.samples import windows_of
-from seaglass.tensor.solver import Effort, Problem
+from seaglass.tensor.regression import blocks, samples
+from seaglass.tensor.regression.graphs import laplacians
+from seaglass.tensor.regression.samples import windows_of
+from seaglass.tensor.regression.solver import Effort, Problem
 
 RIDGE, SMOOTHNESS = 0.03, 0.7
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.special import logit
 
 from seaglass import InputError, Inputs, OwnModel
-from seaglass.attribution.batch import Batch
-from seaglass.attribution.plan import plan_explanation, predict_own
-from seaglass.attribution.request import Request
+from seaglass.attribution.table.batch import Batch
+from seaglass.attribution.table.plan import plan_explanation, predict_own
+from seaglass.attribution.table.request import Request
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import COLUMNS, example_cohort

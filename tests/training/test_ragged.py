@@ -14,10 +14,10 @@ from seaglass.models.networks import logits_of
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.models.training import fit, mean_loss
-from seaglass.privacy.ensemble import student
-from seaglass.privacy.ensemble.learning import Schedule
-from seaglass.privacy.ensemble.teachers import asking, teach
-from seaglass.privacy.examples import Subjects
+from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.pate import student
+from seaglass.privacy.pate.learning import Schedule
+from seaglass.privacy.pate.teachers import asking, teach
 from seaglass.settings import Training
 from tests.architectures import (
     FIXED_LENGTH,

@@ -11,9 +11,9 @@ from seaglass.data import example
 from seaglass.models.model import network_for
 from seaglass.models.supervised import Problem
 from seaglass.settings import Design
-from seaglass.tensor.features import Scaling
-from seaglass.tensor.model import TensorModel
-from seaglass.tensor.settings import Windowing
+from seaglass.tensor.forecasting.features import Scaling
+from seaglass.tensor.forecasting.model import TensorModel
+from seaglass.tensor.forecasting.settings import Windowing
 from seaglass.tensor.weights import Weights
 
 

@@ -1,1 +1,1 @@
-"""Games, the Kernel SHAP estimator and instance importance."""
+"""Shapley values and instance importance: `explain`, its inputs and its result."""

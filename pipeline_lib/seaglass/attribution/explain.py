@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from torch import nn
 from tqdm import tqdm
 
-from seaglass.attribution import carry, paths
-from seaglass.attribution.checks import require_own_rows
-from seaglass.attribution.estimator import Effort, estimate, mix
+from seaglass.attribution.estimators.kernel import Effort, estimate, mix
 from seaglass.attribution.explanation import Explanation
+from seaglass.attribution.games import paths
+from seaglass.attribution.games.layout import Players, lay_out
 from seaglass.attribution.importance import fresh_outputs, read_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, distinct_names, label
-from seaglass.attribution.layout import Players, lay_out
-from seaglass.attribution.links import Link
-from seaglass.attribution.modules import evaluating, precision
-from seaglass.attribution.network import Network
+from seaglass.attribution.predictors.checks import require_own_rows
+from seaglass.attribution.predictors.links import Link
+from seaglass.attribution.predictors.modules import evaluating, precision
+from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.recurrent import carry
 from seaglass.attribution.subjects import Groups, Subjects, describe_reference, gather
 from seaglass.errors import InputError
 

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.attribution import tables
+from seaglass.attribution.games.layout import Layout
 from seaglass.attribution.importance import Importance
 from seaglass.attribution.labels import Labels
-from seaglass.attribution.layout import Layout
-from seaglass.attribution.links import Link
+from seaglass.attribution.predictors.links import Link
 from seaglass.errors import InputError
 
 if TYPE_CHECKING:

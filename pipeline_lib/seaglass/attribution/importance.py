@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from seaglass.attribution import carry
-from seaglass.attribution.batches import blocks
-from seaglass.attribution.carry import Trace
-from seaglass.attribution.checks import require_own_rows
-from seaglass.attribution.links import Link
-from seaglass.attribution.marking import Reach
-from seaglass.attribution.modules import evaluating, precision
-from seaglass.attribution.network import Network
+from seaglass.attribution.chunks import blocks
+from seaglass.attribution.predictors.checks import require_own_rows
+from seaglass.attribution.predictors.links import Link
+from seaglass.attribution.predictors.marking import Reach
+from seaglass.attribution.predictors.modules import evaluating, precision
+from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.recurrent import carry
+from seaglass.attribution.recurrent.carry import Trace
 from seaglass.attribution.subjects import Subjects, gather
 from seaglass.data.sequences import row_numbers
 from seaglass.errors import InputError

@@ -12,9 +12,9 @@ from seaglass import limits
 from seaglass.candles.patterns import PRICES
 from seaglass.candles.prices import find_prices
 from seaglass.candles.timestamps import find_timestamps
-from seaglass.data.cells import DEFAULTS, column_key
-from seaglass.data.files import Source, read_table
 from seaglass.errors import InputError
+from seaglass.io.files import Source, read_table
+from seaglass.io.values import DEFAULTS, column_key
 from seaglass.settings import ReadOptions
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from seaglass.candles.patterns import PRICES
-from seaglass.data.cells import numbers_of, to_numbers
 from seaglass.errors import InputError
+from seaglass.io.values import numbers_of, to_numbers
 from seaglass.settings import ReadOptions
 
 NAMES = {  # the likeliest first

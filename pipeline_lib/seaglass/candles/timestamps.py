@@ -5,9 +5,9 @@ import pandas as pd
 import pyarrow as pa
 
 from seaglass.candles.prices import words_of
-from seaglass.data.dates import in_zone, read_dates
-from seaglass.data.times import to_times
 from seaglass.errors import InputError
+from seaglass.io.dates import in_zone, read_dates
+from seaglass.io.times import to_times
 from seaglass.settings import ReadOptions
 
 TIME_WORDS = {"timestamp", "datetime", "date", "time", "unix", "epoch", "ts", "mts", "t", "day"}

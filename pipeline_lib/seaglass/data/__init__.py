@@ -1,1 +1,1 @@
-"""Reading tables, and turning them into validated sequences and panels."""
+"""Tables once they are read: cohorts, schemas, splits, sequences and panels."""

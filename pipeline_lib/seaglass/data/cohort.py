@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column
 from seaglass.data.sequences import row_numbers
-from seaglass.data.times import to_times
 from seaglass.errors import InputError
+from seaglass.io.times import to_times
+from seaglass.io.values import find_column
 from seaglass.settings import ReadOptions
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from seaglass.data.levels import level_codes
-from seaglass.data.levels import to_levels as to_levels
+from seaglass.io.levels import level_codes
+from seaglass.io.levels import to_levels as to_levels
 from seaglass.settings import Settings, Task
 
 SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement

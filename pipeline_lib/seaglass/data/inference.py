@@ -7,12 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column, numbers_of, to_numbers
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category, Label, Number
-from seaglass.data.levels import level_codes, to_levels, without_missing
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
+from seaglass.io.levels import level_codes, to_levels, without_missing
+from seaglass.io.values import find_column, numbers_of, to_numbers
 from seaglass.settings import Columns, ReadOptions, Task
 
 MOST_INFERRED_CLASSES = 20  # more distinct whole numbers than this are a quantity

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import DEFAULTS, find_column, numbers_of, to_numbers
-from seaglass.data.files import Source, read_table
-from seaglass.data.levels import to_levels
-from seaglass.data.times import to_times
 from seaglass.errors import InputError
+from seaglass.io.files import Source, read_table
+from seaglass.io.levels import to_levels
+from seaglass.io.times import to_times
+from seaglass.io.values import DEFAULTS, find_column, numbers_of, to_numbers
 from seaglass.settings import ReadOptions
 
 

@@ -7,14 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
-from seaglass.data.cells import find_column, numbers_of
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import AnyFeature, Category, Label
-from seaglass.data.levels import SEVERAL, level_codes, to_levels
 from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
-from seaglass.data.text import MISSING, PLACEHOLDERS
 from seaglass.errors import InputError
+from seaglass.io.levels import SEVERAL, level_codes, to_levels
+from seaglass.io.text import MISSING, PLACEHOLDERS
+from seaglass.io.values import find_column, numbers_of
 from seaglass.settings import ReadOptions, Settings
 
 logger = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
-from seaglass.data.levels import to_levels
-from seaglass.data.numbered_dates import as_dates
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.errors import InputError
+from seaglass.io.levels import to_levels
+from seaglass.io.numbered_dates import as_dates
 from seaglass.settings import Split
 
 TRAIN, VALIDATION, TEST = range(3)

@@ -1,1 +1,1 @@
-"""Networks, the training loop and the saved form."""
+"""What a model is, and how one is trained, tuned, scored and saved."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.gaf_cnn import GafCnn
-from seaglass.models.recurrent import Recurrent
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.settings import Design
 
 HIDDEN = 64

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
-from seaglass.data.cells import find_column
 from seaglass.data.cohort import Cohort
 from seaglass.errors import InputError
+from seaglass.io.values import find_column
 from seaglass.settings import ReadOptions
 
 

@@ -24,7 +24,7 @@ from seaglass.data.split import (
     with_history,
 )
 from seaglass.errors import InputError
-from seaglass.models.gaf_cnn import GafCnn
+from seaglass.models.architectures.gaf_cnn import GafCnn
 from seaglass.models.model import Model, network_for
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded

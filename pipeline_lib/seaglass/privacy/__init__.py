@@ -1,1 +1,1 @@
-"""DP-SGD, PATE, accounting and the audit."""
+"""Differential privacy: noise, its accounting, private inputs, DP-SGD, PATE and the audit."""

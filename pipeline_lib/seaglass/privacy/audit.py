@@ -14,12 +14,12 @@ from scipy.stats import binom
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
-from seaglass.privacy.accounting import epsilon_of
-from seaglass.privacy.descent import descend
-from seaglass.privacy.examples import Arrays
-from seaglass.privacy.losses import Separable
+from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.dp_sgd.descent import descend
+from seaglass.privacy.dp_sgd.examples import Arrays
+from seaglass.privacy.dp_sgd.losses import Separable
+from seaglass.privacy.dp_sgd.plan import Plan
 from seaglass.privacy.noise import poisson_sample
-from seaglass.privacy.plan import Plan
 
 SIGNIFICANCE = 0.05
 

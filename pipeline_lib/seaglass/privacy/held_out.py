@@ -6,9 +6,9 @@ from torch import nn
 
 from seaglass.data.columns import Label
 from seaglass.models.networks import logits_of
-from seaglass.privacy.accounting import calibrate
-from seaglass.privacy.intake import PrivateData
-from seaglass.privacy.mechanisms import Gaussian
+from seaglass.privacy.accounting.epsilon import calibrate
+from seaglass.privacy.accounting.mechanisms import Gaussian
+from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.noise import add_noise
 
 SHARE = 0.1  # of the units

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from seaglass.models.seeding import seeded
-from seaglass.privacy.mechanisms import Gaussian, Laplace, NoisySize
+from seaglass.privacy.accounting.mechanisms import Gaussian, Laplace, NoisySize
 
 # Counts get exact discrete noise on a grid of 2⁻⁴⁰. It differs from the continuous noise that
 # is priced by the square of that, far below the accountant's own rounding up.

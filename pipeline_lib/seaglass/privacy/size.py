@@ -1,6 +1,6 @@
 """The number of units is private too, so a run plans from a declared size or a noisy count."""
 
-from seaglass.privacy.mechanisms import NoisySize
+from seaglass.privacy.accounting.mechanisms import NoisySize
 from seaglass.privacy.noise import add_noise
 
 SHARE = 0.02  # of ε: a count within about 50 / ε is enough to plan from

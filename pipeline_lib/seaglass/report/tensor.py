@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from seaglass.report import tensor_figures, wording
 from seaglass.report.page import Section, Target, write_page
-from seaglass.tensor import scores
-from seaglass.tensor.findings import Findings
+from seaglass.tensor.forecasting import scores
+from seaglass.tensor.forecasting.findings import Findings
 
 LISTED = 1_000  # the most entries of one mode in a table
 MODELS = (

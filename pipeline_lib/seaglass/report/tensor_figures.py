@@ -8,8 +8,8 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from seaglass.report import style, wording
-from seaglass.tensor import scores
-from seaglass.tensor.findings import Findings, Mode
+from seaglass.tensor.forecasting import scores
+from seaglass.tensor.forecasting.findings import Findings, Mode
 
 ROWS = 30  # the most names down one figure
 COMPONENTS = 4  # the most that are drawn

@@ -1,1 +1,1 @@
-"""Graph-regularized tensor regression."""
+"""Graph-regularized tensor regression: the scikit-learn estimators and their weights."""

@@ -14,11 +14,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from seaglass.errors import InputError
-from seaglass.tensor import search
-from seaglass.tensor.folds import dates_of, folds_of
-from seaglass.tensor.graphs import laplacians
-from seaglass.tensor.settings import RANKS, RIDGES, SMOOTHNESSES
-from seaglass.tensor.solver import Effort, Fit, Problem, Smoothness
+from seaglass.tensor.forecasting.settings import RANKS, RIDGES, SMOOTHNESSES
+from seaglass.tensor.regression import search
+from seaglass.tensor.regression.folds import dates_of, folds_of
+from seaglass.tensor.regression.graphs import laplacians
+from seaglass.tensor.regression.solver import Effort, Fit, Problem, Smoothness
 
 DEFAULT_RIDGE = 0.02
 _INPUT = {"allow_nd": True, "dtype": [np.float64, np.float32]}

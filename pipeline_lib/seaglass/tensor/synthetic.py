@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from seaglass.tensor.trials import Trial
+from seaglass.tensor.forecasting.trials import Trial
 from seaglass.tensor.weights import Weights
 
 SHAPE, RANK, NOISE = (10, 10, 10, 10), 5, 0.5

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from seaglass.tensor.samples import khatri_rao
+from seaglass.tensor.regression.samples import khatri_rao
 
 
 def inner_products(x: NDArray, weights: NDArray, rows: NDArray | None = None) -> NDArray:

@@ -1,6 +1,6 @@
 from pydantic import SerializationInfo, field_serializer
 
-from seaglass.attribution.request import Request
+from seaglass.attribution.table.request import Request
 from seaglass.settings import ReadOptions
 from seaglass_tasks.settings.predict import ModelSettings
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings

@@ -1,4 +1,4 @@
-from seaglass.privacy.ensemble.options import Ensemble
+from seaglass.privacy.pate.options import Ensemble
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.settings.run import ClusterSettings, Location
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from pydantic import Field
 
-from seaglass.privacy.options import Descent
+from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.settings import Design, ReadOptions, Settings
 from seaglass_tasks.settings.run import Location, RunSettings
 from seaglass_tasks.settings.train import TableSettings

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, ConfigDict, Field
 
 from seaglass.settings import Settings
-from seaglass_tasks.home import cluster_profiles
+from seaglass_tasks.runs.home import cluster_profiles
 
 _CREDENTIALS = r".*://(?:[^/]*:[^/]*@|.*\?.*=)"
 

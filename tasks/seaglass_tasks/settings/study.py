@@ -1,7 +1,7 @@
 from pydantic import Field
 
-from seaglass.privacy.study.grid import GridName
 from seaglass.settings import Columns, ReadOptions, Split, Training
+from seaglass.study.grid import GridName
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 

@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from seaglass.settings import ReadOptions, Settings
-from seaglass.tensor.settings import GraphOptions, Search, Splitting, Windowing
+from seaglass.tensor.forecasting.settings import GraphOptions, Search, Splitting, Windowing
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 

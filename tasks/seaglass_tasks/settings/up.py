@@ -3,7 +3,7 @@ from pathlib import Path
 from pydantic import Field
 
 from seaglass.settings import Settings
-from seaglass_tasks.links import DASK_PORT, MLFLOW_PORT, PREFECT_PORT
+from seaglass_tasks.runs.urls import DASK_PORT, MLFLOW_PORT, PREFECT_PORT
 
 
 class UpSettings(Settings):

@@ -1,0 +1,1 @@
+"""Starting or reaching a Dask cluster, and fanning work out over it."""

@@ -1,0 +1,54 @@
+"""The deployments that `seaglass up` serves: one for each flow, and the user's schedules."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from prefect.deployments.runner import RunnerDeployment
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+from pydantic import Field
+
+from seaglass.errors import InputError, describe
+from seaglass.settings import Settings
+from seaglass_flows.catalog import FLOWS, flow_for
+from seaglass_tasks.runs.home import home
+from seaglass_tasks.settings.run import RunSettings
+
+
+class Scheduled(Settings):
+    flow: str
+    cron: str
+    timezone: str = "UTC"
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+def deployments(schedules: Path | None) -> list[RunnerDeployment]:
+    found = [_deployment(settings, "seaglass") for settings in FLOWS]
+    path = schedules or home() / "schedules.toml"
+    if schedules or path.exists():
+        try:
+            found += [_scheduled(*entry) for entry in tomllib.loads(path.read_text()).items()]
+        except (OSError, ValueError) as error:
+            raise InputError(f"Correct the schedules in {path}. {describe(error)}") from None
+    return found
+
+
+def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
+    scheduled = Scheduled.model_validate(entry)
+    flows = {settings.flow: settings for settings in FLOWS}
+    if scheduled.flow not in flows:
+        raise InputError(f"There is no flow {scheduled.flow!r}; choose from {list(flows)}.")
+    flows[scheduled.flow].model_validate(scheduled.settings)  # now, and not in the night
+    return _deployment(
+        flows[scheduled.flow],
+        name,
+        schedule=Cron(scheduled.cron, timezone=scheduled.timezone),
+        parameters={"settings": scheduled.settings},
+    )
+
+
+def _deployment(settings: type[RunSettings], name: str, **options: Any) -> RunnerDeployment:
+    return flow_for(settings).to_deployment(
+        name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **options
+    )

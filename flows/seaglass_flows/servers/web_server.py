@@ -1,0 +1,46 @@
+"""A server as a child process. Its arguments: api, prefect or mlflow, and a socket descriptor."""
+
+import os
+import socket
+import sys
+
+import uvicorn
+from filelock import FileLock
+from starlette.types import ASGIApp
+
+from seaglass_flows.servers.guard import guarded
+from seaglass_flows.servers.processes import end_with_parent
+from seaglass_flows.servers.retrying import retrying
+from seaglass_tasks.runs.home import home
+
+
+class Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        with FileLock(home() / "startup.lock"):  # two first runs would race in Prefect's migration
+            await super().startup(sockets)
+
+
+def application(name: str) -> ASGIApp:
+    """`api` is Prefect without its UI and its scheduler, which is all that one command needs."""
+    password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    if name == "mlflow":
+        from mlflow.server.fastapi_app import app
+
+        return guarded(app, any_host=bool(password), password=password)
+    from prefect.server.api.server import create_app
+
+    prefect = retrying(create_app(ephemeral=name == "api", final=True))
+    return guarded(prefect, any_host=bool(password))  # Prefect asks for the password itself
+
+
+def main() -> None:
+    end_with_parent()
+    name, descriptor = sys.argv[1:]
+    os.chdir(home())
+    config = uvicorn.Config(application(name), log_level="warning", timeout_graceful_shutdown=1)
+    Server(config).run([socket.socket(fileno=int(descriptor))])
+    os._exit(0)  # everything is stored; tearing the interpreter down would take another second
+
+
+if __name__ == "__main__":
+    main()

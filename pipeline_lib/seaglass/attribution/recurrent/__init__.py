@@ -1,0 +1,1 @@
+"""The fast path for recurrent networks: a carried state, a compiled cell and its surrogate."""

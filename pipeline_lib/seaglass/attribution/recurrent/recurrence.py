@@ -1,0 +1,174 @@
+"""Reaching the LSTM, GRU and RNN layers and cells inside a module, without changing the module.
+
+While a call runs, torch hands its recurrent operations to `Recurrence`, in this thread only. That
+lets it start them from a carried state, and run them with a cell that shares work between rows.
+"""
+
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from seaglass.attribution.recurrent import cell
+from seaglass.attribution.subjects import as_array
+
+KINDS = {
+    torch.lstm: cell.LSTM,
+    torch.gru: cell.GRU,
+    torch.rnn_tanh: cell.TANH,
+    torch.rnn_relu: cell.RELU,
+}
+CELLS: dict[Callable, Callable] = {
+    torch.lstm_cell: torch.lstm,
+    torch.gru_cell: torch.gru,
+    torch.rnn_tanh_cell: torch.rnn_tanh,
+    torch.rnn_relu_cell: torch.rnn_relu,
+}
+SORTS = {torch.sort, torch.argsort, Tensor.sort, Tensor.argsort}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One direction of one layer. Weights are (inputs + 1, gates × units), with the bias last."""
+
+    kind: int
+    w_in: NDArray
+    w_rec: NDArray
+
+    @classmethod
+    def of(cls, kind: int, parameters: Sequence[Tensor]) -> "Layer":
+        w_in, w_rec, *biases = map(as_array, parameters)
+        b_in, b_rec = biases or np.zeros((2, len(w_in)), np.float32)
+        stacked = (np.vstack([w_in.T, b_in]), np.vstack([w_rec.T, b_rec]))
+        return cls(kind, *map(np.ascontiguousarray, stacked))
+
+    def run(self, u: NDArray, h: NDArray, c: NDArray, block: int) -> tuple[NDArray, NDArray]:
+        u, h, c = map(np.ascontiguousarray, (u, h, c))
+        return cell.run_layer(self.kind, self.w_in, self.w_rec, u, h, c, block)
+
+
+RunLayer = Callable[[Layer, NDArray, NDArray, NDArray, int], tuple[NDArray, NDArray]]
+Prepared = MutableMapping[tuple[Tensor, ...], list[Layer]]
+
+
+class Recurrence(TorchFunctionMode):
+    """For one call of the module.
+
+    A state is (rows, numbers): the h and c of all layers, side by side. `state` replaces the first
+    state that the module would use; it has a row for each row of the batch, or for each `block`
+    rows. `first_layer` stands in for the first recurrent layer that the input meets.
+    """
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        state: NDArray | None = None,
+        block: int = 0,
+        first_layer: RunLayer = Layer.run,
+    ) -> None:
+        super().__init__()
+        self._prepared, self._state, self._block = prepared, state, block
+        self._first_layer = first_layer
+        self._calls = self._read = 0
+        self.before: list[Tensor] = []  # the states that the module asked to start from
+        self.after: list[Tensor] = []
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None
+    ) -> Any:
+        if func in SORTS and args and args[0].dim() == 1 and not args[0].is_floating_point():
+            return _stable_sort(func, *args, **(kwargs or {}))
+        if kwargs or not (func in KINDS or func in CELLS):
+            return func(*args, **(kwargs or {}))
+        return self._stack(func, args) if func in KINDS else self._cell(CELLS[func], *args)
+
+    def _cell(self, func: Callable, x: Tensor, state: Any, *parameters: Tensor | None) -> Any:
+        """A cell in the module's own loop is a layer of one step."""
+        is_lstm, weights = func is torch.lstm, [p for p in parameters if p is not None]
+        start = [part[None] for part in state] if is_lstm else state[None]
+        # Biases or not; one layer; no dropout, training, second direction or batch_first.
+        options = len(weights) > 2, 1, 0.0, False, False, False
+        _, *last = self._stack(func, (x[None], start, weights, *options))
+        return tuple(part[0] for part in last) if is_lstm else last[0][0]
+
+    def _stack(self, func: Callable, args: Sequence) -> tuple[Tensor, ...]:
+        packed = isinstance(args[-4], int) and not isinstance(args[-4], bool)
+        at = 2 if packed else 1
+        own = list(args[at]) if func is torch.lstm else [args[at]]
+        start = own if self._state is None else [self._carried(like) for like in own]
+        result = self._fused(KINDS[func], args, packed, start, rows=own[0].shape[1])
+        if result is None:
+            start = [s.repeat_interleave(own[0].shape[1] // s.shape[1], dim=1) for s in start]
+            result = func(*args[:at], start if func is torch.lstm else start[0], *args[at + 1 :])
+        self._calls += 1
+        self.before += own
+        self.after += result[1:]
+        return result
+
+    def _carried(self, like: Tensor) -> Tensor:
+        assert self._state is not None
+        layers, _, units = like.shape
+        part = self._state[:, self._read : self._read + layers * units]
+        self._read += layers * units
+        return torch.from_numpy(part.reshape(-1, layers, units)).to(like).transpose(0, 1)
+
+    def _fused(
+        self, kind: int, args: Sequence, packed: bool, start: list[Tensor], rows: int
+    ) -> tuple[Tensor, ...] | None:
+        """The operation's result by our own cell, or None for a case that is left to torch."""
+        x = args[0]
+        parameters, _, depth, _, _, bidirectional = args[2 + packed : 8 + packed]
+        block = self._block if self._block and rows % self._block == 0 else rows
+        if (
+            x.dtype != torch.float32
+            or x.device.type != "cpu"
+            or start[0].shape != start[-1].shape  # an LSTM with projections
+            or (packed and args[1][-1] != rows)  # sequences of several lengths
+            or start[0].shape[1] not in (rows, rows // block)
+            or not np.isfinite(u := as_array(x)).all()  # our cell would hide a NaN
+        ):
+            return None
+        batch_first = not packed and args[-1]
+        u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
+        h0, c0 = as_array(start[0]), as_array(start[-1])
+        layers = self._layers(kind, parameters, len(h0))
+        last_h, last_c = [], []
+        for level in np.arange(len(layers)).reshape(depth, 1 + bidirectional):
+            directions = []
+            for index, order in zip(level, (1, -1), strict=False):
+                run = Layer.run if self._calls or index else self._first_layer
+                h, c = run(layers[index], u[::order], h0[index], c0[index], block)
+                directions.append(h[::order])
+                last_h.append(h[-1])
+                last_c.append(c)
+            u = np.concatenate(directions, axis=2) if bidirectional else directions[0]
+        u = u.reshape(-1, u.shape[2]) if packed else u.swapaxes(0, 1) if batch_first else u
+        last = [np.stack(last_h)]  # a copy, because the module may write to its outputs
+        if kind == cell.LSTM:
+            last.append(np.stack(last_c) if len(last_c) > 1 else last_c[0][None])
+        return tuple(map(torch.from_numpy, [u, *last]))
+
+    def _layers(self, kind: int, parameters: list[Tensor], count: int) -> list[Layer]:
+        if (key := tuple(parameters)) not in self._prepared:  # tensors hash by identity
+            each = len(parameters) // count
+            parts = [parameters[i * each : (i + 1) * each] for i in range(count)]
+            self._prepared[key] = [Layer.of(kind, part) for part in parts]
+        return self._prepared[key]
+
+
+def _stable_sort(
+    sort: Callable, input: Tensor, dim: int = -1, descending: bool = False, **rest: Any
+) -> Any:
+    """Packing sorts a batch by length. Ours are all equal, and must stay in line with the state."""
+    return sort(input, dim=dim, descending=descending, **rest | {"stable": True})
+
+
+def as_state(parts: list[Tensor], rows: int) -> NDArray:
+    """The tensors (layers, rows, units) of a call, as one state."""
+    layers = [layer for part in parts for layer in as_array(part)]
+    return np.hstack(layers) if layers else np.empty((rows, 0), np.float32)

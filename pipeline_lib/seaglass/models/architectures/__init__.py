@@ -1,0 +1,1 @@
+"""The networks that Seaglass can train, one to a module."""

@@ -1,1 +1,0 @@
-"""The stages of PATE: a plan, teachers, their noisy answers and a student."""

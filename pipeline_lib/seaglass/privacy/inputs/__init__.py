@@ -1,0 +1,1 @@
+"""What a private run reads: its public sources, and then the private table by their rules."""

@@ -1,0 +1,123 @@
+"""All that a private run knows before it reads the private table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from seaglass.data.cohort import Cohort
+from seaglass.data.columns import Label
+from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.schema import Schema
+from seaglass.data.sequences import Sequences
+from seaglass.errors import InputError
+from seaglass.io.levels import to_levels
+from seaglass.io.times import date_orders
+from seaglass.io.values import find_column, matching_columns, to_numbers
+from seaglass.privacy.inputs.declared import Declared
+from seaglass.settings import Columns, ReadOptions
+
+
+@dataclass(frozen=True)
+class Public:
+    schema: Schema
+    rows: Sequences | None  # without labels
+    test: Sequences | None
+    options: ReadOptions  # for the private table, with what the public tables show
+
+    @classmethod
+    def of(
+        cls,
+        columns: Columns,
+        options: ReadOptions,
+        *,
+        public: pd.DataFrame | None = None,
+        test: pd.DataFrame | None = None,
+        declared: Declared | None = None,
+        unit: str | None = None,
+        windows: bool = False,
+    ) -> "Public":
+        """The declared schema comes first, then the public table, then the test table."""
+        declared = declared or Declared()
+        tables = [table for table in (public, test) if table is not None]
+        for table in tables:
+            orders = date_orders(table[find_column(table.columns, columns.time)], options)
+            if len(orders) == 1 and not options.date_order:
+                options = options.model_copy(update={"date_order": orders[0]})
+        cohorts = [Cohort.of(table, columns.subject, columns.time, options) for table in tables]
+        label = (
+            declared.label.named(columns.label)
+            if declared.label
+            else _inferred_label(cohorts, columns, options)
+        )
+        if windows and not label.by_subject:
+            raise InputError(
+                f"gaf-cnn gives one output a window, but {label.name!r} changes within windows. "
+                "Give each window one label, or use a recurrent architecture."
+            )
+        if declared.numbers or declared.categories:
+            schema = _declared_schema(declared, columns, label, unit, windows)
+        elif cohorts:
+            table = cohorts[0].rows
+            roles = [c for n in (columns.label, unit) if n for c in matching_columns(table, n)]
+            columns = columns.model_copy(update={"ignore": [*columns.ignore, *roles]})
+            schema = infer_schema(cohorts[0], columns, options, label=label, windows=windows)
+            schema = schema.model_copy(update={"label": label})
+        else:
+            raise _no_source("the features and their scales")
+
+        def encoded(table: pd.DataFrame | None, labelled: bool) -> Sequences | None:
+            return None if table is None else schema.encode(schema.read(table, options, labelled))
+
+        return cls(schema, encoded(public, labelled=False), encoded(test, labelled=True), options)
+
+
+def _inferred_label(cohorts: list[Cohort], columns: Columns, options: ReadOptions) -> Label:
+    """From every public table that has labels."""
+    labelled = [
+        (cohort, cohort.rows[find_column(cohort.rows.columns, columns.label)])
+        for cohort in cohorts
+        if matching_columns(cohort.rows.columns, columns.label)
+    ]
+    labelled = [(cohort, cells) for cohort, cells in labelled if cells.notna().any()]
+    if not labelled:
+        raise _no_source(f"the classes or the range of the label {columns.label!r}")
+    each = [cells for _, cells in labelled]
+    if len({cells.dtype.kind for cells in each}) > 1:  # or True and 1.0 would be two classes
+        are_numbers = all(map(pd.api.types.is_numeric_dtype, each))
+        each = [to_numbers(cells) if are_numbers else to_levels(cells) for cells in each]
+    cells = pd.concat(each, ignore_index=True)
+    lengths = np.concatenate([cohort.lengths for cohort, _ in labelled])
+    joined = replace(cohorts[0], rows=cells.to_frame(columns.label), lengths=lengths)
+    label = infer_label(joined, columns, options)
+    if label.task != "regression":
+        return label
+    y = to_numbers(cells, options)
+    return label.model_copy(update={"mean": y.mean(), "scale": y.std(ddof=0) or 1.0})
+
+
+def _declared_schema(
+    declared: Declared, columns: Columns, label: Label, unit: str | None, windows: bool
+) -> Schema:
+    features = declared.features(windows)
+    names = [feature.name for feature in features]
+    for role in (columns.subject, columns.time, columns.label, unit):
+        if role and matching_columns(names, role):
+            raise InputError(f"{role!r} has another role. Take it out of the schema's features.")
+    ignored = {find_column(names, n) for n in columns.ignore if matching_columns(names, n)}
+    if ignored == set(names):
+        raise InputError("No column is left as a feature. Declare some, or ignore fewer.")
+    return Schema(
+        subject=columns.subject,
+        time=columns.time,
+        label=label,
+        features=[feature for feature in features if feature.name not in ignored],
+        steps=declared.steps if windows else None,
+    )
+
+
+def _no_source(what: str) -> InputError:
+    return InputError(
+        f"Nothing public gives {what}, and reading that from the private table would leak it. "
+        "Give --schema, or a --public or --test table that has it."
+    )

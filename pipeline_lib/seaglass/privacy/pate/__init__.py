@@ -1,0 +1,1 @@
+"""PATE: the plan, teachers, their noisy answers and the student."""

@@ -1,0 +1,167 @@
+"""PATE for a user's module and arrays."""
+
+import copy
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from seaglass.errors import InputError
+from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.seeding import seeded
+from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
+from seaglass.privacy.accounting.mechanisms import Mechanism
+from seaglass.privacy.pate.learning import MakeModule, as_sequences, class_scores, of_one_step
+from seaglass.privacy.pate.options import Aggregator, Ensemble
+from seaglass.privacy.pate.plan import Plan, choose_questions, plan_pate, question_rows
+from seaglass.privacy.pate.student import train_student
+from seaglass.privacy.pate.teachers import asking, poll, tally
+from seaglass.privacy.size import noisy_size, size_mechanism
+
+
+@dataclass(frozen=True)
+class PateTraining:
+    """All of it may be published. The teachers and their votes are gone."""
+
+    model: nn.Module
+    epsilon: float
+    delta: float
+    mechanisms: list[Mechanism]
+    plan: Plan
+
+
+def train_pate(
+    make_module: MakeModule,
+    x: ArrayLike | Tensor,
+    y: ArrayLike | Tensor,
+    public_x: ArrayLike | Tensor,
+    *,
+    epsilon: float,
+    delta: float = 1e-5,
+    teachers: int | None = None,
+    answers: int | None = None,
+    aggregator: Aggregator = "gnmax",
+    units: Sequence[object] | NDArray | None = None,
+    size: int | None = None,
+    seed: int = 0,
+) -> PateTraining:
+    """Train a classifier that is (ε, δ)-private for adding or removing one example (x[i], y[i]).
+
+    `make_module()` gives a new module, which must hold nothing fitted on the private data. `y`
+    has an integer class for each example, or for each of its steps; any other integer, such as
+    −1, means no label. `public_x` needs no labels. With `units`, an id for each example, all the
+    examples of one id are protected together. `size` declares a public number of units; without
+    it a noisy count is paid for within ε. `seed` touches neither the noise nor the shards. The
+    other settings are those of `Ensemble`.
+    """
+    check_budget(epsilon, delta)
+    try:
+        ensemble = Ensemble(teachers=teachers, answers=answers, aggregator=aggregator)
+    except ValidationError as error:
+        raise InputError(str(error)) from None
+    if size is not None and size < 1:
+        raise InputError(f"size must be at least 1, not {size}.")
+    if isinstance(make_module, nn.Module):
+        raise InputError("make_module must be a function that gives a new module, not a module.")
+    with seeded(seed):
+        module = copy.deepcopy(make_module()).eval()
+    device = next(module.parameters(), torch.zeros(0)).device
+    module.cpu()  # each teacher is too small a job for a GPU
+    inputs, public_inputs = _inputs(module, x, public_x)
+    labels = _labels(y, inputs)
+    logits = _logits(module, public_inputs, labels)
+    classes = class_scores(logits).shape[-1]
+    ids = [str(unit) for unit in (range(len(inputs)) if units is None else np.asarray(units))]
+    if len(ids) != len(inputs):
+        raise InputError("units must hold one id for each example of x.")
+
+    student, make_teacher = module, make_module
+    if logits.ndim == 2 and not isinstance(module, GafCnn):  # no axis of the inputs is steps
+        inputs, public_inputs = inputs[:, None], public_inputs[:, None]
+        student, make_teacher = of_one_step(module), lambda: of_one_step(make_module())
+    by_subject = labels.shape[1] == 1
+    known = np.where((labels >= 0) & (labels < classes), labels, np.nan).astype(np.float32)
+    private = as_sequences(inputs, np.broadcast_to(known, inputs.shape[:2]))
+    public = as_sequences(public_inputs, np.full(public_inputs.shape[:2], np.nan, np.float32))
+
+    mechanisms: list[Mechanism] = []
+    if size is None:
+        mechanisms.append(count := size_mechanism(epsilon))
+        size = noisy_size(len(set(ids)), count)
+    left = epsilon - epsilon_of(mechanisms, delta)
+    plan = plan_pate(size, len(question_rows(public, by_subject)), left, delta, ensemble)
+    mechanisms += plan.vote.mechanisms
+
+    questions = choose_questions(public, by_subject, plan.vote.questions, seed)
+    asked = asking(public, questions)
+    with warnings.catch_warnings(action="ignore"):  # one could tell of a record
+        votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
+    shares = plan.vote.answer(tally(votes, classes))
+    train_student(student, public, questions, shares, by_subject, seed)
+    return PateTraining(module.to(device), epsilon_of(mechanisms, delta), delta, mechanisms, plan)
+
+
+def _array(values: ArrayLike | Tensor) -> NDArray:
+    array = values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError("x, y and public_x must be arrays of numbers.")
+    return array
+
+
+def _inputs(
+    module: nn.Module, x: ArrayLike | Tensor, public_x: ArrayLike | Tensor
+) -> tuple[NDArray, NDArray]:
+    private, public = _array(x), _array(public_x)
+    tokens = any(hasattr(layer, "num_embeddings") for layer in module.modules())
+    dtype = np.int64 if tokens and public.dtype.kind != "f" else np.float32
+    with np.errstate(all="ignore"):  # a warning would tell of one record
+        private, public = private.astype(dtype), public.astype(dtype)
+    if public.ndim < 2 or not public.size or private.shape[1:] != public.shape[1:]:
+        raise InputError(
+            "PATE needs public examples for the teachers to label. x and public_x must both have "
+            f"the shape (examples, ...), with the same further axes; public_x has {public.shape}."
+        )
+    if not np.isfinite(public).all():
+        raise InputError("public_x has NaN or infinite values. Fill or remove them.")
+    if np.array_equal(private, public):
+        raise InputError("public_x is x. The student learns from it openly, so it must be public.")
+    return private, public
+
+
+def _labels(y: ArrayLike | Tensor, x: NDArray) -> NDArray:
+    """(examples, 1) or (examples, steps)."""
+    labels = _array(y)
+    if labels.dtype.kind == "f":
+        raise InputError(
+            "PATE's teachers vote on classes, so it cannot do regression. "
+            "Give y as integers, or use train_dp_sgd."
+        )
+    if labels.shape not in (x.shape[:1], (len(x), 1), x.shape[:2]):
+        raise InputError("y must have the shape (examples,) or (examples, steps), as x has.")
+    return labels[:, None] if labels.ndim == 1 else labels
+
+
+@torch.no_grad()
+def _logits(module: nn.Module, public: NDArray, labels: NDArray) -> Tensor:
+    """Of two public examples. They tell the number of classes, which the private labels may not."""
+    try:
+        for some in np.array_split(public, math.ceil(len(public) / 128)):  # before any training
+            module(torch.tensor(some))
+        logits = module(torch.from_numpy(public[[0, -1]]))
+    except (RuntimeError, IndexError, TypeError) as error:
+        raise InputError(f"The module fails on public_x, as {public.dtype}: {error}") from error
+    shapes = [(2, public.shape[1])] + [(2,)] * (labels.shape[1] == 1)
+    if not isinstance(logits, Tensor) or logits.shape[:-1] not in shapes:
+        raise InputError(
+            "The module must give logits of shape (examples, steps, classes) or, for one label "
+            "an example, (examples, classes)."
+        )
+    if not any(weight.requires_grad for weight in module.parameters()):
+        raise InputError("The module has no parameters to train.")
+    return logits

@@ -1,0 +1,206 @@
+"""Training and scoring each arm of a study. Nothing is charged, and no result is private."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from seaglass.data.schema import Schema
+from seaglass.data.sequences import Sequences
+from seaglass.models.model import Model, network_for
+from seaglass.models.scores import scores
+from seaglass.models.supervised import train_model
+from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.audit import audit
+from seaglass.privacy.dp_sgd.descent import EpochCallback
+from seaglass.privacy.dp_sgd.options import Descent
+from seaglass.privacy.dp_sgd.plan import Plan, schedule
+from seaglass.privacy.dp_sgd.subjects import trained_weights, untrained_model
+from seaglass.privacy.inputs.intake import PrivateData
+from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.pate.aggregation import Vote
+from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
+from seaglass.privacy.pate.learning import Schedule, with_answers
+from seaglass.privacy.pate.options import Ensemble
+from seaglass.privacy.pate.plan import choose_questions, plan_pate, question_rows
+from seaglass.privacy.pate.student import train_student
+from seaglass.privacy.pate.teachers import Exam, Votes, asking, poll, tally
+from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.settings import ReadOptions, Settings, Training
+from seaglass.study.grid import Arm, Recipe
+
+LOOKS = 10  # points on a curve
+# The paper gives its batch size, but neither its learning rates nor its number of answers.
+PAPER_BATCH, PAPER_ANSWERS, PAPER_RATE = 100, 300, 0.03
+
+
+class Trained(Settings):
+    """One model. Its `metrics` are its test scores, its ε and any diagnostics."""
+
+    setting: str
+    metrics: dict[str, float]
+
+
+class Outcome(Settings):
+    arm: Arm
+    models: list[Trained]
+    curve: list[dict[str, float]] = []  # noqa: RUF012
+    """Test accuracy by epoch. For teachers it is their median, with the `lowest` and `highest`."""
+
+
+@dataclass(frozen=True)
+class Study:
+    schema: Schema
+    train: Sequences
+    validation: Sequences
+    test: Sequences
+    public: Sequences
+    training: Training
+    delta: float
+    seed: int
+
+    def run(self, arm: Arm) -> Outcome:
+        if arm.method == "no privacy":
+            model = train_model(
+                self.schema, self.train, self.validation, self._design(arm.recipe), self.seed
+            )
+            return Outcome(arm=arm, models=[self._scored(model.network, "")])
+        if arm.method == "PATE":
+            return self._papers_pate(arm) if arm.recipe == "paper" else self._our_pate(arm)
+        return self._papers_descent(arm) if arm.recipe == "paper" else self._our_descent(arm)
+
+    def _papers_pate(self, arm: Arm) -> Outcome:
+        """One ensemble answers at each γ. Its student learns the winners, and nothing else."""
+        by_subject, design = self.schema.label.by_subject, self._design("paper")
+        count = min(PAPER_ANSWERS, len(question_rows(self.public, by_subject)))
+        questions = choose_questions(self.public, by_subject, count, self.seed)
+        shard = math.ceil(len(self.train) / arm.teachers)
+        teaching = Schedule(
+            steps=arm.epochs * math.ceil(shard / PAPER_BATCH),
+            batch_size=min(shard, PAPER_BATCH),
+            learning_rate=PAPER_RATE,
+            optimiser="momentum",
+        )
+        exam = Exam.on(self.test, by_subject, min(LOOKS, arm.epochs))
+        votes, examined = self._poll(
+            self._untrained("paper"), arm.teachers, questions, teaching, exam
+        )
+        counts = tally(votes, len(self.schema.label.classes))
+        learning = design.model_copy(update={"epochs": arm.epochs, "learning_rate": PAPER_RATE})
+
+        def student(gamma: float) -> Trained:
+            vote = Vote.of("lnmax", arm.teachers, count, count, 1 / gamma)
+            taught = with_answers(self.public, questions, vote.answer(counts).argmax(1), by_subject)
+            model = train_model(self.schema, taught, taught.take(np.arange(0)), learning, self.seed)
+            return self._scored(
+                model.network,
+                f"{arm.teachers} teachers, γ = {gamma:.3g}",
+                epsilon=epsilon_of(vote.mechanisms, self.delta),
+                data_dependent_epsilon=data_dependent_epsilon(vote, counts, self.delta),
+            )
+
+        curve = [
+            {
+                "epoch": arm.epochs * (look + 1) / exam.looks,
+                "accuracy": np.median(accuracies),
+                "lowest": accuracies.min(),
+                "highest": accuracies.max(),
+            }
+            for look, accuracies in enumerate((examined == exam.truth).mean(2).T)
+        ]
+        return Outcome(arm=arm, models=[student(gamma) for gamma in arm.gammas], curve=curve)
+
+    def _our_pate(self, arm: Arm) -> Outcome:
+        label, model, count = (
+            self.schema.label,
+            self._untrained("seaglass"),
+            size_mechanism(arm.epsilon),
+        )
+        size, available = (
+            noisy_size(len(self.train), count),
+            question_rows(self.public, label.by_subject),
+        )
+        plan = plan_pate(size, len(available), arm.epsilon - count.epsilon, self.delta, Ensemble())
+        questions = choose_questions(self.public, label.by_subject, plan.vote.questions, self.seed)
+        votes, _ = self._poll(model, plan.vote.teachers, questions, plan.teaching)
+        shares = plan.vote.answer(tally(votes, len(label.classes)))
+        train_student(model.network, self.public, questions, shares, label.by_subject, self.seed)
+        epsilon = epsilon_of([count, *plan.vote.mechanisms], self.delta)
+        return Outcome(
+            arm=arm, models=[self._scored(model.network, f"ε = {arm.epsilon:g}", epsilon=epsilon)]
+        )
+
+    def _papers_descent(self, arm: Arm) -> Outcome:
+        descent = Descent(
+            epochs=arm.epochs,
+            batch_size=PAPER_BATCH,
+            clip=arm.clip,
+            optimiser="momentum",
+            learning_rate=PAPER_RATE,
+        )
+        plan = schedule(len(self.train), 1, descent).with_noise(arm.noise)  # it leaves ε no choice
+        curve = []
+
+        def on_epoch(epoch: int, network: nn.Module) -> None:
+            accuracy = scores(network, self.test, self.schema.label)["accuracy"]
+            curve.append({"epoch": epoch, "accuracy": accuracy})
+
+        model = self._scored(
+            self._descend("paper", plan, on_epoch),
+            f"clip {arm.clip:g}, noise {arm.noise:g}",
+            epsilon=epsilon_of([plan.mechanism], self.delta),
+        )
+        return Outcome(arm=arm, models=[model], curve=curve)
+
+    def _our_descent(self, arm: Arm) -> Outcome:
+        count = size_mechanism(arm.epsilon)
+        size, left = noisy_size(len(self.train), count), arm.epsilon - count.epsilon
+        plan = schedule(size, left, Descent()).within(left, self.delta)
+        model = self._scored(
+            self._descend("seaglass", plan),
+            f"ε = {arm.epsilon:g}",
+            epsilon=epsilon_of([count, plan.mechanism], self.delta),
+            audit_lower_bound=audit(plan, self.delta).lower_bound,
+            audit_without_noise=audit(plan.with_noise(0), self.delta).lower_bound,
+        )
+        return Outcome(arm=arm, models=[model])
+
+    def _design(self, recipe: Recipe) -> Training:
+        """The paper's network needs the four prices. Elsewhere its arms use ours."""
+        fits = len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
+        return self.training.model_copy(update={"recipe": recipe if fits else "seaglass"})
+
+    def _untrained(self, recipe: Recipe) -> Model:
+        public = Public(self.schema, self.public, self.test, ReadOptions())
+        return untrained_model(public, self._design(recipe), self.seed)
+
+    def _poll(
+        self,
+        like: Model,
+        teachers: int,
+        questions: NDArray,
+        teaching: Schedule,
+        exam: Exam | None = None,
+    ) -> Votes:
+        def make() -> nn.Module:
+            return network_for(self.schema, like.design)
+
+        units, asked = range(len(self.train)), asking(self.public, questions)
+        return poll(make, self.train, units, teachers, asked, teaching, self.seed, exam)
+
+    def _descend(
+        self, recipe: Recipe, plan: Plan, on_epoch: EpochCallback | None = None
+    ) -> nn.Module:
+        model, data = (
+            self._untrained(recipe),
+            PrivateData(self.train, np.arange(len(self.train), dtype=object)),
+        )
+        model.network.load_state_dict(trained_weights(model, data, plan, on_epoch))
+        return model.network
+
+    def _scored(self, network: nn.Module, setting: str, **more: float) -> Trained:
+        return Trained(
+            setting=setting, metrics=scores(network, self.test, self.schema.label) | more
+        )

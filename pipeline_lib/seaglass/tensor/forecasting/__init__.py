@@ -1,0 +1,1 @@
+"""Forecasting from a panel: windows, splits in time, baselines and the saved model."""

@@ -1,0 +1,129 @@
+"""What a comparison found, for its report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from seaglass.tensor import synthetic
+from seaglass.tensor.forecasting import scores
+from seaglass.tensor.forecasting.forecast import Forecast
+from seaglass.tensor.forecasting.graph_files import Graph
+from seaglass.tensor.forecasting.scores import Outcomes
+from seaglass.tensor.forecasting.trials import Outcome, main_model
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    labels: list[str]
+    groups: Sequence[str | None] = ()
+
+
+@dataclass(frozen=True)
+class Findings:
+    comparison: pd.DataFrame
+    split: str  # the part that the models are judged on
+    trials: Sequence[Outcomes]
+    main: str
+    modes: list[Mode]
+    notes: list[str]  # on the data and the protocol
+
+    @property
+    def shown(self) -> Outcome:
+        """The main model of the last trial."""
+        return self.trials[-1][self.main]
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the target is a level, such as a price, and not a change."""
+        return scores.LAST in self.comparison["model"].array
+
+    @property
+    def direction(self) -> str:
+        return "direction of the change" if self.is_level else "sign"
+
+    @property
+    def summary(self) -> list[str]:
+        def score(metric: str, model: str) -> float:
+            return scores.lookup(self.comparison, self.split, metric).value[model]
+
+        if self.is_level:  # most of a level's variance is explained by yesterday's value
+            forecast, error = next(scores.naive_errors(self.comparison, self.split).items())
+            result = (
+                f"{self.main} has a mean squared error of {score('mse', self.main):.3g}, and the "
+                f"{forecast} {error:.3g}."
+            )
+        else:
+            explained = score("explained_variance", self.main)
+            result = f"{self.main} explains {explained:z.1%} of the variance."
+        rules = scores.naive_accuracies(self.comparison, self.split)
+        if len(rules) and rules.iloc[0] < 1:
+            right = score("directional_accuracy", self.main)
+            result += (
+                f" It gets the {self.direction} right {right:.1%} of the time; "
+                f"“{rules.index[0]}” does {rules.iloc[0]:.1%}."
+            )
+        else:
+            result += f" A naive rule never gets the {self.direction} wrong, so it is no test."
+        lines = [scores.verdict(self.comparison, self.split), result]
+        unfinished = [m for m in self.trials[0] if not all(t[m].converged for t in self.trials)]
+        if unfinished:
+            lines.append(f"Not converged: {', '.join(unfinished)}. Raise --sweeps.")
+        return lines
+
+
+def of_forecast(
+    forecast: Forecast, graph: Graph | None, periods: Sequence[Outcomes], seed: int
+) -> Findings:
+    panel, window = forecast.features, forecast.window
+    modes = [
+        Mode("lag", [f"t − {lag}" for lag in range(window, 0, -1)]),
+        Mode("entity", panel.entities, graph.groups if graph else ()),
+        Mode("field", panel.fields),
+    ]
+    spans = []
+    for part, windows in forecast.periods[0].items():
+        windows = forecast.test_windows if part == "test" else windows
+        first, last = forecast.last_days(windows[[0, -1]]).astype(str)
+        spans.append(f"{len(windows):,} {part} ({first} to {last})")
+    notes = [
+        f"A window is {window} days × {len(panel.entities):,} entities × {len(panel.fields)} "
+        f"fields, and predicts the next day, t. The windows are split in time: {', '.join(spans)}.",
+        *forecast.notes,
+    ]
+    if len(periods) > 1:
+        notes.append(
+            f"The test days are cut into {len(periods)} periods. Before each, the training days "
+            "grow, the validation days move on, and every model is scaled, tuned and fitted anew. "
+            "The saved model is the last period's."
+        )
+    if graph:
+        notes.append(
+            f"The graph was read as {graph.origin}. It has {graph.adjacency.nnz // 2:,} edges, and "
+            f"leaves {(graph.adjacency.sum(1) == 0).sum():,} of the entities without a neighbour."
+        )
+    last_values = None
+    if forecast.last_values is not None:
+        parts = forecast.periods[-1] | {"test": forecast.test_windows}
+        last_values = {part: forecast.last_values[windows] for part, windows in parts.items()}
+    comparison = scores.over_periods(periods, seed, last_values)
+    return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
+
+
+def of_synthetic(repeats: Sequence[Outcomes], seed: int) -> Findings:
+    modes = [Mode(f"mode {n}", list(map(str, range(i)))) for n, i in enumerate(synthetic.SHAPE)]
+    notes = [
+        f"The true weights have shape {' × '.join(map(str, synthetic.SHAPE))} and rank "
+        f"{synthetic.RANK}, and each mode's graph joins similar rows of its true factor. Noise "
+        f"leaves {1 / (1 + synthetic.NOISE**2):.0%} of the variance to explain.",
+        f"Models are tuned and fitted on {synthetic.PARTS['train']} rows, and judged on "
+        f"{synthetic.PARTS['fresh']:,} fresh ones. Scores are medians over {len(repeats)} seeds; "
+        "the settings and factors shown are the last seed's.",
+    ]
+    if 1 < len(repeats) < scores.LEAST_DRAWS:
+        notes.append(
+            f"With under {scores.LEAST_DRAWS} seeds an interval is their range, which holds the "
+            f"true median only {1 - 2 ** (1 - len(repeats)):.0%} of the time."
+        )
+    return Findings(scores.over_seeds(repeats, seed), "fresh", repeats, "GRTR", modes, notes)

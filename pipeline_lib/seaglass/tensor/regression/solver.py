@@ -1,0 +1,167 @@
+"""CP regression by exact block updates.
+
+The objective is mean squared error + Σ_n λ_n tr(U_nᵀ L_n U_n) + ridge Σ_n ‖U_n‖², with y and x
+scaled to unit variance so that no penalty depends on their units. Here a factor is (rank, size).
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from seaglass.errors import InputError
+from seaglass.tensor.regression.blocks import Block
+from seaglass.tensor.regression.samples import Samples, khatri_rao
+from seaglass.tensor.weights import Weights
+
+Smoothness = float | Mapping[int, float]  # λ for every graph, or for each mode's
+OPENING_SWEEPS = 3
+NEGLIGIBLE = 1e-14  # the penalty below which a shrinking component is set to zero
+
+
+@dataclass(frozen=True)
+class Effort:
+    restarts: int
+    max_iter: int
+    tol: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    factors: list[NDArray]
+    objective: list[float]  # after each block update
+    converged: bool
+    sweeps: int  # of all the restarts and earlier fits that led here
+
+
+class Problem:
+    """The chosen rows of x and y, and the modes' Laplacians, ready for any rank and penalties."""
+
+    def __init__(
+        self,
+        x: NDArray,
+        y: NDArray,
+        laplacians: Mapping[int, sparse.csr_array],
+        rows: NDArray | None = None,
+    ) -> None:
+        self.samples = Samples(x, rows)
+        self.laplacians = laplacians
+        self._x, self._rows = x, rows
+        self._target = (y if rows is None else y[rows]).astype(float)
+        changes = self._target - self._target[0]  # exactly zero for a constant
+        self._scale = changes.std() or 1.0
+        self.y = (changes - changes.mean()) / self._scale
+
+    def path(
+        self, rank: int, ridge: float, smoothnesses: Sequence[Smoothness], effort: Effort
+    ) -> Iterator[Fit]:
+        """A fit for each λ: first the best of the restarts, then each from the one before."""
+        rng = np.random.default_rng(effort.seed)
+        first = ridge, smoothnesses[0]
+        starts = [
+            self._start(rank, self.blocks(*first), rng, flat=restart == 0)
+            for restart in range(effort.restarts)
+        ]
+        fresh, spent = starts[0], OPENING_SWEEPS * len(starts)
+        for smoothness in smoothnesses:
+            fits = [self.descend(s, self.blocks(ridge, smoothness), effort) for s in starts]
+            best = min(fits, key=lambda fit: fit.objective[-1])
+            spent += sum(fit.sweeps for fit in fits)
+            yield replace(best, sweeps=spent)
+            # Zero is a local optimum, so a component that has vanished starts afresh.
+            alive = best.factors[0].any(1, keepdims=True)
+            starts = [[np.where(alive, *pair) for pair in zip(best.factors, fresh, strict=True)]]
+
+    def descend(self, start: list[NDArray], blocks: list[Block], effort: Effort) -> Fit:
+        """Sweep until one lowers the objective by less than `tol` of itself.
+
+        Block updates zigzag along valleys, so a sweep starts from a point further along the last
+        one's direction, unless its first update there would raise the objective.
+        """
+        factors, before, objective = start, start, list[float]()
+        last, rounding, streak = math.inf, np.finfo(self.samples.dtype).eps, 0
+        for sweep in range(1, effort.max_iter + 1):
+            for momentum in (streak / (streak + 3), 0):
+                moving = [f + momentum * (f - b) for f, b in zip(factors, before, strict=True)]
+                updates = self.updates(moving, blocks)
+                if (first := next(updates)) <= last or not momentum:
+                    break
+            objective += [first, *updates]
+            before, factors = factors, _balanced(moving, blocks)
+            if last - objective[-1] <= effort.tol * objective[-1] + rounding:
+                return Fit(factors, objective, True, sweep)
+            last, streak = objective[-1], streak + 1 if momentum else 1
+        return Fit(factors, objective, False, effort.max_iter)
+
+    def updates(self, factors: list[NDArray], blocks: list[Block]) -> Iterator[float]:
+        """One sweep: replace each factor in turn by its best value, and yield the objective."""
+        costs = [block.costs(f).sum() for block, f in zip(blocks, factors, strict=True)]
+        for side in filter(None, (self.samples.outer, self.samples.inner)):
+            kept = self.samples.keep(side, factors)
+            for place, mode in enumerate(side):
+                design = _design(kept, [factors[m] for m in side], place)
+                factors[mode] = blocks[mode].solve(design, self.y, factors[mode])
+                costs[mode] = blocks[mode].costs(factors[mode]).sum()
+                residual = design @ factors[mode].ravel().astype(design.dtype) - self.y
+                yield float(residual @ residual / len(residual) + sum(costs))
+
+    def weights(self, fit: Fit) -> Weights:
+        """The fit in the units of x and y."""
+        weights = Weights.of([f.T for f in fit.factors], self._scale / self.samples.scale)
+        offsets = self._target - weights.predict(self._x, self._rows)
+        return replace(weights, intercept=float(offsets.mean()))
+
+    def blocks(self, ridge: float, smoothness: Smoothness) -> list[Block]:
+        penalties = [ridge * sparse.eye_array(size, format="csr") for size in self.samples.shape]
+        for mode, laplacian in self.laplacians.items():
+            weight = smoothness[mode] if isinstance(smoothness, Mapping) else smoothness
+            if weight and not ridge and len(penalties) > 1:
+                raise InputError(
+                    "A graph needs a ridge above 0: without one the fit escapes the graph by "
+                    "shrinking that mode and growing another."
+                )
+            penalties[mode] = penalties[mode] + weight * laplacian
+        return [Block(penalty) for penalty in penalties]
+
+    def _start(
+        self, rank: int, blocks: list[Block], rng: np.random.Generator, flat: bool
+    ) -> list[NDArray]:
+        """Random factors, turned towards the signal. Held at unit length, they cannot vanish."""
+        factors = [rng.standard_normal((rank, size)) for size in self.samples.shape]
+        if flat:  # near the constant vector, which no graph penalises
+            factors = [1 + 0.5 * factor for factor in factors]
+        factors = _unit(factors)
+        for _ in range(OPENING_SWEEPS):
+            for _ in self.updates(factors, blocks):
+                solved, factors[:] = list(factors), _unit(factors)
+        return _balanced(solved, blocks)
+
+
+def _design(kept: NDArray, factors: list[NDArray], place: int) -> NDArray:
+    """Contract all of a side's modes but one: (samples, rank × size)."""
+    if len(factors) > 1:
+        rank = kept.shape[1]
+        before, after = khatri_rao(factors[:place], rank), khatri_rao(factors[place + 1 :], rank)
+        cells = kept.reshape(len(kept), rank, before.shape[1], -1, after.shape[1])
+        others = (before[:, :, None] * after[:, None, :]).astype(kept.dtype)
+        kept = np.einsum("nrbia,rba->nri", cells, others)
+    return kept.reshape(len(kept), -1)
+
+
+def _unit(factors: list[NDArray]) -> list[NDArray]:
+    lengths = [np.linalg.norm(factor, axis=1, keepdims=True) for factor in factors]
+    return [f / np.where(n > 0, n, 1) for f, n in zip(factors, lengths, strict=True)]
+
+
+def _balanced(factors: list[NDArray], blocks: list[Block]) -> list[NDArray]:
+    """The same weights at the least penalty: a component's modes then cost the same."""
+    costs = np.array([block.costs(f) for block, f in zip(blocks, factors, strict=True)])
+    if not costs.any():  # no penalty: equal norms keep the blocks well scaled
+        costs = np.array([np.vecdot(factor, factor) for factor in factors])
+    level = np.prod(costs ** (1 / len(costs)), axis=0)
+    ratios = np.divide(level, costs, out=np.zeros_like(costs), where=level > NEGLIGIBLE)
+    return [f * np.sqrt(ratio)[:, None] for f, ratio in zip(factors, ratios, strict=True)]

@@ -1,0 +1,1 @@
+"""What a private run adds: a charge before each draw, and no data on the servers."""

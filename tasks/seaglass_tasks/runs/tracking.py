@@ -1,0 +1,222 @@
+"""Sending a run to MLflow. The run's folder keeps all of it, so an outage loses nothing."""
+
+import logging
+import math
+import os
+import re
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import lazy_loader
+from filelock import FileLock
+from pydantic import BaseModel
+from upath import UPath
+
+from seaglass.errors import InputError
+from seaglass_tasks.runs.home import home, local_tracking_uri, tracking_uri
+from seaglass_tasks.runs.storage import copy_model, digest
+from seaglass_tasks.runs.urls import mlflow_ui, without_credentials
+
+mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
+logger = logging.getLogger("seaglass.tracking")
+UPDATE_SECONDS = 0.5
+
+
+class Record(BaseModel):
+    """What MLflow gets of one run: the content of tracking.json."""
+
+    name: str
+    parameters: dict[str, Any] = {}
+    tags: dict[str, str] = {}
+    metrics: list[tuple[str, float, int, int]] = []  # name, value, milliseconds, step
+    files: list[str] = []
+    model_name: str | None = None
+    children: list["Record"] = []
+    run_id: str | None = None
+    model_uri: str | None = None
+
+    def add_metrics(self, metrics: dict[str, float], step: int = 0, at: int | None = None) -> None:
+        now = at or int(time.time() * 1000)
+        self.metrics += [(name, float(value), now, step) for name, value in metrics.items()]
+
+
+@contextmanager
+def reaching_mlflow() -> Iterator[Any]:
+    """A client for the start of a run, when a server that does not answer is bad input."""
+    mlflow.set_tracking_uri(tracking_uri())
+    try:
+        with FileLock(home() / "mlflow.lock"):  # the first use creates the store and the experiment
+            yield mlflow.MlflowClient()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"MLflow at {without_credentials(tracking_uri())} cannot be used "
+            f"({getattr(error, 'error_code', type(error).__name__)}). Start it, or correct "
+            "MLFLOW_TRACKING_URI; unset that to use the local store."
+        ) from None
+
+
+def run_url(run_id: str) -> str | None:
+    """The page of a run, if this store has it."""
+    with suppress(InputError), reaching_mlflow() as client:
+        return _url(client.get_run(run_id).info.experiment_id, run_id)
+    return None
+
+
+def _url(experiment: str, run_id: str | None) -> str:
+    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}?workflowType=machine_learning"
+
+
+class Tracker:
+    def __init__(self) -> None:
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "seaglass"
+        with reaching_mlflow() as self.client:
+            if experiment := self.client.get_experiment_by_name(name):
+                if experiment.lifecycle_stage != "active":
+                    raise InputError(
+                        f"The MLflow experiment {name!r} was deleted, so it takes no runs. Restore "
+                        f"it (mlflow experiments restore -x {experiment.experiment_id}), or name "
+                        "another in MLFLOW_EXPERIMENT_NAME."
+                    )
+                self.experiment = experiment.experiment_id
+            else:
+                local = tracking_uri() == local_tracking_uri()
+                artifacts = (home() / "artifacts").as_uri() if local else None
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                self.experiment = self.client.create_experiment(name, artifacts, tags)
+        self.down = False
+        self._sent, self._due = 0, -math.inf
+
+    def url(self, run_id: str | None) -> str:
+        return _url(self.experiment, run_id)
+
+    def start(self, record: Record) -> None:
+        """Open the record's run, going on with an earlier attempt's if this store has it."""
+        with self._surviving():
+            self._open(record)
+
+    def update(self, record: Record) -> None:
+        """Send the new metrics, unless MLflow is down or has just had some: it slows the work."""
+        if not self.down and time.monotonic() > self._due:
+            with self._surviving():
+                self._send_metrics(record, self._sent)
+                self._sent, self._due = len(record.metrics), time.monotonic() + UPDATE_SECONDS
+
+    def finish(self, record: Record, folder: UPath) -> bool:
+        """Send all the rest, and say whether it arrived."""
+        self.down = False
+        with self._surviving():
+            run_id = self._open(record)
+            self._send_metrics(record, self._sent)
+            for child in record.children:
+                child_id = self._open(child, {"mlflow.parentRunId": run_id})
+                self._send_metrics(child)
+                self.client.set_terminated(child_id)
+            with tempfile.TemporaryDirectory() as scratch:
+                for name in record.files:
+                    copy = Path(scratch, UPath(name).name)
+                    copy.write_bytes((folder / name).read_bytes())
+                    self.client.log_artifact(run_id, str(copy), name.rpartition("/")[0] or None)
+                if record.model_name and not record.model_uri:
+                    copy_model(folder / "model", UPath(scratch, "model"))
+                    record.model_uri = self._log_model(record, f"{scratch}/model")
+            self.client.set_terminated(run_id)
+        return not self.down
+
+    def abandon(self, record: Record, status: str) -> None:
+        if record.run_id and not self.down:
+            with self._surviving():
+                self._send_metrics(record, self._sent)
+                self.client.set_terminated(record.run_id, status)
+
+    def end_runs_of(self, flow_run_id: str) -> None:
+        """Mark what a killed flow left running."""
+        query = f"tags.`prefect.flow_run_id` = '{flow_run_id}' AND attributes.status = 'RUNNING'"
+        for run in self.client.search_runs([self.experiment], query):
+            self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def _open(self, record: Record, tags: dict[str, str] | None = None) -> str:
+        query = f"attributes.run_id = '{record.run_id}'"
+        if not (record.run_id and self.client.search_runs([self.experiment], query)):
+            record.run_id = self.client.create_run(
+                self.experiment, run_name=record.name
+            ).info.run_id
+            record.model_uri = None
+            parameters = [
+                mlflow.entities.Param(name, str(value)[:6000])
+                for name, value in record.parameters.items()
+            ]
+            self.client.log_batch(record.run_id, params=parameters)
+        self.client.update_run(record.run_id, "RUNNING")
+        tagged = [
+            mlflow.entities.RunTag(name, value)
+            for name, value in (record.tags | (tags or {})).items()
+        ]
+        self.client.log_batch(record.run_id, tags=tagged)
+        return record.run_id
+
+    def _send_metrics(self, record: Record, start: int = 0) -> None:
+        keys = distinct_names((name for name, *_ in record.metrics), _key)
+        metrics = [
+            mlflow.entities.Metric(keys[name], *rest) for name, *rest in record.metrics[start:]
+        ]
+        self.client.log_batch(record.run_id, metrics)
+
+    def _log_model(self, record: Record, folder: str) -> str:
+        # By ids, because a user's script may have another experiment or run active.
+        parameters = self.client.get_run(record.run_id).data.params
+        entry = self.client.create_logged_model(
+            self.experiment, "model", record.run_id, params=parameters
+        )
+        # No input example and no signature: the one stores rows, the other fixes column types.
+        logged = mlflow.models.Model.log(
+            artifact_path=None,
+            flavor=mlflow.pyfunc,
+            name="model",
+            run_id=record.run_id,
+            model_id=entry.model_id,
+            loader_module="seaglass_tasks.pyfunc",
+            data_path=folder,
+            pip_requirements=[f"seaglass=={version('seaglass')}"],
+        )
+        name = record.model_name
+        try:
+            self.client.create_registered_model(name)
+        except mlflow.MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        self.client.create_model_version(
+            name, logged.model_uri, record.run_id, model_id=logged.model_id
+        )
+        return logged.model_uri
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.down = True
+            logger.warning("MLflow failed (%s). The run goes on without it.", type(error).__name__)
+            logger.debug("MLflow's error", exc_info=True)
+
+
+def distinct_names(names: Iterable[str], simplify: Callable[[str], str]) -> dict[str, str]:
+    """Each name simplified. Those that would become one, as CD4+ and CD4% do, end in a hash."""
+    simple = {name: simplify(name) for name in names}
+    uses = Counter(simple.values())
+    return {
+        name: key if key == name or uses[key] == 1 else f"{key[:240]}-{digest(name)[:8]}"
+        for name, key in simple.items()
+    }
+
+
+def _key(name: str) -> str:
+    """A metric's name in the characters that MLflow allows."""
+    return re.sub(r"[^\w\- /]", "_", name)[:250]

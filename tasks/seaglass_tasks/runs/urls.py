@@ -1,0 +1,28 @@
+"""The addresses of the two UIs, and text that is safe to show in them."""
+
+import os
+import re
+
+from seaglass_tasks.runs.home import tracking_uri
+
+PREFECT_PORT, MLFLOW_PORT, DASK_PORT = 4200, 5000, 8787  # where `seaglass up` listens by default
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
+
+
+def mlflow_ui() -> str:
+    served = tracking_uri().startswith("http")
+    url = tracking_uri() if served else f"http://127.0.0.1:{MLFLOW_PORT}"
+    return without_credentials(os.environ.get("SEAGLASS_MLFLOW_UI_URL") or url).rstrip("/")
+
+
+def as_markdown(text: object) -> str:
+    """Text that Markdown shows as it is, on one line."""
+    return re.sub(r"([\\`*_\[\]<>|!#~&@$]|:(?=//))", r"\\\1", " ".join(str(text).split()))
+
+
+def markdown_table(heading: tuple[str, str], values: dict[str, float]) -> str:
+    rows = [f"| {as_markdown(name)} | {value:.4g} |" for name, value in values.items()]
+    return "\n".join([f"| {heading[0]} | {heading[1]} |", "|---|--:|", *rows])
