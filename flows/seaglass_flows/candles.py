@@ -1,8 +1,8 @@
 """From price bars to labelled windows."""
 
-from prefect import flow
 from upath import UPath
 
+from seaglass_flows.flow import flow
 from seaglass_tasks.candles import cut_windows, store_windows
 from seaglass_tasks.runs.run import open_run
 from seaglass_tasks.settings.candles import CandlesSettings

@@ -26,6 +26,7 @@ FLOWS: list[type[RunSettings]] = [
     TensorSettings,
     SyntheticSettings,
 ]
+SETTINGS = {name for settings in FLOWS for name in settings.model_fields}
 
 
 def entrypoint(settings: type[RunSettings]) -> str:

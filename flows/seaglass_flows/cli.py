@@ -13,13 +13,15 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from seaglass import __version__
-from seaglass.errors import InputError, Withheld, describe
+from seaglass.errors import InputError, Withheld, describe, respelt
 from seaglass.settings import Settings
 from seaglass_flows import budget
-from seaglass_flows.catalog import FLOWS
+from seaglass_flows.catalog import FLOWS, SETTINGS
 from seaglass_tasks.runs.home import prefect_home
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.up import UpSettings
+
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in [*SETTINGS, *UpSettings.model_fields]}
 
 app = App(
     name="seaglass",
@@ -97,7 +99,7 @@ def run_command(arguments: list[str]) -> int:
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
     except ValidationError as error:
-        return _fail(2, describe(error, lambda field: f"--{field.replace('_', '-')}"))
+        return _fail(2, describe(error, "`{}`".format))
     except Withheld as error:
         return _fail(2, error.detail)
     except (InputError, CycloptsError) as error:
@@ -111,7 +113,8 @@ def run_command(arguments: list[str]) -> int:
 
 def main() -> None:
     logger = logging.getLogger("seaglass")
-    logger.addHandler(logging.StreamHandler())
+    logger.addHandler(terminal := logging.StreamHandler())
+    terminal.setFormatter(_NamingFlags())
     logger.setLevel(logging.INFO)
     # Prefect's console would repeat every state and traceback; its UI still gets them.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -122,6 +125,11 @@ def main() -> None:
     sys.exit(status)
 
 
+class _NamingFlags(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return respelt(super().format(record), FLAGS)
+
+
 def _fail(status: int, message: object) -> int:
-    print(f"seaglass: {message}", file=sys.stderr)
+    print(f"seaglass: {respelt(str(message), FLAGS)}", file=sys.stderr)
     return status

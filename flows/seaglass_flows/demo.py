@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from prefect import flow
-
 from seaglass.candles.example import example_bars
 from seaglass.data import example
 from seaglass_flows.catalog import flow_for
 from seaglass_flows.dask.fan_out import dask_workers
 from seaglass_flows.explain import explain_into
+from seaglass_flows.flow import flow
 from seaglass_tasks.explain import prepare
 from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.runs.folder import read_run

@@ -1,7 +1,6 @@
 """Train a differentially private model with DP-SGD."""
 
-from prefect import flow
-
+from seaglass_flows.flow import flow
 from seaglass_tasks.dp_sgd import diagnose, plan_training, train_privately
 from seaglass_tasks.private.allowance import preview
 from seaglass_tasks.private.inputs import load_public

@@ -1,13 +1,13 @@
 """Explain a model's predictions for a table."""
 
 import numpy as np
-from prefect import flow
 from upath import UPath
 
 from seaglass.attribution.table.batch import Batch
 from seaglass.attribution.table.plan import Plan, TableModel
 from seaglass.report.selection import choose_subjects
 from seaglass_flows.dask.fan_out import Workers, dask_workers
+from seaglass_flows.flow import flow
 from seaglass_tasks.explain import explain_parts, prepare, read_steps, stage, state_of
 from seaglass_tasks.models.finding import Found, found_model
 from seaglass_tasks.report import report

@@ -1,9 +1,8 @@
 """Train a differentially private classifier with PATE."""
 
-from prefect import flow
-
 from seaglass.privacy.pate.teachers import groups_of
 from seaglass_flows.dask.fan_out import dask_workers
+from seaglass_flows.flow import flow
 from seaglass_tasks.pate import (
     answer_questions,
     diagnose_teachers,

@@ -1,9 +1,9 @@
 """Predict for a table."""
 
 import pandas as pd
-from prefect import flow
 from upath import UPath
 
+from seaglass_flows.flow import flow
 from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.predict import predict_table
 from seaglass_tasks.runs.run import open_run

@@ -1,10 +1,10 @@
 """Compare plain training, PATE and DP-SGD."""
 
-from prefect import flow
 from upath import UPath
 
 from seaglass.study.grid import GRIDS
 from seaglass_flows.dask.fan_out import dask_workers
+from seaglass_flows.flow import flow
 from seaglass_tasks.runs.run import open_run
 from seaglass_tasks.settings.study import StudySettings
 from seaglass_tasks.study import load_study, report_study, run_arm, stage_study

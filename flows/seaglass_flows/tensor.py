@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import pandas as pd
-from prefect import flow
 from upath import UPath
 
 from seaglass.tensor.forecasting import findings, trials
 from seaglass.tensor.forecasting.scores import Outcomes
 from seaglass_flows.dask.fan_out import Workers, dask_workers
+from seaglass_flows.flow import flow
 from seaglass_tasks import tensor as tasks
 from seaglass_tasks.runs.run import Run, open_run
 from seaglass_tasks.runs.storage import read_parquet, write_table

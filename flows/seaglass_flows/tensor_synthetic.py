@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from prefect import flow
-
 from seaglass.tensor import synthetic
 from seaglass.tensor.forecasting import findings, trials
 from seaglass_flows.dask.fan_out import dask_workers
+from seaglass_flows.flow import flow
 from seaglass_flows.tensor import compare
 from seaglass_tasks.runs.run import open_run
 from seaglass_tasks.settings.tensor import SyntheticSettings

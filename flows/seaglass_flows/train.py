@@ -1,12 +1,12 @@
 """Train a model on a long table."""
 
-from prefect import flow
 from upath import UPath
 
 from seaglass.models.supervised import Problem
 from seaglass.models.tuning import best_of, search
 from seaglass.settings import Training
 from seaglass_flows.dask.fan_out import Workers, dask_workers
+from seaglass_flows.flow import flow
 from seaglass_tasks.runs.run import Run, open_run
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import fit_model, load_problem

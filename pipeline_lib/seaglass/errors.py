@@ -1,8 +1,15 @@
-"""The error for anything that the user can put right."""
+"""The error for anything that the user can put right, and how it names settings.
 
-from collections.abc import Callable
+A message names a setting as Python does, in backticks: `date_order`, or `task='regression'`. The
+command line and the forms pass it through `respelt`, for their own spelling.
+"""
+
+import re
+from collections.abc import Callable, Mapping
 
 from pydantic import ValidationError
+
+_SETTING = re.compile(r"""`(\w+)(?:=['"]?([\w.-]+)['"]?)?`""")
 
 
 class InputError(ValueError):
@@ -24,3 +31,15 @@ def describe(error: Exception, name: Callable[[str], str] = str) -> str:
         + f"{fault['msg'].removeprefix('Value error, ').rstrip('.')}."
         for fault in error.errors()
     )
+
+
+def respelt(message: str, spellings: Mapping[str, str], between: str = " ") -> str:
+    """The message with these settings spelt as given, and `between` before a value."""
+
+    def spell(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        if name not in spellings:
+            return found[0]
+        return spellings[name] + (f"{between}{value}" if value else "")
+
+    return _SETTING.sub(spell, message)

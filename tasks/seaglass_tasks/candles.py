@@ -25,7 +25,7 @@ def cut_windows(settings: CandlesSettings) -> dict[str, pd.DataFrame]:
     if empty := [part for part, table in tables.items() if table.empty and len(names)]:
         raise InputError(
             f"The {empty[0]} part would be empty. The windows run from {names.iloc[0]} to "
-            f"{names.iloc[-1]}; choose --split-at dates well within that."
+            f"{names.iloc[-1]}; choose `split_at` dates well within that."
         )
     return tables
 

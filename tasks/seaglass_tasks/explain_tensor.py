@@ -20,7 +20,7 @@ def read_panel(found: Found, settings: ExplainSettings) -> tuple[pd.DataFrame, p
     for name in settings.model_dump(include=FIXED, exclude_defaults=True):
         raise InputError(
             "A tensor regression is explained at each window's end, against the training mean. "
-            f"Leave --{name.replace('_', '-')} out."
+            f"Leave `{name}` out."
         )
     table = found.read(settings.data, settings)
     days = found.model.predict(table, settings)["subject"]

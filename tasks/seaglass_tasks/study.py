@@ -41,19 +41,19 @@ def load_study(settings: StudySettings) -> Study:
             "Study similar public data instead, then run dp-sgd or pate on this."
         )
     if fingerprint([settings.public]) == fingerprint([settings.data]):
-        raise InputError("--public is DATA itself. PATE's students need other subjects.")
+        raise InputError("`public` is DATA itself. PATE's students need other subjects.")
     training = TrainSettings(**settings.model_dump(include=set(TrainSettings.model_fields)))
     problem = load_problem(training)
     schema = problem.schema
     require_classes(schema.label)
     if np.isnan(problem.test.y).all():
         raise InputError(
-            "No label is left for the test scores. Give a labelled --test, or more subjects."
+            "No label is left for the test scores. Give a labelled `test`, or more subjects."
         )
     public = schema.read(read_for(settings.public, settings, schema), settings)
     if shared := _shared_subjects(schema, public, problem.cohort):
         raise InputError(
-            f"--public has rows of {shared:,} of DATA's subjects. PATE's students learn from it "
+            f"`public` has rows of {shared:,} of DATA's subjects. PATE's students learn from it "
             "without noise, so no ε would hold for them. Take them out of one table, or rename "
             "them if they only look alike."
         )

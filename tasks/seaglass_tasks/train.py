@@ -24,7 +24,7 @@ def load_problem(settings: TrainSettings) -> Problem:
         seed=settings.seed,
     )
     if settings.trials and not problem.validation:
-        raise InputError("Too few subjects are left to compare trials on. Leave --trials out.")
+        raise InputError("Too few subjects are left to compare trials on. Leave `trials` out.")
     return problem
 
 

@@ -130,7 +130,7 @@ def test_overlapping_files_are_one_series(tmp_path):
 def test_bad_bars_are_refused_or_dropped_aloud(tmp_path, caplog, column, value, fault):
     table = BARS.copy()
     table.loc[7, column] = value
-    with pytest.raises(InputError, match=f"1 of 90 bars.*{fault}.*00:07:00 UTC.*--bad-bars drop"):
+    with pytest.raises(InputError, match=f"1 of 90 bars.*{fault}.*00:07:00 UTC.*`bad_bars='drop'`"):
         read_bars(written(tmp_path, table))
     assert_bars(read_bars(written(tmp_path, table), bad_bars="drop"), BARS.drop(7))
     assert fault in caplog.text

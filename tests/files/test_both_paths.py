@@ -117,7 +117,7 @@ def test_the_public_table_settles_thousands(tmp_path, rows):
 def test_semicolons_ask_for_the_mark_only_where_thousands_may_occur(tmp_path):
     data = written(tmp_path, "data.csv", ["a;1;3.630;0", "b;1;1,250;1"], "id;t;x;y")
     assert values(by_schema(tmp_path, data)) == [3.63, 1.25]
-    with pytest.raises(InputError, match=r"'x'.*--decimal"):
+    with pytest.raises(InputError, match=r"'x'.*`decimal`"):
         by_schema(tmp_path, data, SCHEMA.replace("[0, 4]", "[0, 5000]"))
 
 
@@ -137,11 +137,11 @@ def test_a_schemas_codes_are_compared_as_written(tmp_path):
 
 def test_an_open_date_order_is_asked_for_before_any_record_is_read(tmp_path):
     data = written(tmp_path, "data.csv", ["a,01/02/2020,2,1", "a,02/01/2020,1,1"], "id,date,x,y")
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="`date_order`"):
         by_schema(tmp_path, data, time="date")
     assert values(by_schema(tmp_path, data, time="date", date_order="day-first")) == [1, 2]
     test = written(tmp_path, "test.csv", ["b,03/03/2020,1,0", "c,04/04/2020,2,1"], "id,date,x,y")
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="`date_order`"):
         taken(data, time="date", test=test)
 
 

@@ -37,7 +37,7 @@ def test_the_column_settles_the_date_order_or_the_setting_is_named():
     assert times("01/02/2020", "02/13/2020")[0] == pd.Timestamp("2020-01-02")
     assert times("01/02/2020", date_order="month-first") == [pd.Timestamp("2020-01-02")]
     for cell in ("01/02/2020", "24-01-31"):
-        with pytest.raises(InputError, match=f"'when'.*{cell}.*--date-order"):
+        with pytest.raises(InputError, match=f"'when'.*{cell}.*`date_order`"):
             times(cell, "03/03/2020")
     with pytest.raises(InputError, match="all one way"):
         times("13/02/2020", "02/13/2020")
@@ -55,7 +55,7 @@ def test_time_zones():
     assert times(*zoned, "1 Jul 2020 12:00 UTC", "20200701T120000Z") == [noon] * 5
     assert times(*zoned, "2020-07-01 14:00", timezone="Europe/Paris") == [noon] * 4
     assert times("2020-07-01 08:30", timezone="-03:30") == [noon]
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match="`timezone`"):
         times(*zoned, "2020-07-01 14:00")
     with pytest.raises(InputError, match="skips or repeats"):
         times("2020-03-29 02:30", timezone="Europe/Paris")

@@ -125,7 +125,7 @@ def test_an_archive_must_hold_one_table(tmp_path):
 @pytest.mark.parametrize("rows_before", [0, 5000])
 def test_another_encoding_is_asked_for(read, encoding, rows_before):
     text = TEXT.replace(HEADER, HEADER + "\n1,1,1,a" * rows_before).encode(encoding)
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding`"):
         read(text)
     assert_clean(read(text, encoding=encoding)[rows_before:].reset_index(drop=True))
 
@@ -139,7 +139,7 @@ def test_another_encoding_is_asked_for(read, encoding, rows_before):
     ],
 )
 def test_an_open_decimal_mark_is_asked_for(read, text, as_point, as_comma):
-    with pytest.raises(InputError, match=r"'b'.*'1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"'b'.*'1.234'.*`decimal`"):
         read(text)
     assert read(text, decimal="point").b[0] == as_point
     assert read(text, decimal="comma").b[0] == as_comma
@@ -271,7 +271,7 @@ def test_a_workbook(tmp_path):
     with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
         dates = pd.DataFrame({"at": [datetime.datetime(2020, 2, 1, 13, 45)], "x": [1.234]})
         dates.to_excel(book, sheet_name="Dates", index=False)
-    with pytest.raises(InputError, match=r"Visits.*Dates.*--sheet"):
+    with pytest.raises(InputError, match=r"Visits.*Dates.*`sheet`"):
         read_table(path)
     read = read_table(path, ReadOptions(sheet="dates"))
     assert read.to_dict("list") == {"at": ["2020-02-01 13:45:00"], "x": [1.234]}

@@ -168,6 +168,14 @@ def test_explain_from_the_form_to_a_figure_in_mlflow(up, page, trained, cohort_f
     page.wait_for_function("[...document.images].some(image => image.naturalWidth > 500)")
 
 
+def test_an_error_names_the_forms_field(up):
+    example_bars(2_000).to_parquet(up.folder / "bars.parquet")
+    settings = {"bars": [str(up.folder / "bars.parquet")], "split_at": ["2020-01-01", "2020-01-02"]}
+    created = f"/deployments/{deployment(up, 'candles/seaglass')['id']}/create_flow_run"
+    run_id = up.api.post(created, json={"parameters": {"settings": settings}}).json()["id"]
+    assert "choose “Split At” dates" in ended(up, run_id)["message"]
+
+
 def test_pate_from_the_form_to_the_epsilon_curve(up, page):
     for seed, (name, bars) in enumerate([("private", 30_000), ("public", 10_000)]):
         label_windows(example_bars(bars, seed)).to_parquet(up.folder / f"{name}.parquet")

@@ -108,7 +108,7 @@ def test_gaps_are_bridged_and_reported():
         (TABLE[: 6 * 20], INDEX, "too few days"),
         (TABLE[: 6 * 2], INDEX, "too few days"),
         (TABLE, INDEX.assign(close=1.0), "constant"),
-        (TABLE, INDEX.assign(close=INDEX.close.diff()), "--target-as-is"),
+        (TABLE, INDEX.assign(close=INDEX.close.diff()), "`target_as_is`"),
         (TABLE.assign(volume=TABLE.volume - 5_000), INDEX, "'volume' is often negative"),
     ],
 )

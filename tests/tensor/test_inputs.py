@@ -96,7 +96,7 @@ def test_every_layout_gives_the_same_graph(written, text):
         ("ticker,X,Y X,0,1 Y,1,0", "shares no names"),
         ("ticker,sector AA,one b,two", "joins no two"),
         ("ticker,sector AA,one AA,two b,one NA,one", "gives AA several labels"),
-        ("ticker,sector,region AA,x,east b,x,west NA,y,east 007,y,west", "--graph-column"),
+        ("ticker,sector,region AA,x,east b,x,west NA,y,east 007,y,west", "`graph_column`"),
     ],
 )
 def test_a_bad_graph_names_its_cause(written, text, message):
@@ -106,7 +106,7 @@ def test_a_bad_graph_names_its_cause(written, text, message):
 
 def test_numbers_that_could_be_groups_or_entities_are_not_guessed(written):
     path, shops = written("shop,other 1,2 2,3 3,2 4,3"), list("1234")
-    with pytest.raises(InputError, match="--graph-kind"):
+    with pytest.raises(InputError, match="`graph_kind`"):
         read_graph(path, shops)
     assert read_graph(path, shops, GraphOptions(graph_kind="groups")).groups == list("2323")
     assert read_graph(path, shops, GraphOptions(graph_kind="edges")).adjacency.nnz == 6

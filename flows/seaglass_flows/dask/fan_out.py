@@ -149,7 +149,7 @@ class Workers:
                 if not folder or UPath(folder).exists():
                     return None
             return (
-                f"cannot read {folder}. Put --out (and SEAGLASS_WORK, for a private run) on "
+                f"cannot read {folder}. Put `out` (and SEAGLASS_WORK, for a private run) on "
                 "storage that workers share, and give them its credentials"
             )
 

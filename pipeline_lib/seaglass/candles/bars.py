@@ -98,6 +98,6 @@ def _without(bars: pd.DataFrame, bad: pd.Series, fault: str, bad_bars: BadBars) 
     found = f"{bad.sum():,} of {len(bars):,} bars {fault}"
     found += "" if pd.isna(first) else f", the first at {first:%Y-%m-%d %H:%M:%S} UTC"
     if bad_bars != "drop":
-        raise InputError(f"{found}. Correct them, or leave them out with --bad-bars drop.")
+        raise InputError(f"{found}. Correct them, or leave them out with `bad_bars='drop'`.")
     logger.warning("%s. They are left out.", found)
     return bars[~bad]

@@ -31,14 +31,14 @@ def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label
         raise _one_class(name)
     task = columns.task or _infer_task(cells, options)
     if task == "regression":
-        values, classes = numbers_of(cells, options, ", or set --task multiclass"), []
+        values, classes = numbers_of(cells, options, ", or set `task='multiclass'`"), []
     else:
         classes = _classes(cells, options)
         values = pd.Series(level_codes(cells, classes, as_written=True)).where(cells.notna())
         if task == "binary" and len(classes) > 2:
             raise InputError(
                 f"The label {name!r} has {len(classes)} classes, so it is not binary. "
-                "Correct it, or set --task multiclass."
+                "Correct it, or set `task='multiclass'`."
             )
     by_subject = values.groupby(cohort.owners).nunique().max() == 1
     as_written = bool(classes) and _is_written(cells)
@@ -98,9 +98,9 @@ def _feature(
 ) -> Number | Category:
     cells = without_missing(cohort.rows[name])
     if pd.api.types.is_datetime64_any_dtype(cells):
-        raise InputError(f"Column {name!r} holds dates, not a feature. Add --ignore {name!r}.")
+        raise InputError(f"Column {name!r} holds dates, not a feature. Name it in `ignore`.")
     if windows or (not coded and _mostly_numbers(cells, options)):
-        remedy = ", or name the column in --categorical or --ignore"
+        remedy = ", or name the column in `categorical` or `ignore`"
         return _number(numbers_of(cells, options, remedy)[training], scaled=not windows)
     return _category(cells, training, cohort)
 
@@ -144,7 +144,7 @@ def _category(cells: pd.Series, training: NDArray, cohort: Cohort) -> Category:
         raise InputError(
             f"Column {names.name!r} has {distinct:,} different texts, so it looks like an id, a "
             f"date or a note (a category may have {limits.CATEGORIES} levels). "
-            f"Add --ignore {names.name!r}, or merge its rare levels."
+            f"Name it in `ignore`, or merge its rare levels."
         )
     levels = _spellings(names[training]) or _spellings(names)[:1] or ["(empty)"]
     return Category(
@@ -161,7 +161,7 @@ def _spellings(names: pd.Series) -> list[str]:
 
 def _infer_task(cells: pd.Series, options: ReadOptions) -> Task:
     if _mostly_numbers(cells, options):
-        values = numbers_of(cells, options, ", or set --task multiclass").dropna()
+        values = numbers_of(cells, options, ", or set `task='multiclass'`").dropna()
         distinct = values.nunique()
         repeated = distinct <= min(MOST_INFERRED_CLASSES, len(values) / 2)
         if distinct > 2 and not (repeated and (values % 1 == 0).all()):
@@ -173,7 +173,7 @@ def _classes(cells: pd.Series, options: ReadOptions) -> list[str]:
     if cells.nunique() > limits.CATEGORIES:
         raise InputError(
             f"The label {cells.name!r} has {cells.nunique():,} classes, and the limit is "
-            f"{limits.CATEGORIES}. Check --label, or set --task regression."
+            f"{limits.CATEGORIES}. Check `label`, or set `task='regression'`."
         )
     classes = _spellings(to_levels(cells))
     if len(classes) < 2:
@@ -189,5 +189,5 @@ def _classes(cells: pd.Series, options: ReadOptions) -> list[str]:
 def _one_class(name: str) -> InputError:
     return InputError(
         f"The label {name!r} has only one class, or none, so there is nothing to learn. "
-        "Check --label, or add subjects with another outcome."
+        "Check `label`, or add subjects with another outcome."
     )

@@ -100,7 +100,7 @@ class Schema(Settings):
         if (cells := len(cohort.rows) * len(self.sources)) > limits.CELLS:
             raise InputError(
                 f"The rows and inputs make {cells:,} cells, and the limit is {limits.CELLS:,}. "
-                "Use fewer subjects, or leave columns out with --ignore."
+                "Use fewer subjects, or leave columns out with `ignore`."
             )
         if self.steps is None:
             return

@@ -60,7 +60,7 @@ def split_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray
     if cohort.rows[label.name][parts == TRAIN].nunique() < 2:
         raise InputError(
             f"After the split, the training rows have only one value of {label.name!r}, or none. "
-            "Add labelled subjects, lower --test-share, or choose another --split."
+            "Add labelled subjects, lower `test_share`, or choose another `split`."
         )
     return parts
 
@@ -76,7 +76,7 @@ def with_history(test: Cohort, cohort: Cohort, label: Label) -> Cohort:
         f"The test table shares {shared.sum():,} of its {len(test):,} subjects with DATA, such as "
         f"{tested[shared].iloc[0]!r}"
     )
-    remedy = "Test on other subjects, or leave --test out. If they only share ids, rename them."
+    remedy = "Test on other subjects, or leave `test` out. If they only share ids, rename them."
     if label.by_subject:
         raise InputError(f"{found}, and training would see their labels. {remedy}")
     earlier = cohort.take(places[shared])
@@ -127,6 +127,6 @@ def _place_in_time(cohort: Cohort, label: Label) -> NDArray[np.float64]:
     if place.min() == place.max():
         raise InputError(
             f"Every subject ends at the same {cohort.time!r}, so time cannot split them. "
-            "Use --split subject, or give the later subjects as --test."
+            "Use `split='subject'`, or give the later subjects as `test`."
         )
     return place

@@ -52,7 +52,7 @@ def read_dates(text: pa.Array, options: ReadOptions, name: object) -> pd.Series:
     if options.timezone is None and moments[~zoned].notna().any():
         raise InputError(
             f"In column {name!r} some times state their time zone and others do not. "
-            "Give the zone of the others with --timezone."
+            "Give the zone of the others with `timezone`."
         )
     local = in_zone(moments.mask(zoned), options, name)
     return moments.dt.tz_localize("UTC").where(zoned, pd.to_datetime(local, utc=True))
@@ -87,7 +87,7 @@ def in_zone(times: pd.Series, options: ReadOptions, name: object) -> pd.Series:
     except ValueError as error:
         raise InputError(
             f"Column {name!r} has a time that {options.timezone} skips or repeats when its clocks "
-            "change. Give --timezone as a fixed offset such as -05:00, or write each time's offset."
+            "change. Give `timezone` as a fixed offset such as -05:00, or write each time's offset."
         ) from error
     return local.iloc[::forward].dt.tz_convert("UTC")
 
@@ -155,7 +155,7 @@ def _settled_days(days: pd.Series, options: ReadOptions, name: object) -> pd.Ser
         if len(open_days := distinct[first.notna() & (first != last)]):
             raise InputError(
                 f"Column {name!r} has dates such as {open_days.iloc[0]!r}, and does not show which "
-                f"part is the day. Set --date-order to {' or '.join(orders)}."
+                f"part is the day. Set `date_order` to {' or '.join(orders)}."
             )
     return _days(days, orders[0] if orders else None)
 

@@ -126,7 +126,7 @@ def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> 
         if unclear := [name for name in columns if name not in found]:
             raise InputError(
                 f"Its header must name each of {unclear[:12]} once. "
-                "Check the names, and --encoding if they have accents."
+                "Check the names, and `encoding` if they have accents."
             )
         return [_tidy_frame(table).reindex(columns=columns) for table in tables]
 
@@ -164,7 +164,7 @@ def _explained(source: Source, private: bool) -> Iterator[None]:
         cause = "Access is denied. Check its permissions."
     except UnicodeError:
         cause = (
-            "It is not text in the expected encoding. Save it as UTF-8, or set --encoding "
+            "It is not text in the expected encoding. Save it as UTF-8, or set `encoding` "
             "(cp1252 for Excel's CSV on Windows, utf-16 for its Unicode text)."
         )
     except MemoryError:

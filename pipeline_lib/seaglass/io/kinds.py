@@ -45,7 +45,7 @@ def decimal_mark(table: pa.Table) -> str | None:
     if len(shown) > 1:
         raise InputError(
             f"The table has both decimal marks: {shown['point']} and {shown['comma']}. "
-            "Write its numbers one way, or set --decimal to point or comma."
+            "Write its numbers one way, or set `decimal` to point or comma."
         )
     return next(iter(shown), None)
 

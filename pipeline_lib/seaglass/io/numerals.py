@@ -46,7 +46,7 @@ def check_settled(values: Text, name: object, marks: str) -> None:
     if cell := first_where(values, is_open):
         raise InputError(
             f"Column {name!r} has numbers such as {cell!r}, whose mark may set off decimals or "
-            "thousands. Set --decimal to point or comma."
+            "thousands. Set `decimal` to point or comma."
         )
 
 

@@ -50,7 +50,7 @@ def _sheet(book: CalamineWorkbook, chosen: str | None) -> CalamineSheet:
     loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     filled = [sheet for sheet in loaded if sheet.height] or loaded[:1]
     if len(filled) != 1:
-        raise InputError(f"Its sheets are {book.sheet_names}. Name one with --sheet.")
+        raise InputError(f"Its sheets are {book.sheet_names}. Name one with `sheet`.")
     return filled[0]
 
 

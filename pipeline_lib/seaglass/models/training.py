@@ -59,7 +59,7 @@ def fit(
                 optimiser.step()
                 _move_towards(average, network, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
         if not math.isfinite(total):
-            raise InputError("Training diverged. Lower --learning-rate.")
+            raise InputError("Training diverged. Lower `learning_rate`.")
         losses = {"train_loss": total / len(train)}
         if validation:
             losses["validation_loss"] = held_out = mean_loss(average, validation, label)

@@ -1,4 +1,4 @@
-"""Finding and opening the model that --model names."""
+"""Finding and opening the model that `model` names."""
 
 import tempfile
 from collections.abc import Iterator

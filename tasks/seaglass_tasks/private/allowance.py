@@ -63,7 +63,7 @@ def preview(
     create_table_artifact(rows, description="How ε would be spent")
     logger.info("%s", pd.DataFrame(rows).to_string(index=False))
     if not settings.size:
-        logger.info("This assumes %s units. Give --size for another number.", f"{ASSUMED_SIZE:,}")
+        logger.info("This assumes %s units. Give `size` for another number.", f"{ASSUMED_SIZE:,}")
     total = round_up(epsilon_of(mechanisms, settings.delta))
     logger.info("In all ε = %s at δ = %g. Nothing was charged.", total, settings.delta)
     Ledger().account(settings.dataset).check("dry run", mechanisms)

@@ -24,13 +24,13 @@ from seaglass_tasks.task import task
 def load_public(settings: PrivateSettings) -> Public:
     check_budget(settings.epsilon, settings.delta)
     if settings.out and work_root().is_relative_to(UPath(settings.out).expanduser().resolve()):
-        raise InputError(f"--out would hold the private work folder {work_root()}. Choose another.")
+        raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
     private = fingerprint([settings.data])
     for name in ("public", "test", "schema"):
         if (location := getattr(settings, name)) and fingerprint([location]) == private:
             raise InputError(
                 f"{location} is the private table itself, and what is read from it is released "
-                "without noise. Give a file that is public, or describe the columns in --schema."
+                "without noise. Give a file that is public, or describe the columns in `schema`."
             )
 
     declared = Declared.read(settings.schema) if settings.schema else Declared()

@@ -71,7 +71,7 @@ class Account:
                 f"This run would take the dataset {self.dataset!r} from ε = "
                 f"{self.cap.spent(self.runs.values()):.4g} to {total:.4g}, past its cap of "
                 f"{self.cap.epsilon:g}. A cap counts by Rényi costs, which come to more than a "
-                "run's own ε. Lower --epsilon, or raise the cap with `seaglass budget cap`."
+                "run's own ε. Lower `epsilon`, or raise the cap with `seaglass budget cap`."
             )
 
 
@@ -128,7 +128,7 @@ class Ledger:
             else:
                 raise InputError(
                     f"The cap of {account.dataset!r} was set with δ = {account.cap.delta:g}, "
-                    "which cannot change. Leave --delta out."
+                    "which cannot change. Leave `delta` out."
                 )
             row = _DATASETS.update().where(_DATASETS.c.name == account.dataset)
             connection.execute(row.values(cap=cap.model_dump_json()))

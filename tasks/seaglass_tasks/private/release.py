@@ -27,7 +27,7 @@ def score(private: PrivateRun, model: Model) -> dict[str, float]:
     private.summary.append(
         "The scores are noisy estimates from held-out units."
         if found
-        else "Too few units were held out for a score to show through the noise. Give --test."
+        else "Too few units were held out for a score to show through the noise. Give `test`."
     )
     return found
 

@@ -148,9 +148,9 @@ class PrivateRun:
         return (
             f"By a noisy count, at most {most:,} units of the private table fit the schema from "
             f"{source}, and perhaps none. A unit needs a {label.name!r} that is {expected}, and a "
-            f"{settings.time!r} that can be read: dates such as 13/02/2020 need --date-order. "
+            f"{settings.time!r} that can be read: dates such as 13/02/2020 need `date_order`. "
             "Correct the schema or the table; one that really is so small needs a larger "
-            f"--epsilon. Nothing was trained, and counting cost ε = {round_up(self._spent([]))}."
+            f"`epsilon`. Nothing was trained, and counting cost ε = {round_up(self._spent([]))}."
         )
 
     def _spent(self, more: Sequence[Mechanism]) -> float:
@@ -169,7 +169,7 @@ def open_private_run(settings: PrivateSettings, public: Public) -> Iterator[Priv
     if not settings.draw_again and (folder := ledger.folder_of(command)):
         raise InputError(
             f"This command has already finished, and its model went to {folder}. Use that, or add "
-            f"--draw-again to train with new noise and charge {account.dataset!r} another "
+            f"`draw_again` to train with new noise and charge {account.dataset!r} another "
             f"ε = {settings.epsilon:g}. Add it too if DATA has changed, since no record of its "
             "content is kept."
         )

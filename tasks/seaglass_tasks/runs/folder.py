@@ -88,13 +88,13 @@ class Claim:
         if earlier and not self.settings.overwrite:
             raise InputError(
                 f"{self.folder} holds another run (other settings, data or code, a finished "
-                "private run, or one that has lost files). Choose another --out, or add "
-                "--overwrite to replace it."
+                "private run, or one that has lost files). Choose another `out`, or add "
+                "`overwrite` to replace it."
             )
         replaced = [*contents.owned_files(self.folder), self.folder / WORK]
         if any(_overlap(source, path) for source in reading for path in replaced):
             raise InputError(
-                f"This run reads what it would replace in {self.folder}. Change --out."
+                f"This run reads what it would replace in {self.folder}. Change `out`."
             )
         self.files.update(contents.written_files(self.folder))
         self._write_journal()  # so that the earlier run's files stay known if this one is killed
@@ -153,7 +153,7 @@ class Claim:
 
 def _taken(path: UPath) -> InputError:
     return InputError(
-        f"No run wrote {path}, and it lies where results go. Move it, or choose another --out."
+        f"No run wrote {path}, and it lies where results go. Move it, or choose another `out`."
     )
 
 
@@ -171,7 +171,7 @@ def claimed(
         if last.resolve().is_relative_to(source):
             raise InputError(
                 f"The results would go inside {source}, which this run reads, and spoil it. "
-                "Choose an --out outside it."
+                "Choose an `out` outside it."
             )
     with ExitStack() as stack:
         for claim in (Claim(folder, settings, fingerprint) for folder in earlier):
@@ -188,7 +188,7 @@ def claimed(
                 stack.enter_context(exclusive(last))
             except OSError as error:
                 raise InputError(
-                    f"Cannot write to {last}: {error}. Choose another --out."
+                    f"Cannot write to {last}: {error}. Choose another `out`."
                 ) from None
         yield claim
 

@@ -18,7 +18,7 @@ RENEWAL_SECONDS = 3
 class Busy(InputError):
     def __init__(self, folder: UPath) -> None:
         super().__init__(
-            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+            f"Another run is writing to {folder}. Wait for it, or choose another `out`."
         )
 
     def __reduce__(self) -> tuple[type[InputError], tuple]:

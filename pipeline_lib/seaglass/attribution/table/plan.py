@@ -117,7 +117,7 @@ def places_of(wanted: list[str], ids: pd.Series) -> NDArray[np.int64]:
     names = pd.Index(to_levels(ids))
     asked = to_levels(pd.Series(wanted))
     if len(absent := asked[~asked.isin(names)]):
-        raise InputError(f"The table has no subject {absent.iloc[0]!r}. Check --subjects.")
+        raise InputError(f"The table has no subject {absent.iloc[0]!r}. Check `subjects`.")
     return np.flatnonzero(names.isin(asked))
 
 
@@ -186,7 +186,7 @@ def _network(
     elif model.gives == "logits":
         network.link = None if log_odds else "sigmoid"
     elif log_odds and model.gives == "values":
-        raise InputError("This model gives no probabilities, so no log-odds. Leave --log-odds out.")
+        raise InputError("This model gives no probabilities, so no log-odds. Leave `log_odds` out.")
     elif log_odds:
         network.link = "logit"
     return network, distinct_names(model.outputs, network.outputs, "outputs")

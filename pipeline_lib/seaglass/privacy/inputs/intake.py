@@ -64,7 +64,7 @@ def take_in(
     if (rows := sum(map(len, parts))) * len(schema.sources) > limits.CELLS:
         raise InputError(
             f"The rows and inputs make more than {limits.CELLS:,} cells, which is the limit. "
-            "Use fewer subjects, or leave columns out with --ignore."
+            "Use fewer subjects, or leave columns out with `ignore`."
         )
     converted = [
         (_keys(part, schema, options, unit), _values(part, schema, options)) for part in parts

@@ -46,7 +46,7 @@ def _decimal_mark(schema: Schema, tables: Sequence[Plain], separator: str | None
     if separator and (large := [name for name, reach in reaches.items() if reach >= 1000]):
         raise InputError(
             f"The private table has semicolons, and {large[0]!r} may reach thousands, so 3.630 or "
-            "3,630 could be read two ways. Set --decimal to point or comma."
+            "3,630 could be read two ways. Set `decimal` to point or comma."
         )
     return None
 
@@ -57,6 +57,6 @@ def _check_date_order(time: str, tables: Sequence[Plain], options: ReadOptions) 
     if is_open or (not tables and _NAMES_A_DATE.search(time)):
         raise InputError(
             f"Nothing public shows how {time!r} writes a date such as 01/02/2020, and the private "
-            "table's cells may not decide. Set --date-order to day-first or month-first, or to "
+            "table's cells may not decide. Set `date_order` to day-first or month-first, or to "
             "year-first for 2020-01-31."
         )

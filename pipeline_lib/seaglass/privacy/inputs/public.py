@@ -119,5 +119,5 @@ def _declared_schema(
 def _no_source(what: str) -> InputError:
     return InputError(
         f"Nothing public gives {what}, and reading that from the private table would leak it. "
-        "Give --schema, or a --public or --test table that has it."
+        "Give `schema`, or a `public` or `test` table that has it."
     )

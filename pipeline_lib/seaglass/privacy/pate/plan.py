@@ -52,7 +52,7 @@ def require_classes(label: Label) -> None:
     if label.task == "regression":
         raise InputError(
             f"PATE's teachers vote on classes, but {label.name!r} is a quantity. Use dp-sgd for "
-            "regression, or give --task multiclass if its values are classes."
+            "regression, or give `task='multiclass'` if its values are classes."
         )
 
 

@@ -69,7 +69,7 @@ class Findings:
         lines = [scores.verdict(self.comparison, self.split), result]
         unfinished = [m for m in self.trials[0] if not all(t[m].converged for t in self.trials)]
         if unfinished:
-            lines.append(f"Not converged: {', '.join(unfinished)}. Raise --sweeps.")
+            lines.append(f"Not converged: {', '.join(unfinished)}. Raise `sweeps`.")
         return lines
 
 

@@ -57,14 +57,14 @@ class Forecast:
         training = panel.values[periods[0]["train"][0] : periods[0]["train"][-1] + lead]
         if windowing.log_returns:
             for place, field in enumerate(panel.fields):
-                _require_positive(training[..., place], f"Field {field!r}", "--ignore it")
+                _require_positive(training[..., place], f"Field {field!r}", "name it in `ignore`")
         kept = panel.with_entities(np.array(panel.entities)[_complete(training)].tolist())
         _check_size(len(periods[-1]["train"]), windowing.window * kept.values[0].size)
         features = Features.of(kept, windowing.log_returns, longest_gap)
         last_values = _last_values(series[lead - 1 :], y[periods[0]["train"]])
         notes = _notes(panel, kept, y, windowing, across)
         if last_values is not None:
-            notes.append(LEVEL + " For a price, use --log-returns." * (not windowing.log_returns))
+            notes.append(LEVEL + " For a price, use `log_returns`." * (not windowing.log_returns))
         whole = features.whole_windows(windowing.window)
         return cls(features.panel, y, last_values, whole, longest_gap, periods, notes)
 
@@ -106,7 +106,7 @@ def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing, across: N
         )
     if not windowing.log_returns or windowing.target_as_is:
         return values
-    _require_positive(values, f"The target {target.name!r}", "set --target-as-is")
+    _require_positive(values, f"The target {target.name!r}", "set `target_as_is`")
     return np.where(across, np.nan, np.diff(logarithms(values), prepend=np.nan))
 
 
@@ -125,7 +125,7 @@ def _last_values(series: NDArray, training: NDArray) -> NDArray | None:
 def _require_positive(values: NDArray, what: str, remedy: str) -> None:
     if (values < 0).sum() > 0.01 * np.isfinite(values).sum():
         raise InputError(
-            f"{what} is often negative, so it has no log returns. Drop --log-returns, or {remedy}."
+            f"{what} is often negative, so it has no log returns. Drop `log_returns`, or {remedy}."
         )
 
 
@@ -143,7 +143,7 @@ def _periods(labelled: NDArray, splitting: Splitting, across: NDArray) -> list[P
                 f"There are too few days: the panel's {len(across):,} give {len(labelled):,} "
                 f"windows with a target, and {count} for the {part} part, which needs "
                 f"{needed[part]}. Give more days that the panel and the target share, or a shorter "
-                "--window." + " No window spans a hole: see --longest-gap." * bool(across.any())
+                "`window`." + " No window spans a hole: see `longest_gap`." * bool(across.any())
             )
     cuts = np.linspace(len(labelled) - test, len(labelled), splitting.walk_forward + 1).astype(int)
     return [
@@ -170,7 +170,7 @@ def _check_size(windows: int, cells: int) -> None:
         raise InputError(
             f"There are {windows:,} training windows of {cells:,} cells. The linear baselines "
             f"need one of these to be at most {limits.BASELINE_SIZE:,}: use fewer days, entities "
-            "or fields, or a shorter --window."
+            "or fields, or a shorter `window`."
         )
 
 
@@ -198,7 +198,7 @@ def _notes(
         notes.append(
             f"{(~unbroken).sum():,} windows are neither fitted nor scored, because they or their "
             f"target would span a hole in the panel: {listed(holes.described(panel.times, across))}"
-            ". If such gaps are usual, raise --longest-gap."
+            ". If such gaps are usual, raise `longest_gap`."
         )
     if unknown := np.isnan(y[:-1][unbroken]).sum():
         notes.append(f"{unknown:,} windows have no target, and are neither fitted nor scored.")

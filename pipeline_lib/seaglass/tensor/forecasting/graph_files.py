@@ -101,7 +101,7 @@ def _listing(
     if not layout.graph_kind and numbered and names[naming[0]].is_unique:
         raise InputError(
             f"In the graph's file, {naming[1]!r} could hold entities or group labels. "
-            "Set --graph-kind to edges or groups."
+            "Set `graph_kind` to edges or groups."
         )
     ends = list(shares.nlargest(2).index)
     if len(ends) < 2:
@@ -145,7 +145,7 @@ def _chosen(columns: list[str], layout: GraphOptions) -> str:
     if len(columns) > 1:
         raise InputError(
             f"In the graph's file, any of {columns[:8]} could hold the group labels or the edges' "
-            "weights. Name one with --graph-column."
+            "weights. Name one with `graph_column`."
         )
     return columns[0]
 
