@@ -1,5 +1,5 @@
 # One image for the servers, the Prefect worker and Dask. From the repository's root:
-# docker build --file deployments/Dockerfile --tag seaglass:0.1.0 .
+# docker build --file deployments/Dockerfile --tag seaglass:0.2.0.dev0 .
 FROM python:3.11-slim AS build
 # For a GPU, name a CUDA build such as cu130.
 ARG TORCH_BACKEND=cpu

@@ -2,7 +2,7 @@
 name: seaglass
 
 x-image: &image
-  image: seaglass:0.1.0
+  image: seaglass:0.2.0.dev0
   build:
     context: ../..
     dockerfile: deployments/Dockerfile

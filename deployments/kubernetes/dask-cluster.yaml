@@ -17,7 +17,7 @@ spec:
             defaultMode: 0440
       containers:
         - name: scheduler
-          image: seaglass:0.1.0
+          image: seaglass:0.2.0.dev0
           # The operator calls the HTTP port to scale down, so that port stays open.
           command: [dask, scheduler, --protocol, tls, --no-dashboard]
           args: &tls
@@ -49,7 +49,7 @@ spec:
       volumes: *certificates
       containers:
         - name: worker
-          image: seaglass:0.1.0
+          image: seaglass:0.2.0.dev0
           command:
             - dask
             - worker

@@ -39,7 +39,7 @@ spec:
           configMap: { name: seaglass-clusters }
       containers:
         - name: worker
-          image: seaglass:0.1.0
+          image: seaglass:0.2.0.dev0
           command: [prefect, worker, start, --pool, seaglass, --type, process]
           env:
             - { name: SEAGLASS_CLUSTERS, value: /srv/clusters/clusters.toml }

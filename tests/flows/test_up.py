@@ -189,7 +189,7 @@ def test_pate_from_the_form_to_the_epsilon_curve(up, page):
     page.locator(".js-plotly-plot .scatterlayer path.js-line").first.wait_for(state="attached")
 
 
-def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path):
+def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path, monkeypatch):
     held = HeldRun(tmp_path)
     created = f"/deployments/{deployment(up, 'explain/seaglass')['id']}/create_flow_run"
     run_id = up.api.post(created, json={"parameters": {"settings": held.settings}}).json()["id"]
@@ -206,6 +206,7 @@ def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path
         held.release()
     held.assert_unfinished()
     address = json.loads((up.home / "up.json").read_text())["DASK_SCHEDULER_ADDRESS"]
+    monkeypatch.setenv("SEAGLASS_HOME", str(up.home))  # which holds the cluster's key
     with connect(address) as dask:
         wait_for(
             lambda: not dask.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), 60
