@@ -1,17 +1,19 @@
-"""Every architecture that the settings name, and stand-ins for kinds that may be added."""
-
-from typing import get_args
+"""Every architecture in the registry, and stand-ins for kinds that may be added."""
 
 import numpy as np
+import torch
 from torch import nn
 
 from seaglass.data.sequences import Sequences
+from seaglass.models.architectures import ARCHITECTURES, architecture
+from seaglass.models.architectures.contract import Architecture
 from seaglass.models.networks import build_network
 from seaglass.models.seeding import seeded
-from seaglass.settings import Architecture, Design
+from seaglass.settings import Design
 
 INPUTS, WINDOW = 4, 6
-FIXED_LENGTH = {"gaf-cnn", "the paper's gaf-cnn"}
+FIXED_LENGTH = {name for name in ARCHITECTURES if architecture(name).fixed_length}
+FIXED_LENGTH.add("the paper's gaf-cnn")
 
 
 class Pooling(nn.Module):
@@ -24,6 +26,24 @@ class Pooling(nn.Module):
 
     def forward(self, x):
         return self.head(self.body(x).tanh().mean(1))
+
+
+class MaskedPooling(Architecture):
+    """One output a sequence, from the steps that are not padding."""
+
+    def __init__(self, outputs):
+        super().__init__()
+        self.body, self.head = nn.Linear(INPUTS, 8), nn.Linear(8, outputs)
+
+    @classmethod
+    def build(cls, design, inputs, outputs, steps, dropout):
+        return cls(outputs)
+
+    def forward(self, x, lengths=None):
+        if lengths is None:
+            return self.head(self.body(x).tanh().mean(1))
+        real = torch.arange(x.shape[1], device=x.device) < lengths[:, None]
+        return self.head((self.body(x).tanh() * real[..., None]).sum(1) / lengths[:, None])
 
 
 class Attending(nn.Module):
@@ -43,9 +63,10 @@ def built(**design):
     return lambda outputs: build_network(Design(hidden=4, **design), INPUTS, outputs, steps)
 
 
-NETWORKS = {name: built(architecture=name) for name in get_args(Architecture)} | {
+NETWORKS = {name: built(architecture=name) for name in ARCHITECTURES} | {
     "the paper's gaf-cnn": built(architecture="gaf-cnn", recipe="paper"),
     "pooling": Pooling,
+    "masked pooling": MaskedPooling,
     "attending": Attending,
 }
 

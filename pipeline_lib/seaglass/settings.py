@@ -1,22 +1,47 @@
 """Settings that several flows share. Forms, flags and logged parameters all come from these."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta, timezone, tzinfo
-from typing import Literal
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-Architecture = Literal["gru", "lstm", "rnn", "gaf-cnn"]
+from seaglass.errors import InputError, describe
+from seaglass.models.architectures import ARCHITECTURES
+
+if TYPE_CHECKING:
+    ArchitectureName = str
+else:
+    ArchitectureName = Literal[*ARCHITECTURES]
 OptimiserKind = Literal["adam", "momentum", "sgd"]
 Task = Literal["binary", "multiclass", "regression"]
+S = TypeVar("S", bound="Settings")
 
 
 class Settings(BaseModel):
+    """Frozen, and checked when they are made. An unknown name is refused."""
+
     # A field's docstring is its description in the form and in --help.
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False
     )
+
+
+def settings_from(kind: type[S], arguments: Mapping[str, Any]) -> S:
+    """Settings from a function's keyword arguments. An `InputError` names any that are wrong."""
+    known = [field.alias or name for name, field in kind.model_fields.items()]
+    for name in arguments:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            advice = f"Did you mean `{close[0]}`?" if close else f"There are: {', '.join(known)}."
+            raise InputError(f"There is no setting `{name}`. {advice}")
+    try:
+        return kind(**arguments)
+    except ValidationError as error:
+        raise InputError(describe(error, "`{}`".format)) from None
 
 
 class ReadOptions(Settings):
@@ -35,6 +60,7 @@ class ReadOptions(Settings):
 
     @property
     def zone(self) -> tzinfo | None:
+        """The time zone that `timezone` names."""
         return None if self.timezone is None else _zone(self.timezone)
 
     @field_validator("timezone")
@@ -89,12 +115,12 @@ class Columns(Settings):
 class Design(Settings):
     """The network's shape."""
 
-    architecture: Architecture = "gru"
-    """A recurrent network, or the GAF-CNN for windows of equal length."""
+    architecture: ArchitectureName = "gru"
+    """The kind of network. gaf-cnn is for windows of equal length."""
     hidden: int | None = Field(default=None, ge=1, le=2048)
-    """Units in a recurrent layer, or filters in a convolution. By default the method chooses."""
+    """Units in a layer, or filters in a convolution. By default the method chooses."""
     layers: int = Field(default=1, ge=1, le=8)
-    """Recurrent layers."""
+    """Layers, one on top of another. gaf-cnn has a set number."""
     recipe: Literal["seaglass", "paper"] = "seaglass"
     """For gaf-cnn: ours, or the paper's CULR channels, network and optimiser."""
 
@@ -109,7 +135,7 @@ class Training(Design):
     learning_rate: float | None = Field(default=None, gt=0)
     """The optimiser's step size. By default the architecture's own."""
     dropout: float = Field(default=0.2, ge=0, lt=1)
-    """The share of a recurrent network's units dropped while training; of its inputs, half that."""
+    """The share of units dropped while training; of inputs, half that. gaf-cnn drops none."""
 
 
 class Split(Settings):

@@ -2,6 +2,7 @@
 
 from seaglass.errors import InputError
 from seaglass.io.files import read_for
+from seaglass.models.architectures import architecture
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Training
 from seaglass_tasks.runs.progress import progress
@@ -20,7 +21,7 @@ def load_problem(settings: TrainSettings) -> Problem:
         test=read_for(settings.test, settings, settings, like=table) if settings.test else None,
         split=settings,
         options=settings,
-        windows=settings.architecture == "gaf-cnn",
+        windows=architecture(settings.architecture).fixed_length,
         seed=settings.seed,
     )
     if settings.trials and not problem.validation:

@@ -1,6 +1,6 @@
 """One more subject moves the clipped sum by at most the clip, and changes at most one teacher.
 
-An architecture joins these tests by being named in `settings.Architecture`.
+An architecture joins these tests by being named in `ARCHITECTURES`.
 """
 
 from functools import partial

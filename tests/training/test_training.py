@@ -8,7 +8,6 @@ from sklearn import metrics
 
 from seaglass import InputError, Model
 from seaglass.data.example import COLUMNS, example_cohort
-from seaglass.models.optimisers import Optimiser
 from seaglass.models.supervised import Problem, train_model
 from seaglass.models.training import mean_loss
 from seaglass.settings import Columns, Training
@@ -92,23 +91,3 @@ def test_a_model_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(description | {"format": 2}))
     with pytest.raises(InputError, match="newer Seaglass"):
         Model.load(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("kind", "twin"),
-    [
-        ("adam", lambda weights: torch.optim.AdamW(weights, 0.1, weight_decay=0.05)),
-        ("momentum", lambda weights: torch.optim.SGD(weights, 0.1, 0.9, weight_decay=0.05)),
-        ("sgd", lambda weights: torch.optim.SGD(weights, 0.1, weight_decay=0.05)),
-    ],
-)
-def test_our_optimisers_equal_torchs(kind, twin):
-    ours, theirs = ([torch.arange(3.0, requires_grad=True) for _ in range(3)] for _ in range(2))
-    optimiser, reference = Optimiser(ours, kind, 0.1, decay=0.05), twin(theirs)
-    for step in range(6):
-        for always, sometimes, _never in (ours, theirs):
-            (always.cos() * (sometimes if step % 2 else 1)).sum().backward()
-        optimiser.step()
-        reference.step()
-        reference.zero_grad()
-    torch.testing.assert_close(ours, theirs)

@@ -56,7 +56,7 @@ def infer_schema(
     training: NDArray[np.bool_] | None = None,
     windows: bool = False,
 ) -> Schema:
-    """`training` marks the rows that statistics may come from. `windows` is for the GAF-CNN."""
+    """`training` marks the rows that statistics may come from. `windows` have a fixed length."""
     label = label or infer_label(cohort, columns, options)
     rows = cohort.rows
     training = np.ones(len(rows), bool) if training is None else training

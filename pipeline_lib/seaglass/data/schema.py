@@ -106,14 +106,14 @@ class Schema(Settings):
             return
         if others := int((cohort.lengths != self.steps).sum()):
             raise InputError(
-                f"gaf-cnn takes windows of {self.steps} rows, but {others:,} have another length. "
-                "Cut them to one length, or use a recurrent architecture."
+                f"The model takes windows of {self.steps} rows, but {others:,} have another "
+                "length. Cut them to one length, or use a recurrent architecture."
             )
         for feature in self.features:
             if cohort.rows[feature.name].isna().any():
                 raise InputError(
-                    f"gaf-cnn takes whole windows, but column {feature.name!r} has empty cells. "
-                    "Fill them, remove those windows, or use a recurrent architecture."
+                    f"The model takes whole windows, but column {feature.name!r} has empty "
+                    "cells. Fill them, remove those windows, or use a recurrent architecture."
                 )
 
 

@@ -1,5 +1,6 @@
 """Building a network from its design, and running it over sequences."""
 
+import inspect
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,30 +9,47 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.architectures.gaf_cnn import GafCnn
-from seaglass.models.architectures.recurrent import Recurrent
+from seaglass.models.architectures import architecture
+from seaglass.models.architectures.contract import Architecture, FixedEncoding
 from seaglass.settings import Design
 
-HIDDEN = 64
 BATCH_ROWS = 16_384
-# Networks with an output at each step that no later step affects, so that padding at the end is
-# harmless. A subclass is not taken to be one.
-CAUSAL = (Recurrent,)
 
 
 def build_network(
     design: Design, inputs: int, outputs: int, steps: int | None = None, dropout: float = 0
 ) -> nn.Module:
     """A network from (batch, steps, inputs) to logits, with weights from torch's generator."""
-    if design.architecture == "gaf-cnn":
-        assert steps is not None
-        return GafCnn(steps, inputs, outputs, design.hidden, design.recipe)
-    hidden = design.hidden or HIDDEN
-    return Recurrent(design.architecture, inputs, outputs, hidden, design.layers, dropout)
+    return architecture(design.architecture).build(design, inputs, outputs, steps, dropout)
+
+
+def adapt(network: nn.Module, sequences: Sequences) -> None:
+    """Fit a network's fixed encoding, if it has one, to these inputs."""
+    if isinstance(network, FixedEncoding):
+        network.adapt(torch.from_numpy(sequences.padded()[0]))
 
 
 def is_causal(network: nn.Module) -> bool:
-    return type(network) in CAUSAL
+    """Whether its own class declares that, so that padding at the end is harmless."""
+    return isinstance(network, Architecture) and vars(type(network)).get("causal", False)
+
+
+def takes_lengths(network: nn.Module) -> bool:
+    """Whether it hides padding from itself, when `run` tells it each sequence's length."""
+    parameters = inspect.signature(network.forward).parameters
+    return isinstance(network, Architecture) and "lengths" in parameters
+
+
+def may_pad(network: nn.Module) -> bool:
+    """Whether `run` may be given subjects of different lengths."""
+    return is_causal(network) or takes_lengths(network)
+
+
+def run(network: nn.Module, x: Tensor, lengths: NDArray) -> Tensor:
+    """The logits of a padded batch."""
+    if takes_lengths(network):
+        return network(x, lengths=torch.from_numpy(lengths).to(x.device))
+    return network(x)
 
 
 def similar_lengths(lengths: NDArray, rows: int = BATCH_ROWS) -> Iterator[NDArray[np.int64]]:
@@ -43,22 +61,25 @@ def similar_lengths(lengths: NDArray, rows: int = BATCH_ROWS) -> Iterator[NDArra
         order = order[size:]
 
 
-def batches(lengths: NDArray, causal: bool, rows: int = BATCH_ROWS) -> Iterator[NDArray[np.int64]]:
+def batches(lengths: NDArray, padded: bool, rows: int = BATCH_ROWS) -> Iterator[NDArray[np.int64]]:
     """Groups of subjects that can run together without one affecting another's output.
 
-    Only a `causal` network is given padding. Any other gets subjects of one length at a time.
+    Unless they may be `padded`, a group's subjects have one length.
     """
     for group in similar_lengths(lengths, rows):
-        parts = [group] if causal else np.split(group, np.flatnonzero(np.diff(lengths[group])) + 1)
+        parts = [group] if padded else np.split(group, np.flatnonzero(np.diff(lengths[group])) + 1)
         yield from map(np.sort, parts)
 
 
 def parts_of_batch(
-    network: nn.Module, sequences: Sequences, subjects: NDArray
+    network: nn.Module, sequences: Sequences, subjects: NDArray, padded: bool = False
 ) -> Iterator[NDArray[np.int64]]:
-    """A training batch as `batches`, whose gradients add up. Memory follows the subjects' rows."""
+    """A training batch as `batches`, whose gradients add up. Memory follows the subjects' rows.
+
+    A causal network's parts are `padded` in any case.
+    """
     rows = max(BATCH_ROWS, 2 * sequences.lengths[np.unique(subjects)].sum())
-    for part in batches(sequences.lengths[subjects], is_causal(network), rows):
+    for part in batches(sequences.lengths[subjects], padded or is_causal(network), rows):
         yield subjects[part]
 
 
@@ -67,9 +88,9 @@ def logits_of(network: nn.Module, sequences: Sequences) -> Tensor:
     """(rows, outputs). A network with one output a sequence leaves NaN before the last step."""
     device = next(network.parameters()).device
     logits = None
-    for subjects in batches(sequences.lengths, is_causal(network)):
+    for subjects in batches(sequences.lengths, may_pad(network)):
         batch = sequences.take(subjects)
-        out = network(torch.from_numpy(batch.padded()[0]).to(device)).cpu()
+        out = run(network, torch.from_numpy(batch.padded()[0]).to(device), batch.lengths).cpu()
         if logits is None:
             logits = torch.full((len(sequences.x), out.shape[-1]), torch.nan)
         if out.ndim == 2:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
@@ -24,8 +23,8 @@ from seaglass.data.split import (
     with_history,
 )
 from seaglass.errors import InputError
-from seaglass.models.architectures.gaf_cnn import GafCnn
 from seaglass.models.model import Model, network_for
+from seaglass.models.networks import adapt
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.models.training import EpochCallback, fit
@@ -70,8 +69,8 @@ class Problem:
         label = infer_label(cohort, columns, options)
         if windows and not label.by_subject:
             raise InputError(
-                f"gaf-cnn gives one output a window, but {label.name!r} changes within windows. "
-                "Give each window one label, or use a recurrent architecture."
+                f"This architecture gives one output a window, but {label.name!r} changes within "
+                "windows. Give each window one label, or use a recurrent architecture."
             )
         parts = split_rows(cohort, label, split, seed)
         note = _split_note(cohort, label, split)
@@ -131,8 +130,7 @@ def train_model(
 ) -> Model:
     with seeded(seed):
         network = network_for(schema, training, training.dropout)
-        if isinstance(network, GafCnn):
-            network.adapt(torch.from_numpy(train.padded()[0]))
+        adapt(network, train)
         if not schema.label.by_subject:
             train = _in_windows(train)
         network = fit(network, train, validation, schema.label, training, on_epoch)

@@ -12,11 +12,12 @@ from torch import nn
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
+from seaglass.models.architectures import architecture
 from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.devices import best_device
 from seaglass.models.loss import subject_losses
-from seaglass.models.networks import batches, is_causal, parts_of_batch
-from seaglass.models.optimisers import Optimiser
+from seaglass.models.networks import batches, may_pad, parts_of_batch, run
+from seaglass.models.optimisers import optimiser_for
 from seaglass.settings import Training
 
 EpochCallback = Callable[[int, dict[str, float]], None]
@@ -41,8 +42,10 @@ def fit(
     """
     device = best_device()
     network, average = network.to(device).train(), copy.deepcopy(network).to(device).eval()
-    optimiser = _optimiser(network, training)
-    batch_size = training.batch_size or _batch_size(len(train), training)
+    usual = architecture(training.architecture).optimisation(training)
+    rate = training.learning_rate or usual.learning_rate
+    optimiser = optimiser_for(network.parameters(), usual.optimiser, rate, usual.decay)
+    batch_size = training.batch_size or usual.batch_size or _batch_size(len(train))
     updates_an_epoch = math.ceil(len(train) / batch_size)
     patience = max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_an_epoch))
     best, least, gained_at, kept = average, math.inf, 0, 0
@@ -51,12 +54,13 @@ def fit(
         total = 0.0
         with steady_batch_norms(network):
             for subjects in _shuffled(train.lengths, batch_size):
-                for part in parts_of_batch(network, train, subjects):
+                for part in parts_of_batch(network, train, subjects, may_pad(network)):
                     loss = _total_loss(network, train.take(part), label)
                     (loss / batch_size).backward()
                     total += loss.item()
-                nn.utils.clip_grad_norm_(optimiser.weights, 1.0, foreach=True)
+                nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
+                optimiser.zero_grad()
                 _move_towards(average, network, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
         if not math.isfinite(total):
             raise InputError("Training diverged. Lower `learning_rate`.")
@@ -76,7 +80,8 @@ def fit(
 
 @torch.no_grad()
 def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
-    groups = batches(sequences.lengths, is_causal(network))
+    """The mean of the subjects' losses."""
+    groups = batches(sequences.lengths, may_pad(network))
     total = sum(_total_loss(network, sequences.take(group), label).item() for group in groups)
     return total / len(sequences)
 
@@ -94,22 +99,15 @@ def _move_towards(average: nn.Module, network: nn.Module, share: float) -> None:
 def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> torch.Tensor:
     device = next(network.parameters()).device
     x, y = (torch.from_numpy(array).to(device) for array in batch.padded())
-    return subject_losses(network(x), y, label.task, label.by_subject).sum()
+    logits = run(network, x, batch.lengths)
+    if logits.ndim == 2:
+        y = y[np.arange(len(y)), batch.lengths - 1, None]
+    return subject_losses(logits, y, label.task, label.by_subject).sum()
 
 
-def _is_papers(training: Training) -> bool:
-    return training.architecture == "gaf-cnn" and training.recipe == "paper"
-
-
-def _batch_size(subjects: int, training: Training) -> int:
+def _batch_size(subjects: int) -> int:
     least = min(16, math.ceil(subjects / 8))  # even a small cohort gets several updates an epoch
-    return 100 if _is_papers(training) else int(np.clip(subjects // 40, least, 256))
-
-
-def _optimiser(network: nn.Module, training: Training) -> Optimiser:
-    if _is_papers(training):
-        return Optimiser(network.parameters(), "momentum", training.learning_rate or 0.01)
-    return Optimiser(network.parameters(), "adam", training.learning_rate or 3e-3, decay=0.05)
+    return int(np.clip(subjects // 40, least, 256))
 
 
 def _shuffled(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:

@@ -8,6 +8,8 @@ import lazy_loader
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
+from seaglass.models.architectures import architecture
+from seaglass.models.architectures.contract import Range
 from seaglass.models.scores import scores
 from seaglass.models.supervised import train_model
 from seaglass.models.training import mean_loss
@@ -16,6 +18,10 @@ from seaglass.settings import Training
 optuna = lazy_loader.load("optuna")  # most training runs tune nothing
 Trial = tuple[Training, dict[str, float]]
 LOSS = "validation_loss"
+ALWAYS_TUNED = {
+    "learning_rate": Range(3e-4, 3e-2, log=True),
+    "batch_size": Range(16, 256, log=True),
+}
 
 
 def run_trial(
@@ -44,7 +50,8 @@ def search(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     given = Training(**given.model_dump(include=set(Training.model_fields)))
     fixed = given.model_dump(exclude_defaults=True)
-    space = {name: values for name, values in _space(given).items() if name not in fixed}
+    ranges = ALWAYS_TUNED | architecture(given.architecture).search_space
+    space = {name: _distribution(values) for name, values in ranges.items() if name not in fixed}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
     done: list[Trial] = []
     while len(done) < trials:
@@ -60,19 +67,12 @@ def search(
 
 
 def best_of(trials: list[Trial]) -> Training:
+    """The settings with the least validation loss."""
     return min(trials, key=lambda trial: trial[1].get(LOSS, float("inf")))[0]
 
 
-def _space(given: Training) -> dict[str, Any]:
-    floats, integers = optuna.distributions.FloatDistribution, optuna.distributions.IntDistribution
-    space = {
-        "learning_rate": floats(3e-4, 3e-2, log=True),
-        "batch_size": integers(16, 256, log=True),
-    }
-    if given.architecture == "gaf-cnn":
-        return space | {"hidden": integers(8, 64, log=True)}
-    return space | {
-        "hidden": integers(16, 192, log=True),
-        "layers": integers(1, 2),
-        "dropout": floats(0, 0.5),
-    }
+def _distribution(values: Range) -> Any:
+    low, high, log = values
+    if isinstance(low, int) and isinstance(high, int):
+        return optuna.distributions.IntDistribution(low, high, log)
+    return optuna.distributions.FloatDistribution(low, high, log)

@@ -6,6 +6,7 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.io.files import Plain, read_cells, read_header, read_plain
+from seaglass.models.architectures import architecture
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting.epsilon import check_budget
@@ -49,7 +50,7 @@ def load_public(settings: PrivateSettings) -> Public:
         test=frames.get("test"),
         declared=declared,
         unit=settings.unit,
-        windows=settings.architecture == "gaf-cnn",
+        windows=architecture(settings.architecture).fixed_length,
     )
     header = read_header(settings.data, settings, columns_needed(public.schema, settings.unit))
     options = settle_notation(public.options, public.schema, list(tables.values()), *header)

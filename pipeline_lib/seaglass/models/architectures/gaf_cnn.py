@@ -1,21 +1,24 @@
 """A convolutional network on the Gramian angular fields of a window."""
 
+from typing import ClassVar, Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from seaglass.candles.gaf import culr_images, gaf
 from seaglass.errors import InputError
+from seaglass.models.architectures.contract import FixedEncoding, Optimisation, Range
+from seaglass.settings import Design
 
 LARGEST_SIDE = 32  # a longer window is averaged down to this many steps
 MOST_COMPARED = 8  # past this many channels, each is compared with its own last value only
 
 
-class GafCnn(nn.Module):
-    """Raw windows (batch, steps, channels) to logits (batch, outputs).
+class GafCnn(FixedEncoding):
+    """Raw windows (batch, steps, channels) to logits (batch, outputs)."""
 
-    `encode` learns nothing, so a trainer may apply it once and train `layers` on the result.
-    """
+    search_space: ClassVar = {"hidden": Range(8, 64, log=True)}
 
     def __init__(
         self,
@@ -53,6 +56,21 @@ class GafCnn(nn.Module):
                 nn.Linear(filters * ((side + 1) // 2) ** 2, outputs),
             )
 
+    @classmethod
+    def build(
+        cls, design: Design, inputs: int, outputs: int, steps: int | None, dropout: float
+    ) -> Self:
+        """16 filters by default. It has no dropout."""
+        assert steps is not None
+        return cls(steps, inputs, outputs, design.hidden, design.recipe)
+
+    @classmethod
+    def optimisation(cls, design: Design) -> Optimisation:
+        """The paper's recipe has the paper's optimiser."""
+        if design.recipe == "paper":
+            return Optimisation("momentum", learning_rate=0.01, decay=0, batch_size=100)
+        return Optimisation()
+
     def adapt(self, x: Tensor) -> None:
         """Fit the encoding's scales to these windows. It needs no labels, and is optional."""
         if self.contrasts is not None:
@@ -64,9 +82,6 @@ class GafCnn(nn.Module):
             return culr_images(_shorten(x))
         # The root puts each contrast itself on its image's diagonal, and keeps the image centred.
         return gaf(((1 + self.contrasts(_shorten(x))) / 2).sqrt())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.layers(self.encode(x))
 
 
 class Contrasts(nn.Module):
@@ -89,10 +104,12 @@ class Contrasts(nn.Module):
         self.register_buffer("scale", torch.ones(len(pairs), 1))
 
     def adapt(self, x: Tensor) -> None:
+        """Scale each contrast by its mean size in these windows."""
         typical = self._differences(x).abs().nanmean((0, 2))[:, None]
         self.scale.copy_(torch.where(typical > 0, typical, 1))
 
     def forward(self, x: Tensor) -> Tensor:
+        """(batch, pairs, steps), padded to an even number of steps."""
         steps = x.shape[1]
         # The prediction is made at the window's end, so older steps start with less weight.
         age = torch.arange(steps, 0, -1, device=x.device)

@@ -4,10 +4,10 @@ from functools import partial
 
 import torch
 
-from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures import architecture
 from seaglass.models.loss import subject_losses
 from seaglass.models.model import Model, network_for
-from seaglass.models.networks import is_causal
+from seaglass.models.networks import adapt, is_causal
 from seaglass.models.seeding import seeded
 from seaglass.privacy.dp_sgd.descent import EpochCallback, descend
 from seaglass.privacy.dp_sgd.examples import Subjects
@@ -17,16 +17,13 @@ from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
 from seaglass.settings import Design
 
-HIDDEN = 32  # recurrent units: every weight gets noise, so fewer than without privacy
-
 
 def untrained_model(public: Public, design: Design, seed: int) -> Model:
-    if design.architecture != "gaf-cnn":
-        design = design.model_copy(update={"hidden": design.hidden or HIDDEN})
+    design = architecture(design.architecture).private_design(design)
     with seeded(seed):
         network = network_for(public.schema, design)
-    if isinstance(network, GafCnn) and public.rows is not None:
-        network.adapt(torch.from_numpy(public.rows.padded()[0]))
+    if public.rows is not None:
+        adapt(network, public.rows)
     return Model(public.schema, design, network.eval(), private=True)
 
 

@@ -75,9 +75,9 @@ class Declared(Settings):
         return [*self.categories, *[label] * bool(self.label and self.label.classes)]
 
     def features(self, windows: bool) -> list[Number | Category]:
-        """`windows` is for the GAF-CNN, which takes raw numbers."""
+        """`windows` is for an architecture of fixed length, which takes raw numbers."""
         if windows and (self.categories or not self.steps):
-            raise InputError("For gaf-cnn the schema file needs `steps`, and no categories.")
+            raise InputError("For windows the schema file needs `steps`, and no categories.")
         features: list[Number | Category] = []
         for name, usual in self.numbers.items():
             centre, scale = _centre_and_scale(usual)

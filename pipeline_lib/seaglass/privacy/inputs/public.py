@@ -52,8 +52,8 @@ class Public:
         )
         if windows and not label.by_subject:
             raise InputError(
-                f"gaf-cnn gives one output a window, but {label.name!r} changes within windows. "
-                "Give each window one label, or use a recurrent architecture."
+                f"This architecture gives one output a window, but {label.name!r} changes within "
+                "windows. Give each window one label, or use a recurrent architecture."
             )
         if declared.numbers or declared.categories:
             schema = _declared_schema(declared, columns, label, unit, windows)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
-from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.contract import Architecture
 from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
 from seaglass.privacy.accounting.mechanisms import Mechanism
@@ -82,7 +82,7 @@ def train_pate(
         raise InputError("units must hold one id for each example of x.")
 
     student, make_teacher = module, make_module
-    if logits.ndim == 2 and not isinstance(module, GafCnn):  # no axis of the inputs is steps
+    if logits.ndim == 2 and not isinstance(module, Architecture):  # no axis of the inputs is steps
         inputs, public_inputs = inputs[:, None], public_inputs[:, None]
         student, make_teacher = of_one_step(module), lambda: of_one_step(make_module())
     by_subject = labels.shape[1] == 1

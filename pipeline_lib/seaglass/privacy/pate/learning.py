@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.architectures.gaf_cnn import GafCnn
+from seaglass.models.architectures.contract import FixedEncoding
 from seaglass.models.networks import BATCH_ROWS, batches, is_causal
-from seaglass.models.optimisers import Optimiser
+from seaglass.models.optimisers import optimiser_for
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
@@ -57,19 +57,14 @@ def with_answers(
     return replace(sequences, y=y).take(np.flatnonzero(any_row(sequences, ~np.isnan(y))))
 
 
-def adapt(network: nn.Module, public: Sequences) -> None:
-    if isinstance(network, GafCnn):
-        network.adapt(torch.from_numpy(public.padded()[0]))
-
-
 def learned_part(network: nn.Module) -> nn.Module:
-    return of_one_step(network.layers) if isinstance(network, GafCnn) else network
+    return of_one_step(network.layers) if isinstance(network, FixedEncoding) else network
 
 
 @torch.no_grad()
 def encoded(network: nn.Module, sequences: Sequences) -> Sequences:
     """The inputs of `learned_part`, so that a fixed encoding is computed once."""
-    if not isinstance(network, GafCnn) or not sequences:
+    if not isinstance(network, FixedEncoding) or not sequences:
         return sequences
     images = network.encode(torch.from_numpy(sequences.padded()[0])).numpy()
     return as_sequences(images[:, None], sequences.y[sequences.ends - 1, None])
@@ -105,12 +100,14 @@ def descend(
     Both optimisers treat each weight alone, so stacked networks cannot affect one another.
     """
     adam = schedule.optimiser == "adam"
-    optimiser = Optimiser(weights, schedule.optimiser, schedule.learning_rate, decay=0.1 * adam)
+    optimiser = optimiser_for(weights, schedule.optimiser, schedule.learning_rate, decay=0.1 * adam)
     for step in range(schedule.steps):
         if adam:
-            optimiser.rate = schedule.learning_rate * min(1, 2 * (1 - step / schedule.steps))
+            share = min(1, 2 * (1 - step / schedule.steps))
+            optimiser.param_groups[0]["lr"] = share * schedule.learning_rate
         with torch.enable_grad():
             for loss in losses():
                 loss.backward()
         optimiser.step()
+        optimiser.zero_grad()
         yield step + 1

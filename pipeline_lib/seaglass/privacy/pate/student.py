@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.batch_norm import steady_batch_norms
-from seaglass.models.networks import logits_of, parts_of_batch
+from seaglass.models.networks import adapt, logits_of, parts_of_batch
 from seaglass.models.seeding import seeded
 from seaglass.privacy.pate.learning import (
     Schedule,
-    adapt,
     batch_of,
     class_scores,
     descend,

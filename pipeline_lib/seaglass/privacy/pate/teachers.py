@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from seaglass.data.sequences import Sequences
 from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.loss import subject_losses
+from seaglass.models.networks import adapt
 from seaglass.models.seeding import seeded
 from seaglass.privacy.dp_sgd.tokens import clamp_tokens
 from seaglass.privacy.pate.learning import (
     MakeModule,
     Schedule,
-    adapt,
     any_row,
     batch_of,
     class_scores,
