@@ -194,7 +194,8 @@ def test_cancelling_leaves_nothing_running_and_retry_finishes(up, page, tmp_path
     created = f"/deployments/{deployment(up, 'explain/seaglass')['id']}/create_flow_run"
     run_id = up.api.post(created, json={"parameters": {"settings": held.settings}}).json()["id"]
     try:
-        held.held_worker()
+        wait_for(lambda: (tmp_path / "held").exists() or state(up, run_id)["type"] == "FAILED")
+        assert state(up, run_id)["type"] == "RUNNING", state(up, run_id)["message"]
         flow = [p for p in processes_of(up.home) if "prefect.engine" in p.cmdline()]
         page.goto(f"{up.prefect}/runs/flow-run/{run_id}")
         page.get_by_role("button", name="Open menu").first.click()
