@@ -137,7 +137,7 @@ def test_the_module_and_the_input_are_left_as_they_were():
         ({"x": zoo.normal(2, 3, 4)}, "failed on an input shaped"),
         ({"lengths": [3, 0]}, "from 1 to 3"),
         ({"lengths": [3]}, "each of 2 subjects"),
-        ({"players": "feature"}, "players must be one of"),
+        ({"players": "feature"}, "`players` must be one of"),
         ({"reference": "mode"}, "mean"),
         ({"reference": X}, "a row for each subject"),
         ({"groups": [[0, 1], [1]]}, r"\[1, 2\]"),

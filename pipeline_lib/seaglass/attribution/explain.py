@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from tqdm import tqdm
 from seaglass.attribution.estimators.kernel import Effort, estimate, mix
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games import paths
-from seaglass.attribution.games.layout import Players, lay_out
+from seaglass.attribution.games.catalog import FEATURES, Game, Players, game_named
+from seaglass.attribution.games.layout import lay_out
 from seaglass.attribution.importance import fresh_outputs, read_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, distinct_names, label
 from seaglass.attribution.predictors.checks import require_own_rows
@@ -74,8 +75,7 @@ def explain(
         scale: the spread of a regression's target, for instance importance, or one for each
             output. By default 1 for outputs in [0, 1], and otherwise their standard deviation.
     """
-    if players not in get_args(Players):
-        raise InputError(f"players must be one of {get_args(Players)}, not {players!r}.")
+    game = game_named(players)
     if not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 up, not {seed}.")
     effort = Effort(budget, tolerance)
@@ -86,15 +86,15 @@ def explain(
         outputs = distinct_names(outputs, network.outputs, "outputs")
         scale = read_scale(scale, network.outputs)
         require_own_rows(network, subjects)
-        layout = lay_out(network, subjects, players, step, max_steps)
+        layout = lay_out(network, subjects, game, step, max_steps)
         keys = _keys(subjects, None if ids is None else labels.ids, seed)
         trace = carry.trace(network, subjects)
         games = paths.choose(network, subjects, layout, keys, trace)
         layout = games.layout
         with tqdm(total=len(layout.subject), unit=" games", disable=not progress) as bar:
-            found = estimate(games, _with_margin(effort, players, network), bar.update)
+            found = estimate(games, _with_margin(effort, game, network), bar.update)
         base = found.empty
-        if players == "step-features":
+        if game.stepwise:
             base = fresh_outputs(network, subjects, layout.subject)
         every_step, importance = timeline(network, subjects, trace, scale)
 
@@ -127,9 +127,9 @@ def explain(
     )
 
 
-def _with_margin(effort: Effort, players: Players, network: Network) -> Effort:
+def _with_margin(effort: Effort, game: Game, network: Network) -> Effort:
     """shap's uneven sampling suits games in which a few steps stand in for all the others."""
-    suits_shap = players == "steps" or (players != "step-features" and not network.recurrent)
+    suits_shap = not game.has_feature or not (game.stepwise or network.recurrent)
     return replace(effort, margin=2 * effort.margin) if suits_shap else effort
 
 
@@ -151,7 +151,7 @@ def _features_game(
         module,
         subjects.x[chosen],
         subjects.lengths[chosen],
-        "features",
+        FEATURES.name,
         subjects.reference[0] if shared else subjects.reference[chosen],
         names=labels.features,
         ids=labels.ids[chosen],

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.attribution import tables
+from seaglass.attribution.games.catalog import Game
 from seaglass.attribution.games.layout import Layout
 from seaglass.attribution.importance import Importance
 from seaglass.attribution.labels import Labels
@@ -58,11 +59,22 @@ class Explanation:
     """Plays that game for the subjects at some positions. It holds on to the module."""
 
     @property
+    def game(self) -> Game:
+        """The game that was played."""
+        return self.layout.game
+
+    @property
     def players(self) -> str:
-        return self.layout.players
+        """The game's name, as it was given to `explain`."""
+        return self.game.name
 
     def __repr__(self) -> str:
         return f"Explanation(players={self.players!r}, values shaped {self.values.shape})"
+
+    def _repr_html_(self) -> str:
+        from seaglass.report.notebook import explanation_html
+
+        return explanation_html(*self.to_tables(), self.players)
 
     def to_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The frames of a run folder's attributions.parquet and steps.parquet."""
@@ -75,11 +87,17 @@ class Explanation:
 
         attributions, steps = self.to_tables()
         drivers = None
-        if self.players == "step-features":
+        if self.game.stepwise:
             drivers = self._drivers(self.labels.ids.get_indexer(choose_subjects(steps)))
         unit = UNITS.get(self.link or "", "")
         write_report(
-            path, attributions, steps, drivers=drivers, reference=self.reference, unit=unit
+            path,
+            attributions,
+            steps,
+            players=self.players,
+            drivers=drivers,
+            reference=self.reference,
+            unit=unit,
         )
 
     def _drivers(self, chosen: NDArray) -> pd.DataFrame:
@@ -94,14 +112,12 @@ class Explanation:
         import shap
 
         layout, names, raw = self.layout, self.labels.features, self.labels.raw
-        values, base = self.values, self.base + self.history
+        values, base = (layout.by_game(a) for a in (self.values, self.base + self.history))
         steps = [f"step {step}" for step in range(raw.shape[1])]
         data = raw[layout.subject, layout.step]
-        if self.players == "step-features":
-            values, base = (a[layout.subject, layout.step] for a in (values, base))
-        elif self.players == "steps":
+        if not self.game.has_feature:
             names, data = steps, None
-        elif self.players == "cells":
+        elif self.game.merges:
             names = [f"{name}, {step}" for step in steps for name in names]
             values, data = (a.reshape(len(a), len(names), *a.shape[3:]) for a in (values, raw))
         return shap.Explanation(

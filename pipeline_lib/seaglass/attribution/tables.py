@@ -15,17 +15,11 @@ if TYPE_CHECKING:
 
 def attributions(e: "Explanation") -> pd.DataFrame:
     """A row for each player and output."""
-    subject, step, group = _players(e)
-    axes = {"features": (subject, group), "steps": (subject, step)}
-    place = tuple(np.maximum(i, 0) for i in axes.get(e.players, (subject, step, group)))
-    shap, errors = (a[place].reshape(len(subject), -1) for a in (e.values, e.standard_errors))
-    if e.players in ("steps", "cells"):  # `values` holds the merged player in equal shares
-        old = step == SPANS
-        shares = e.layout.merged[subject[old], None] * (e.layout.groups if len(place) == 3 else 1)
-        shap[old], errors[old] = shap[old] * shares, errors[old] * shares
+    subject, step, group = players = e.layout.players(e.lengths)
+    shap, errors = (e.layout.at_players(a, *players) for a in (e.values, e.standard_errors))
 
     # A feature that spans the steps shows its value at the explained one.
-    shown = e.layout.step[subject] if e.players == "features" else step
+    shown = step if e.game.has_step else e.layout.step[subject]
     cell = np.where(
         group == SPANS,
         SPANS,
@@ -56,34 +50,12 @@ def steps(e: "Explanation") -> pd.DataFrame:
     valid = np.arange(shape[1]) < e.lengths[:, None]
     if e.every_step is not None:
         columns["prediction"][valid] = e.every_step.reshape(shape)[valid]
-    if e.players == "step-features":
-        for name in names[:3]:
-            columns[name][explained] = getattr(e, name).reshape(shape)[explained]
-    else:
-        for name in names[:2]:
-            columns[name][explained] = getattr(e, name).reshape(shape[0], -1)
+    for name in names[: 3 if e.game.stepwise else 2]:  # only a step game has history
+        columns[name][explained] = e.layout.by_game(getattr(e, name)).reshape(-1, shape[2])
     if e.importance is not None:
         columns |= {name: scores.reshape(shape) for name, scores in vars(e.importance).items()}
     rows = np.nonzero(valid if e.importance else ~np.isnan(columns["prediction"][..., 0]))
     return pd.DataFrame(_keys(e, *rows) | {name: a[rows].ravel() for name, a in columns.items()})
-
-
-def _players(e: "Explanation") -> tuple[NDArray, NDArray, NDArray]:
-    """The subject, step and group of every player."""
-    layout, (count, length, groups) = e.layout, e.labels.raw.shape
-    # Position 0 along the steps and along the groups is for a player that spans them.
-    exists = np.zeros((count, 1 + length, 1 + groups), bool)
-    if e.players == "step-features":
-        exists[layout.subject, 1 + layout.step, 1:] = True
-    elif e.players == "features":
-        exists[:, 0, 1:] = True
-    else:
-        step = np.arange(length)
-        kept = (step >= layout.merged[:, None]) & (step < e.lengths[:, None])
-        exists[:, 1:, slice(1, None) if e.players == "cells" else slice(1)] = kept[..., None]
-        exists[:, 0, 0] = layout.merged > 0
-    subject, step, group = np.nonzero(exists)
-    return subject, step - 1, group - 1
 
 
 def _keys(e: "Explanation", subject: NDArray, step: NDArray) -> dict[str, object]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from seaglass.attribution.games.catalog import GAMES, Game, game_named
 from seaglass.errors import InputError
 from seaglass.report import figures, selection, wording
 from seaglass.report.page import Target, render
@@ -22,6 +23,7 @@ def write_report(
     attributions: Parts,
     steps: pd.DataFrame,
     *,
+    players: str | None = None,
     drivers: pd.DataFrame | None = None,
     reference: str = "",
     label: str = "",
@@ -33,6 +35,7 @@ def write_report(
     """Write the report to a path or a binary file, and return the summary behind its figures.
 
     `attributions` is one frame, or parts that each hold whole subjects; they are read once.
+    `players` names the game that was played. Without it, the tables' empty columns tell.
     `drivers` holds the attributions of the features game for `choose_subjects(steps)`.
     `reference` ends the sentence "An absent feature takes …".
     `label` is the column predicted, and `unit` is "probability", "log-odds" or nothing.
@@ -54,12 +57,7 @@ def write_report(
     summary = summarise(parts(), seed)
     listed = steps[steps["subject"].isin([*selection.choose_circles(steps), *chosen])]
     subjects = pd.Index(listed["subject"].unique()).sort_values()
-    game = _game(summary, steps)
-    findings = [
-        summary.headline(),
-        f"{wording.final_predictions(final)} {summary.precision()}",
-        wording.history(final),
-    ]
+    game = game_named(players) if players else _game_of_tables(summary, steps)
     render(
         target,
         "explanation.html",
@@ -68,7 +66,7 @@ def write_report(
         reference=reference,
         unit=unit,
         notes=notes,
-        findings=filter(None, findings),
+        findings=summary.findings(final),
         has_importance=steps["importance"].notna().any(),
         merged=MERGED in summary.totals["player"].array,
         counts={
@@ -80,7 +78,7 @@ def write_report(
         },
         cohorts=(_cohort(summary, steps, output) for output in summary.outputs),
         data={
-            "game": game,
+            "game": {"name": game.name, "stepwise": game.stepwise, "hasFeature": game.has_feature},
             "subjects": subjects.astype(str).tolist(),
             "outputs": [
                 _view(output, unit, subjects, listed, held)
@@ -92,12 +90,17 @@ def write_report(
     return summary
 
 
-def _game(summary: Summary, steps: pd.DataFrame) -> str:
-    if not summary.has_features:
-        return "steps"
-    if not summary.has_steps:
-        return "features"
-    return "step-features" if steps["history"].notna().any() else "cells"
+def _game_of_tables(summary: Summary, steps: pd.DataFrame) -> Game:
+    shown = summary.has_steps, summary.has_features, steps["history"].notna().any()
+    # If every step was merged, a game of steps shows none.
+    return max(
+        GAMES.values(),
+        key=lambda game: (
+            game.has_feature == shown[1],
+            game.has_step == shown[0],
+            game.stepwise == shown[2],
+        ),
+    )
 
 
 def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any]:

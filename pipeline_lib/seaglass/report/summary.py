@@ -90,6 +90,11 @@ class Summary:
         points = {player: self.points(player, self.outputs[0]) for player in leading}
         return f"{sentence} {wording.directions(points)}".strip()
 
+    def findings(self, final: pd.DataFrame) -> list[str]:
+        """The paragraphs that open a report, given each subject's last explained rows."""
+        predictions = f"{wording.final_predictions(final)} {self.precision()}"
+        return list(filter(None, [self.headline(), predictions, wording.history(final)]))
+
     def precision(self) -> str:
         """The usual size and standard error of one value, in plain words."""
         count, size, variance = self.totals[["count", "size", "variance"]].sum()

@@ -28,7 +28,7 @@ def choose(
 ) -> Replayed:
     """The games. If the rows after the explained step turn out to matter, they become players."""
     plain = Plain(network, subjects, layout, keys)
-    if layout.players == "step-features":
+    if layout.game.stepwise:
         paths = _step_paths(plain, keys, trace)
     else:
         whole = replace(layout, seen=subjects.lengths)
@@ -41,7 +41,7 @@ def choose(
     last = np.flatnonzero(np.diff(layout.subject, append=-1))
     games = next((fast for fast, pairs in paths if _agree(fast, plain, last, pairs)), plain)
     # A carried state has already given the outputs of the whole sequences.
-    if layout.players == "step-features" and network.per_step and not isinstance(games, Carried):
+    if layout.game.stepwise and network.per_step and not isinstance(games, Carried):
         _require_no_look_ahead(games)
     return games
 

@@ -9,6 +9,7 @@ from seaglass.attribution.chunks import alike, blocks
 from seaglass.attribution.compiled import compiled
 from seaglass.attribution.estimators.kernel import mix
 from seaglass.attribution.estimators.sample import Surrogate
+from seaglass.attribution.games.catalog import NOBODY
 from seaglass.attribution.games.layout import Layout
 from seaglass.attribution.predictors.network import Network
 from seaglass.attribution.recurrent import carry, surrogate
@@ -52,13 +53,13 @@ class Replayed:
     ) -> None:
         self.network, self.subjects, self.layout = network, subjects, layout
         self.replayed = np.minimum(layout.seen, window)
-        self.outputs, self.costly = network.outputs, layout.players != "step-features"
+        self.outputs, self.costly = network.outputs, not layout.game.stepwise
         self.keys, self._players = mix(keys[layout.subject], layout.step), layout.count
 
     @cached_property
     def active(self) -> NDArray[np.bool_]:
         layout, differs = self.layout, self.subjects.differs()
-        if layout.players == "step-features":
+        if layout.game.stepwise:
             return differs[layout.subject, layout.step]
         active = np.zeros((len(layout.subject), layout.count), bool)
         for games, steps in self.network.batches(layout.seen):
@@ -96,8 +97,7 @@ class Replayed:
         first = self.layout.seen[games] - steps
         owners = self.layout.owners(games, steps, first)[..., self.subjects.group_of]
         cells = seat_of[np.arange(len(games))[:, None, None], owners]
-        if self.layout.players == "step-features":
-            cells[:, :-1] = -1
+        cells[owners == NOBODY] = -1
         subject = self.layout.subject[games]
         x = self.subjects.x[subject[:, None], first[:, None] + np.arange(steps)]
         absent = self.subjects.reference[subject, references]

@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
+from seaglass.attribution.games.catalog import Players
 from seaglass.settings import Settings
 
 
 class Request(Settings):
-    players: Literal["step-features", "features", "steps", "cells"] | None = None
+    players: Players | None = None
     """Each step's prediction by that step's features (the default), or one prediction by whole
     features, steps (the default for gaf-cnn) or cells."""
     subjects: list[str] = Field(default_factory=list)

@@ -44,7 +44,7 @@ class SubjectSheet {
         `With every feature absent at every step, it would be ${fixed(start, decimals)}.`,
         ` These effects take it to ${fixed(end, decimals)}.`,
       ),
-      pushTable(pushes.map(asPush), headings[this.game] ?? ["Feature", `Value at step ${steps[final]}`], decimals),
+      pushTable(pushes.map(asPush), headings[this.game.name] ?? ["Feature", `Value at step ${steps[final]}`], decimals),
     );
   }
 
@@ -74,7 +74,7 @@ class SubjectSheet {
   timelineHeading() {
     const [, base, bands, layers] = this.sheet.timeline;
     const named = layers.map((label) => shorten(label, 20));
-    const withHistory = this.game === "step-features" && bands.length > 0;
+    const withHistory = this.game.stepwise && bands.length > 0;
     const roles = ["raises", "lowers", "history"].filter((role) => bands.some((b) => b[1] === role));
     const key = html("span", { class: "key" }, roles.map((role) => [html("i", { class: role }), role]));
     const [first, last] = [this.sheet.steps[0], this.sheet.steps.at(-1)];
@@ -98,7 +98,7 @@ class SubjectSheet {
     if (!force) return [caption("This step has no values of its own: it was merged or not explained.")];
     const [start, end] = force;
     const pushes = force[2].map(asPush);
-    const names = this.game === "cells" ? ["from", "this step adds"] : ["base", "prediction"];
+    const names = this.game.hasFeature && !this.game.stepwise ? ["from", "this step adds"] : ["base", "prediction"];
     const { decimals } = this.view;
     return [forcePlot(start, end, pushes, names, decimals, width), pushTable(pushes, ["Feature", "Value"], decimals)];
   }

@@ -1,0 +1,37 @@
+"""What a result or a model shows of itself in Jupyter. All text is escaped."""
+
+from collections.abc import Mapping
+
+import jinja2
+import pandas as pd
+
+from seaglass.report import wording
+from seaglass.report.summary import summarise
+from seaglass.report.tables import final_rows
+
+LISTED_PLAYERS = 10
+
+
+def explanation_html(attributions: pd.DataFrame, steps: pd.DataFrame, players: str) -> str:
+    """The report's findings, and the players that moved the prediction most."""
+    summary = summarise(attributions)
+    ranking = summary.ranking()
+    return _render(
+        title=f"Explanation of {wording.count(summary.subjects, 'subject')}, by {players}",
+        findings=summary.findings(final_rows(steps)),
+        ranking=ranking.head(LISTED_PLAYERS),
+        unlisted=max(len(ranking) - LISTED_PLAYERS, 0),
+    )
+
+
+def facts_html(title: str, facts: Mapping[str, object]) -> str:
+    """A title over a table of two columns."""
+    return _render(title=title, facts=facts)
+
+
+def _render(**context: object) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("seaglass.report", "assets"), autoescape=True
+    )
+    templates.filters.update(number=wording.number)
+    return templates.get_template("notebook.html").render(context)
