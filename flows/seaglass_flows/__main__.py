@@ -1,3 +1,5 @@
+"""The command line, as `python -m seaglass_flows`."""
+
 from seaglass_flows.cli import main
 
 main()

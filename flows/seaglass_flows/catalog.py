@@ -30,6 +30,7 @@ SETTINGS = {name for settings in FLOWS for name in settings.model_fields}
 
 
 def entrypoint(settings: type[RunSettings]) -> str:
+    """The dotted path of the flow that takes these settings."""
     name = settings.flow.replace("-", "_")
     return f"seaglass_flows.{name}.{name}"
 

@@ -25,7 +25,17 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 def run_flow(settings: RunSettings) -> str:
-    """Run the flow that these settings are for, and return its folder."""
+    """Run the flow that these settings are for, and return the location of its folder.
+
+    `settings` is one of the classes in `seaglass_tasks.settings`, which has one for each command
+    and a field for each flag:
+
+        folder = run_flow(TrainSettings(data="cohort.csv", subject="id", time="day", label="died"))
+
+    The run is recorded in the Prefect server at PREFECT_API_URL, or in that of a running
+    `seaglass up`. With neither, a server is started for this call. It works from a script or a
+    notebook. Settings or data that cannot be used raise `InputError`.
+    """
     with ExitStack() as stack:
         addresses = _addresses_of_up()
         stack.enter_context(environment(addresses))
@@ -63,6 +73,7 @@ def web_server(name: str, listening: socket.socket) -> Iterator[str]:
 
 
 def reached_as(host: str) -> str:
+    """The name by which clients reach a server that listens on this host."""
     return socket.gethostname() if host == "0.0.0.0" else host
 
 
@@ -143,6 +154,7 @@ def _addresses_of_up() -> dict[str, str]:
 
 @contextmanager
 def prefect_client(wait_seconds: float) -> Iterator[None]:
+    """Point Prefect at PREFECT_API_URL once it answers, and flush logs and events at the end."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings

@@ -6,7 +6,7 @@ import pandas as pd
 from upath import UPath
 
 from seaglass.tensor.forecasting import findings, trials
-from seaglass.tensor.forecasting.scores import Outcomes
+from seaglass.tensor.forecasting.scores import TunedModels
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.flow import flow
 from seaglass_tasks import tensor as tasks
@@ -41,7 +41,7 @@ def compare(
     models: list[str],
     settings: SearchSettings,
     shared: UPath | None = None,
-) -> list[Outcomes]:
+) -> list[TunedModels]:
     """Search each model's grid in each trial, a rank at a time, then fit each at its best."""
 
     def stored(name: str) -> UPath:

@@ -15,7 +15,7 @@ from seaglass.tensor.forecasting.forecast import Forecast, Period, trial_of
 from seaglass.tensor.forecasting.graph_files import Graph, read_graph
 from seaglass.tensor.forecasting.model import TensorModel
 from seaglass.tensor.forecasting.settings import Search
-from seaglass.tensor.forecasting.trials import Outcome, Trial
+from seaglass.tensor.forecasting.trials import Trial, TunedModel
 from seaglass.tensor.regression import search
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import read_arrays, write_arrays
@@ -28,6 +28,7 @@ TrialSource = Callable[[], Trial]  # small enough to send, and called on the wor
 
 @task
 def load_forecast(settings: TensorSettings) -> tuple[Forecast, Graph | None]:
+    """Read the panel, the target and the graph, if there is one."""
     target = read_target(settings.target, settings.time, settings.target_column, settings)
     panel = read_panel(settings.panel, settings.time, settings.entity, settings.ignore, settings)
     forecast = Forecast.of(panel, target, settings, settings)
@@ -59,19 +60,21 @@ def _load_period(path: UPath, period: Period) -> Trial:
 def search_grid(
     name: str, source: TrialSource, model: str, settings: Search, seed: int
 ) -> tuple[str, pd.DataFrame]:
+    """Search one model's grid. The name comes back with the points, to tell results apart."""
     return name, trials.tune(source(), model, settings, seed)
 
 
 @worker_task
 def fit_best(
     source: TrialSource, model: str, points: list[dict], settings: Search, seed: int
-) -> Outcome:
+) -> TunedModel:
+    """Fit one model at the best of its searched points, and predict each part."""
     return trials.finish(source(), model, pd.DataFrame(points), settings, seed)
 
 
 @task
 def save_model(
-    run: Run, settings: TensorSettings, forecast: Forecast, outcomes: Sequence[Outcome]
+    run: Run, settings: TensorSettings, forecast: Forecast, outcomes: Sequence[TunedModel]
 ) -> None:
     """The last period's model, and for every window the prediction that could be made then."""
     panel = forecast.features
@@ -95,6 +98,7 @@ def save_model(
 
 @task
 def publish(run: Run, title: str, findings: Findings) -> None:
+    """Write a tensor run's tables and report, and log its scores and figures."""
     from seaglass.report import tensor, tensor_figures
 
     write_table(run.result("comparison.parquet"), findings.comparison)
@@ -127,6 +131,7 @@ def publish(run: Run, title: str, findings: Findings) -> None:
 
 
 def log_search(run: Run, name: str, model: str, points: pd.DataFrame) -> None:
+    """Log the best point of a search as a child run in MLflow."""
     best = search.best_point(points)
     metrics = {"validation_mse": best["error"], "seconds": points["seconds"].sum()}
     run.log_child(f"search {name}", {"model": model, **search.settings_of(best)}, metrics)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from seaglass.tensor.regression import blocks, samples
 from seaglass.tensor.regression.graphs import laplacians
 from seaglass.tensor.regression.samples import windows_of
-from seaglass.tensor.regression.solver import Effort, Problem
+from seaglass.tensor.regression.solver import CPRegression, SolverOptions
 
 RIDGE, SMOOTHNESS = 0.03, 0.7
 
@@ -36,7 +36,7 @@ def check_sweeps(x, rank, rows=None, tolerance=1e-7):
     shape = x.shape[1:]
     y = 3 + 0.01 * rng.standard_normal(len(x))
     graphs = laplacians({mode: rng.integers(3, size=n) for mode, n in enumerate(shape)}, shape)
-    problem = Problem(x, y, graphs, rows)
+    problem = CPRegression(x, y, graphs, rows)
     if rows is not None:
         x, y = x[rows], y[rows]
     x, y = x / problem.samples.scale, y / y.std()
@@ -85,7 +85,9 @@ def test_the_objective_never_rises(shape, rank, ridge, seed):
     rng = np.random.default_rng(seed)
     x, y = rng.standard_normal((25, *shape)), rng.standard_normal(25)
     graphs = laplacians({0: rng.integers(2, size=shape[0])} if ridge else {}, shape)
-    for fit in Problem(x, y, graphs).path(rank, ridge, [1, 0.1], Effort(1, 15, 0, seed)):
+    for fit in CPRegression(x, y, graphs).path(
+        rank, ridge, [1, 0.1], SolverOptions(1, 15, 0, seed)
+    ):
         assert np.diff(fit.objective).max() < 1e-9
 
 
@@ -93,8 +95,8 @@ def test_a_warm_start_needs_fewer_sweeps_than_a_cold_one():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((80, 6, 5))
     y = (x * dense([rng.standard_normal((2, n)) for n in (6, 5)])).sum((1, 2))
-    problem = Problem(x, y, laplacians({0: [0, 0, 0, 1, 1, 1]}, (6, 5)))
-    first, second = problem.path(2, 0.01, [0.11, 0.1], Effort(1, 500, 1e-4, 0))
-    (cold,) = problem.path(2, 0.01, [0.1], Effort(1, 500, 1e-4, 0))
+    problem = CPRegression(x, y, laplacians({0: [0, 0, 0, 1, 1, 1]}, (6, 5)))
+    first, second = problem.path(2, 0.01, [0.11, 0.1], SolverOptions(1, 500, 1e-4, 0))
+    (cold,) = problem.path(2, 0.01, [0.1], SolverOptions(1, 500, 1e-4, 0))
     assert second.sweeps - first.sweeps < cold.sweeps
     assert second.objective[-1] == pytest.approx(cold.objective[-1], 1e-2)

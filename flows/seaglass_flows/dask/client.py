@@ -11,17 +11,23 @@ import cloudpickle
 from distributed import Client, Future
 from prefect_dask.client import PrefectDaskClient
 
+# Such as `resources`, `retries` and `priority`. Other keywords are the task's own.
+_DASK_OPTIONS = {
+    name
+    for name, parameter in inspect.signature(Client.submit).parameters.items()
+    if parameter.kind == parameter.KEYWORD_ONLY
+}
 
-class _Wrapping(Client):
+
+class _PicklingClient(Client):
     """A scheduler unpickles what it is sent. Importing torch there would stall it for seconds."""
 
     def submit(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Future:
-        for_dask = inspect.signature(Client.submit).parameters
-        arguments = {name: value for name, value in kwargs.items() if name not in for_dask}
-        call = cloudpickle.dumps(partial(func, *args, **arguments))
-        key = f"{func.__name__}-{uuid4().hex}"
-        return super().submit(lambda call: pickle.loads(call)(), call, key=key)
+        options = {name: kwargs.pop(name) for name in _DASK_OPTIONS & kwargs.keys()}
+        options["key"] = options.get("key") or f"{func.__name__}-{uuid4().hex}"
+        call = cloudpickle.dumps(partial(func, *args, **kwargs))
+        return super().submit(lambda call: pickle.loads(call)(), call, **options)
 
 
-class TaskClient(PrefectDaskClient, _Wrapping):
+class TaskClient(PrefectDaskClient, _PicklingClient):
     """In this order, Prefect adds its context to a task before the whole is wrapped."""

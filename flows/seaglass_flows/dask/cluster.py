@@ -66,6 +66,7 @@ class Profile(Settings):
 
     @property
     def security(self) -> Security | None:
+        """The profile's TLS files for every role, or None if it has none."""
         if not self.tls_ca:
             return None
         files = {
@@ -77,6 +78,7 @@ class Profile(Settings):
 
 
 def find_profile(name: str) -> Profile:
+    """The checked profile of this name: `default`, `local` or one from clusters.toml."""
     address = os.environ.get("DASK_SCHEDULER_ADDRESS")
     local: dict[str, Any] = {"kind": "local"}
     profiles = {"default": local, "local": local} | cluster_profiles()

@@ -24,11 +24,15 @@ TASKS_A_WORKER, MOST_TASKS = 8, 256
 
 
 class ClusterFailure(ConnectionError):
+    """The cluster failed, and not the task, so running again may succeed."""
+
     def __str__(self) -> str:
         return f"{self.args[0]} Finished parts are kept: run the same command again, or Retry."
 
 
 class Workers:
+    """A cluster's workers. `most_tasks` is how many tasks a flow should cut its work into."""
+
     def __init__(self, profile: Profile, count: int, client: Callable[[], TaskClient]) -> None:
         self._profile, self._client = profile, client
         # Prefect costs 0.2 s a task. Another cluster's size is unknown, and may grow.

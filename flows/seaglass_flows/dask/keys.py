@@ -19,10 +19,12 @@ PLAIN_HTTP = {
 
 
 def key_file(address: str) -> Path:
+    """Where the key of the scheduler at this address is kept."""
     return home() / "dask" / f"{quote(address, safe='')}.pem"
 
 
 def keep_key(address: str, security: Security) -> None:
+    """Write the client's certificate and key, for the owner's eyes only."""
     path = key_file(address)
     path.parent.mkdir(exist_ok=True)
     path.unlink(missing_ok=True)

@@ -20,6 +20,7 @@ from seaglass_tasks.runs.home import home
 
 
 def main() -> None:
+    """Run the cluster until this process is told to end, or its parent does."""
     end_with_parent()
     pipe, workers, dashboard = map(int, sys.argv[1:4])
     dask.config.set(

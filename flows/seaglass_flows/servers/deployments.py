@@ -17,6 +17,8 @@ from seaglass_tasks.settings.run import RunSettings
 
 
 class Scheduled(Settings):
+    """An entry of schedules.toml: a flow, when it runs, and its settings."""
+
     flow: str
     cron: str
     timezone: str = "UTC"
@@ -24,6 +26,7 @@ class Scheduled(Settings):
 
 
 def deployments(schedules: Path | None) -> list[RunnerDeployment]:
+    """A deployment for each flow, and one for each entry of the schedules file."""
     found = [_deployment(settings, "seaglass") for settings in FLOWS]
     path = schedules or home() / "schedules.toml"
     if schedules or path.exists():

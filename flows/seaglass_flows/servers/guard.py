@@ -13,6 +13,7 @@ from starlette.websockets import WebSocketClose
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether a host's name or address can only mean this machine."""
     with suppress(ValueError):
         return ipaddress.ip_address(host or "").is_loopback
     return host == "localhost"

@@ -12,6 +12,8 @@ PAUSES = [0.01 * 1.5**attempt for attempt in range(16)]  # 13 seconds in all
 
 
 def retrying(app: ASGIApp) -> ASGIApp:
+    """The application, with requests that it turns away as busy repeated after a pause."""
+
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)

@@ -25,6 +25,7 @@ from seaglass_tasks.settings.up import UpSettings
 
 
 def up(settings: UpSettings) -> None:
+    """Start the servers, deploy every flow, and serve until interrupted."""
     password = os.environ.get("PREFECT_API_AUTH_STRING", "")
     if not is_loopback(settings.host) and not all(password.partition(":")):
         raise InputError(

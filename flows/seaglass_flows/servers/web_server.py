@@ -15,7 +15,10 @@ from seaglass_tasks.runs.home import home
 
 
 class Server(uvicorn.Server):
+    """A server that starts only while no other is starting on the same home."""
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Start under the home's lock."""
         with FileLock(home() / "startup.lock"):  # two first runs would race in Prefect's migration
             await super().startup(sockets)
 
@@ -34,6 +37,7 @@ def application(name: str) -> ASGIApp:
 
 
 def main() -> None:
+    """Serve on the inherited socket until this process is told to end, or its parent does."""
     end_with_parent()
     name, descriptor = sys.argv[1:]
     os.chdir(home())

@@ -30,11 +30,19 @@ def read_bars(
     timezone: str | None = None,
     bad_bars: BadBars = "refuse",
 ) -> pd.DataFrame:
-    """One or several files as one series: timestamp (UTC), open, high, low, close.
+    """Price bars in any vendor's layout, as one series in order of time.
 
-    `timezone` is short for the option of that name: the zone of times that state none, by default
-    UTC. A bar that appears twice counts once. Bad bars lack a price, have a high and low that do
-    not enclose the open and close, or disagree with another bar of the same time.
+    Args:
+        source: A path or fsspec URL in any format of `read_table`, or several of one instrument.
+            The columns of times and prices are found by their names or, with none, their order.
+        options: How the files are written, where they leave that open.
+        timezone: Short for the option of that name: the zone of times that state none, by default
+            UTC.
+        bad_bars: "refuse" or "drop" bars that lack a price, have a high and low that do not
+            enclose the open and close, or disagree with another bar of the same time.
+
+    Returns:
+        The columns timestamp (UTC), open, high, low and close. A repeated bar counts once.
     """
     sources = [source] if isinstance(source, str | os.PathLike) else list(source)
     if not sources:

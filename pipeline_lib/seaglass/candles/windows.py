@@ -13,10 +13,13 @@ HOLIDAY, USUAL_PAUSES = pd.Timedelta(days=10), 5
 
 
 def label_windows(bars: pd.DataFrame) -> pd.DataFrame:
-    """The windows that end in a pattern: window, step, open, high, low, close, pattern.
+    """The windows of bars that end in a candlestick pattern, as a long table to train on.
 
-    `bars` is as `read_bars` gives it. A window is named after its last bar's time, no two
-    windows share a bar, and none spans a hole in the bars.
+    `bars` has the columns timestamp, open, high, low and close, as `read_bars` gives them. Bars
+    that close at their open are left out. The result has a row for each bar of each window, and
+    the columns window (the subject), step (the time), open, high, low, close and pattern (the
+    label). A window is named after its last bar's time, no two windows share a bar, and none
+    spans a hole in the bars.
     """
     return _timed_windows(bars).drop(columns="timestamp")
 

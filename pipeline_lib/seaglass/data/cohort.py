@@ -27,6 +27,7 @@ class Cohort:
     def of(
         cls, table: pd.DataFrame, subject: str, time: str, options: ReadOptions | None = None
     ) -> "Cohort":
+        """Check a long table, and put its rows in order of subject and time."""
         subject, time = find_column(table.columns, subject), find_column(table.columns, time)
         if subject == time:
             raise InputError(f"{subject!r} cannot be both the subject and the time; name two.")
@@ -65,14 +66,17 @@ class Cohort:
 
     @property
     def starts(self) -> NDArray[np.int64]:
+        """Each subject's first row."""
         return np.cumsum(self.lengths) - self.lengths
 
     @property
     def last_rows(self) -> NDArray[np.int64]:
+        """Each subject's last row."""
         return np.cumsum(self.lengths) - 1
 
     @property
     def ids(self) -> pd.Series:
+        """Each subject's id, in order."""
         return self.rows[self.subject].take(self.starts).reset_index(drop=True)
 
     @property
@@ -82,13 +86,16 @@ class Cohort:
 
     @property
     def steps(self) -> NDArray[np.int64]:
+        """Each row's place within its subject's series, from 0."""
         return row_numbers(np.zeros_like(self.lengths), self.lengths)
 
     def rows_of(self, subjects: ArrayLike) -> NDArray[np.int64]:
+        """The rows of the subjects at these places, one subject after another."""
         chosen = np.asarray(subjects)
         return row_numbers(self.starts[chosen], self.lengths[chosen])
 
     def take(self, subjects: ArrayLike) -> "Cohort":
+        """The cohort of the subjects at these places."""
         rows = self.rows.take(self.rows_of(subjects)).reset_index(drop=True)
         return replace(self, rows=rows, lengths=self.lengths[np.asarray(subjects)])
 

@@ -15,6 +15,8 @@ SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not 
 
 
 class Feature(Settings):
+    """A column that a model reads."""
+
     name: str
     flagged: bool = True
     """Whether a last input tells the network if the value was measured at this step."""
@@ -26,6 +28,8 @@ class Feature(Settings):
 
 
 class Number(Feature):
+    """A feature of numbers, and how it is scaled."""
+
     kind: Literal["number"] = "number"
     mean: float
     """The default reference, and the value before the first measurement."""
@@ -35,12 +39,15 @@ class Number(Feature):
 
     @property
     def width(self) -> int:
+        """How many of the network's inputs it takes."""
         return 1 + self.flagged
 
     def typical(self, statistic: str) -> float:
+        """Its `median` or its `mean`, as a reference to explain against."""
         return self.median if statistic == "median" else self.mean
 
     def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
+        """The network's inputs for these cells, a row for each."""
         values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isfinite(values), values, self.mean)
         if self.scale is not None:
@@ -51,6 +58,8 @@ class Number(Feature):
 
 
 class Category(Feature):
+    """A feature whose cells name one of a few levels."""
+
     kind: Literal["category"] = "category"
     levels: list[str] = Field(min_length=1)
     """The most common comes first: it is the reference, and the value before the first one."""
@@ -59,9 +68,11 @@ class Category(Feature):
 
     @property
     def width(self) -> int:
+        """How many of the network's inputs it takes."""
         return len(self.levels) + self.flagged
 
     def typical(self, statistic: str) -> str:
+        """Its most common level, whatever the statistic."""
         return self.levels[0]
 
     def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
@@ -74,6 +85,8 @@ AnyFeature = Annotated[Number | Category, Field(discriminator="kind")]
 
 
 class Label(Settings):
+    """The column that a model predicts, with its classes or its scaling."""
+
     name: str
     task: Task
     by_subject: bool
@@ -93,6 +106,7 @@ class Label(Settings):
         return self.classes[-1:] if self.task == "binary" else self.classes
 
     def encode(self, cells: pd.Series) -> NDArray[np.float32]:
+        """The training target of each cell: a scaled number, or the place of its class."""
         if self.task == "regression":
             y = (cells.to_numpy(float, na_value=np.nan) - self.mean) / self.scale
         else:

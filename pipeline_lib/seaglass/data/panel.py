@@ -18,6 +18,8 @@ from seaglass.settings import ReadOptions
 
 @dataclass(frozen=True)
 class Panel:
+    """The same fields of several entities, over shared times."""
+
     times: pd.Index  # ascending
     entities: list[str]
     fields: list[str]
@@ -70,6 +72,7 @@ def to_panel(
     fields: Sequence[str],
     options: ReadOptions = DEFAULTS,
 ) -> Panel:
+    """These fields of a table that has a row for each time and entity."""
     time, entity = find_column(table.columns, time), find_column(table.columns, entity)
     columns = [find_column(table.columns, field) for field in fields]
     if time == entity:

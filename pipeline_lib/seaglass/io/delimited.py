@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from seaglass import limits
 from seaglass.errors import InputError
 from seaglass.io.header import HEAD, Row, check_size, find_header, find_named_header, most_rows
-from seaglass.io.stored import Stored
+from seaglass.io.stored import TableFile
 from seaglass.io.values import matching_columns
 from seaglass.settings import ReadOptions
 
@@ -68,7 +68,7 @@ class Dialect:
         return replace(self, decimal=decimal, floats=floats)
 
 
-def find_dialect(file: Stored, options: ReadOptions, private: Sequence[str] = ()) -> Dialect:
+def find_dialect(file: TableFile, options: ReadOptions, private: Sequence[str] = ()) -> Dialect:
     """From the first lines or, for private data, from the line that names those columns alone."""
     with _text(file, options, private) as text:
         head = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), HEAD))
@@ -91,7 +91,7 @@ def find_dialect(file: Stored, options: ReadOptions, private: Sequence[str] = ()
     return Dialect(separator, header.names, skip, rows[header.start :])
 
 
-def read(file: Stored, dialect: Dialect, options: ReadOptions, private: bool) -> pa.Table:
+def read(file: TableFile, dialect: Dialect, options: ReadOptions, private: bool) -> pa.Table:
     """A broken record is an error in plain data, and is left out of private data."""
     if not dialect.names:
         return pa.table({})
@@ -113,7 +113,7 @@ def read(file: Stored, dialect: Dialect, options: ReadOptions, private: bool) ->
 
 
 @contextlib.contextmanager
-def _text(file: Stored, options: ReadOptions, lenient: object) -> Iterator[io.TextIOWrapper]:
+def _text(file: TableFile, options: ReadOptions, lenient: object) -> Iterator[io.TextIOWrapper]:
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
     with file.open() as stream:
         yield io.TextIOWrapper(stream, encoding, "backslashreplace" if lenient else "strict")
@@ -199,7 +199,7 @@ def _too_long() -> InputError:
     )
 
 
-def _check_length(file: Stored, dialect: Dialect) -> None:
+def _check_length(file: TableFile, dialect: Dialect) -> None:
     """Count the lines, in little memory, of a file that is large enough to have too many."""
     columns, rows = len(dialect.names), -dialect.skip
     check_size(0, columns)

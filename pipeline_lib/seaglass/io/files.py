@@ -26,15 +26,20 @@ class Roles(Protocol):
     """What a model, a schema or the settings of a run know of a table's columns."""
 
     @property
-    def subject(self) -> str: ...
+    def subject(self) -> str:
+        """The column that says whose row it is."""
+
     @property
-    def time(self) -> str: ...
+    def time(self) -> str:
+        """The column that orders a subject's rows."""
+
     @property
-    def codes(self) -> Sequence[str]: ...
+    def codes(self) -> Sequence[str]:
+        """The columns whose cells are compared as written."""
 
 
 @dataclass(frozen=True)
-class Plain:
+class PlainTable:
     """A table, and how it is written."""
 
     frame: pd.DataFrame
@@ -52,11 +57,24 @@ def read_table(
     time: str | None = None,
     codes: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """A table whose numbers are numbers. Dates in text stay text, for `times.to_times`.
+    """Read a table as a database, a spreadsheet or a person saved it.
 
-    `ids` are columns that hold names, such as the subject: there NA is a name, and 1.10 is not 1.1.
-    In a folder of text files, the first holds the files' names. `codes` stay as they are written,
-    and so does a `time` whose spelling may matter to its order.
+    Args:
+        source: A path or fsspec URL of delimited text (compressed or not), Parquet, a workbook,
+            or a folder of Parquet parts or of text files, one for each subject.
+        options: A `seaglass.settings.ReadOptions`: the decimal mark, the encoding or the sheet,
+            where the file leaves that open.
+        ids: Columns of names, such as the subject: there NA is a name, and 1.10 is not 1.1. In
+            a folder of text files, the first of them holds the files' names.
+        time: The column that orders the rows. It stays text if its spelling may matter to that.
+        codes: Columns of category codes, which stay as they are written.
+
+    Returns:
+        A frame whose numbers are numbers, without titles, units or totals. Dates that the file
+        holds as text stay text.
+
+    Raises:
+        InputError: If the file is damaged or can be read in two ways. It names the remedy.
     """
     return read_plain(source, options, ids, time, codes).frame
 
@@ -71,7 +89,8 @@ def read_for(
 
 def read_plain(
     source: Source, options: ReadOptions, ids: Sequence[str], time: str | None, codes: Sequence[str]
-) -> Plain:
+) -> PlainTable:
+    """`read_table`, with what the table shows of its notation."""
     with _explained(source, private=False):
         files, _ = files_of(source)
         written = [*ids, *codes, *([time] if time else [])]
@@ -106,7 +125,7 @@ def read_plain(
     if INDEX in table.column_names and INDEX not in {*ids, *times} and _counts_rows(table[INDEX]):
         table = table.drop_columns(INDEX)  # or it would be taken for a feature
     flags = [field.name for field in table.schema if pa.types.is_boolean(field.type)]
-    return Plain(_frame(table), separator, decimal, flags)
+    return PlainTable(_frame(table), separator, decimal, flags)
 
 
 def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> list[pd.DataFrame]:

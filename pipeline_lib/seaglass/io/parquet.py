@@ -5,20 +5,20 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seaglass.io.stored import Stored
+from seaglass.io.stored import TableFile
 
 _SAVED_INDEX = re.compile(r"__index_level_\d+__")
 _TEXTS = (pa.string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
-def shape(file: Stored) -> tuple[int, pa.Schema]:
+def shape(file: TableFile) -> tuple[int, pa.Schema]:
     """The number of rows and the columns, from the footer alone."""
     with file.open() as stream:
         footer = pq.ParquetFile(stream)
         return footer.metadata.num_rows, footer.schema_arrow
 
 
-def read(file: Stored) -> pa.Table:
+def read(file: TableFile) -> pa.Table:
     with file.open() as stream:
         table = _with_index(pq.ParquetFile(stream).read())
     return pa.table(list(map(_plain, table.columns)), table.column_names)

@@ -14,7 +14,7 @@ from seaglass.errors import InputError
 from seaglass.io import delimited, parquet, workbook
 from seaglass.io.delimited import Dialect
 from seaglass.io.header import check_size, named, selected
-from seaglass.io.stored import Stored
+from seaglass.io.stored import TableFile
 from seaglass.io.values import matching_columns
 from seaglass.settings import ReadOptions
 
@@ -23,7 +23,7 @@ DAMAGED = (OSError, pa.ArrowException, csv.Error, *_BAD_ARCHIVE)
 
 
 def plain_cells(
-    files: list[Stored], options: ReadOptions, subject: str, written: Sequence[str]
+    files: list[TableFile], options: ReadOptions, subject: str, written: Sequence[str]
 ) -> tuple[pa.Table, Dialect]:
     """One table. Apart from the `written` ones, a text file's columns may be floats already."""
     _check_footers(files)
@@ -49,7 +49,7 @@ def plain_cells(
 
 
 def private_cells(
-    files: list[Stored], options: ReadOptions, columns: Sequence[str], is_folder: bool
+    files: list[TableFile], options: ReadOptions, columns: Sequence[str], is_folder: bool
 ) -> Iterator[pa.Table]:
     """Those of the columns that each file has. In a folder, a file that fails has none."""
     _check_footers(files, len(columns))
@@ -64,7 +64,7 @@ def private_cells(
 
 
 def _cells(
-    file: Stored, options: ReadOptions, private: Sequence[str], written: Sequence[str]
+    file: TableFile, options: ReadOptions, private: Sequence[str], written: Sequence[str]
 ) -> tuple[pa.Table, Dialect]:
     if file.format == "parquet":
         return parquet.read(file), Dialect("", [], 0)
@@ -76,7 +76,7 @@ def _cells(
     return delimited.read(file, dialect, options, bool(private)), dialect
 
 
-def _with_keys(table: pa.Table, file: Stored, subject: str) -> pa.Table:
+def _with_keys(table: pa.Table, file: TableFile, subject: str) -> pa.Table:
     """With columns for what the file's path says."""
     for name, value in (({subject: file.subject} if file.subject else {}) | file.keys).items():
         if not matching_columns(table.column_names, name):
@@ -84,7 +84,7 @@ def _with_keys(table: pa.Table, file: Stored, subject: str) -> pa.Table:
     return table
 
 
-def _check_footers(files: list[Stored], width: int | None = None) -> None:
+def _check_footers(files: list[TableFile], width: int | None = None) -> None:
     """Refuse too many rows of Parquet before any is read."""
     rows = 0
     for file in (file for file in files if file.format == "parquet"):

@@ -30,7 +30,7 @@ _PARTS = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class TableFile:
     store: fsspec.AbstractFileSystem
     path: str
     format: str
@@ -60,7 +60,7 @@ class Stored:
                 yield stream
 
 
-def files_of(source: Source) -> tuple[list[Stored], bool]:
+def files_of(source: Source) -> tuple[list[TableFile], bool]:
     """The files that hold a table, and whether they are a folder's."""
     try:
         store, path = fsspec.url_to_fs(str(source))
@@ -70,10 +70,10 @@ def files_of(source: Source) -> tuple[list[Stored], bool]:
         return _parts(store, path), True
     kind = "workbook" if path.lower().endswith(WORKBOOKS) else "text"
     kind = "parquet" if store.cat_file(path, start=0, end=4) == b"PAR1" else kind
-    return [Stored(store, path, kind, found["size"])], False
+    return [TableFile(store, path, kind, found["size"])], False
 
 
-def _parts(store: fsspec.AbstractFileSystem, folder: str) -> list[Stored]:
+def _parts(store: fsspec.AbstractFileSystem, folder: str) -> list[TableFile]:
     listed = store.find(folder, detail=True)
     by_number = sorted(listed, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
     for pattern, kind in _PARTS.items():
@@ -84,7 +84,7 @@ def _parts(store: fsspec.AbstractFileSystem, folder: str) -> list[Stored]:
                 pairs = (map(unquote, step.split("=", 1)) for step in folders if "=" in step)
                 keys = {k: None if v == "__HIVE_DEFAULT_PARTITION__" else v for k, v in pairs}
                 subject = match[1] if kind == "text" else None
-                parts.append(Stored(store, path, kind, listed[path]["size"], subject, keys))
+                parts.append(TableFile(store, path, kind, listed[path]["size"], subject, keys))
         if parts:
             return parts
     raise InputError("It is a folder with no Parquet or text file of a table in it. Name one file.")

@@ -14,12 +14,12 @@ from python_calamine import (
 
 from seaglass.errors import InputError
 from seaglass.io.header import HEAD, Header, Row, check_size, find_header, find_named_header
-from seaglass.io.stored import Stored
+from seaglass.io.stored import TableFile
 from seaglass.io.values import column_key
 from seaglass.settings import ReadOptions
 
 
-def read(file: Stored, options: ReadOptions, private: Sequence[str] = ()) -> pa.Table:
+def read(file: TableFile, options: ReadOptions, private: Sequence[str] = ()) -> pa.Table:
     """`private` names columns of private data, whose header is the row that has them."""
     rows = _rows(file, options)
     header = find_named_header(rows[:HEAD], private) if private else find_header(rows[:HEAD])
@@ -30,7 +30,7 @@ def read(file: Stored, options: ReadOptions, private: Sequence[str] = ()) -> pa.
     return pa.table(columns, header.names)
 
 
-def _rows(file: Stored, options: ReadOptions) -> list[Row]:
+def _rows(file: TableFile, options: ReadOptions) -> list[Row]:
     try:
         with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             cells = _sheet(book, options.sheet).to_python()

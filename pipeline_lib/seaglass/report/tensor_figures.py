@@ -27,6 +27,7 @@ def figures(findings: Findings) -> dict[str, Figure]:
 
 
 def comparison(findings: Findings) -> Figure:
+    """Each model's skill and directional accuracy, side by side."""
     skill, accuracy = (
         scores.lookup(findings.comparison, findings.split, metric)
         for metric in ("skill", "directional_accuracy")
@@ -49,6 +50,7 @@ def comparison(findings: Findings) -> Figure:
 
 
 def surface(findings: Findings) -> Figure:
+    """The validation error over the searched ranks and penalties, with the chosen point."""
     points, chosen = findings.shown.surface, findings.shown.chosen
     points = points.assign(excess=points.error / (points.error.min() or 1) - 1)
     ranks = points["rank"].unique()

@@ -41,18 +41,22 @@ class Weights:
 
     @cached_property
     def dense(self) -> NDArray:
+        """The whole weight tensor, in the shape of one sample."""
         first, *rest = self.factors
         others = khatri_rao([factor.T for factor in rest], len(self.scales))
         return (first * self.scales @ others).reshape([len(factor) for factor in self.factors])
 
     def coefficient(self, index: tuple[int, ...]) -> float:
+        """One entry of the weight tensor, without building it."""
         rows = [factor[i] for factor, i in zip(self.factors, index, strict=True)]
         return float(np.prod(rows, axis=0) @ self.scales)
 
     def predict(self, x: NDArray, rows: NDArray | None = None) -> NDArray:
+        """The predictions for all of x, or for these rows of it."""
         return inner_products(x, self.dense, rows) + self.intercept
 
     def predict_from_factors(self, x: NDArray) -> NDArray:
+        """The same predictions, by contracting x with one factor at a time."""
         *rest, last = self.factors
         parts = x @ last
         for factor in reversed(rest):

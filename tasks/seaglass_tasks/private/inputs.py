@@ -5,7 +5,7 @@ from dataclasses import replace
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.io.files import Plain, read_cells, read_header, read_plain
+from seaglass.io.files import PlainTable, read_cells, read_header, read_plain
 from seaglass.models.architectures import architecture
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
@@ -36,7 +36,7 @@ def load_public(settings: PrivateSettings) -> Public:
 
     declared = Declared.read(settings.schema) if settings.schema else Declared()
     codes = [*settings.codes, *declared.codes(settings.label)]
-    tables: dict[str, Plain] = {}
+    tables: dict[str, PlainTable] = {}
     for name in ("public", "test"):
         if location := getattr(settings, name):
             tables[name] = read_plain(location, settings, [settings.subject], settings.time, codes)

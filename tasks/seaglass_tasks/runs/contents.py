@@ -36,6 +36,7 @@ def private_work(folder: UPath) -> UPath:
 
 
 def is_interrupted(folder: UPath) -> bool:
+    """Whether a run started in this folder and has not tidied up."""
     return (folder / JOURNAL).exists() or (folder / WORK / "key.json").exists()
 
 
@@ -112,6 +113,7 @@ def remove_drafts(paths: list[UPath]) -> None:
 
 
 def remove_work(folder: UPath) -> None:
+    """Delete a run's work in progress, with a private run's work folder elsewhere."""
     work = folder / WORK
     if (work / "key.json").exists() and not (work / "fingerprint.json").exists():
         remove(private_work(folder))  # only a private run keeps its fingerprint elsewhere
@@ -120,6 +122,7 @@ def remove_work(folder: UPath) -> None:
 
 
 def remove_if_empty(folder: UPath) -> None:
+    """Delete a local folder that holds nothing."""
     if is_local(folder):
         with suppress(OSError):
             folder.fs.rmdir(folder.path)

@@ -25,6 +25,8 @@ KEPT_WORK = ["trial-*.json", "arm-*.json", "*trial*.parquet"]
 
 
 class FolderLost(OSError):
+    """Something removed a run's folder, or a file in it, during the run."""
+
     def __str__(self) -> str:
         return (
             f"{self.args[0]} was removed while the run was writing there. "
@@ -45,10 +47,12 @@ class Claim:
 
     @property
     def work(self) -> UPath:
+        """Where work in progress goes. For a private run that is outside the folder."""
         return contents.private_work(self.folder) if self.settings.private else self.folder / WORK
 
     @property
     def key(self) -> str:
+        """A hash of the settings that decide the result."""
         return digest(self.settings.identity)
 
     def is_finished(self) -> bool:
@@ -67,6 +71,7 @@ class Claim:
         return False
 
     def is_started(self) -> bool:
+        """Whether the folder holds an unfinished run of the same settings and inputs."""
         return (
             not (self.folder / "run.json").exists()
             and read_json(self.folder / WORK / "key.json") == self.key
@@ -78,6 +83,7 @@ class Claim:
         return (read_json(self.folder / JOURNAL) or {}).get("attempt") == self.attempt
 
     def has_finished_work(self) -> bool:
+        """Whether there are results or finished parts that clearing would lose."""
         results = any((self.folder / name).exists() for name in self.files)
         return results or any(any(self.work.rglob(pattern)) for pattern in KEPT_WORK)
 
@@ -108,6 +114,7 @@ class Claim:
         write_json(self.folder / WORK / "key.json", self.key)
 
     def resume(self) -> None:
+        """Take over the files of the interrupted run."""
         self._refuse_foreign_files()
         self.files.update(contents.written_files(self.folder))
         self._write_journal()
@@ -123,16 +130,19 @@ class Claim:
         self._write_journal()
 
     def check_whole(self) -> None:
+        """Raise `FolderLost` if a file that the run wrote is gone."""
         for path in (self.folder / name for name in self.files - {"run.json", "tracking.json"}):
             if not path.exists():
                 raise FolderLost(path)
 
     def clear(self) -> None:
+        """Delete the run's own files and its work in progress, and nothing else."""
         contents.remove_files(self.folder, self.files)
         contents.remove_work(self.folder)
         self.files.clear()
 
     def remove_work(self) -> None:
+        """Delete half-written files and work in progress, and keep the results."""
         contents.remove_drafts([self.folder / name for name in self.files])
         contents.remove_work(self.folder)
 

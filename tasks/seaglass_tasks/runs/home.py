@@ -11,6 +11,7 @@ from seaglass.errors import InputError
 
 
 def home() -> Path:
+    """SEAGLASS_HOME, by default ~/.seaglass. If new, only its owner can open it."""
     folder = Path(os.environ.get("SEAGLASS_HOME") or "~/.seaglass").expanduser().resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
@@ -27,18 +28,22 @@ def work_root() -> UPath:
 
 
 def prefect_home() -> Path:
+    """The folder of the Prefect server that Seaglass starts."""
     return home() / "prefect"
 
 
 def local_tracking_uri() -> str:
+    """The MLflow database in the home."""
     return f"sqlite:///{home() / 'mlflow.db'}"
 
 
 def tracking_uri() -> str:
+    """MLFLOW_TRACKING_URI, or the database in the home."""
     return os.environ.get("MLFLOW_TRACKING_URI") or local_tracking_uri()
 
 
 def cluster_profiles() -> dict[str, dict[str, Any]]:
+    """The profiles in SEAGLASS_CLUSTERS or the home's clusters.toml, by name and unchecked."""
     folder = Path(os.environ.get("SEAGLASS_HOME") or "~/.seaglass").expanduser()
     path = Path(os.environ.get("SEAGLASS_CLUSTERS") or folder / "clusters.toml")
     try:

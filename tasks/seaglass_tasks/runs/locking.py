@@ -16,6 +16,8 @@ RENEWAL_SECONDS = 3
 
 
 class Busy(InputError):
+    """Another run holds the folder."""
+
     def __init__(self, folder: UPath) -> None:
         super().__init__(
             f"Another run is writing to {folder}. Wait for it, or choose another `out`."
@@ -27,6 +29,7 @@ class Busy(InputError):
 
 @contextmanager
 def exclusive(folder: UPath) -> Iterator[None]:
+    """Hold a folder against other runs, or raise `Busy`."""
     if not is_local(folder):
         with _lease(folder):
             yield

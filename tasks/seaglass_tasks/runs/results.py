@@ -49,4 +49,5 @@ def results_of(flow: str, parameters: dict[str, Any]) -> list[str]:
 
 
 def any_results() -> list[str]:
+    """The names of the results that the flows write by default."""
     return [name for flow in RESULTS for name in results_of(flow, {})]

@@ -72,6 +72,7 @@ class Run:
         self._claim.reserve(*names)
 
     def save_model(self, model: Any) -> None:
+        """Save a model in the run's folder, as one of the run's own files."""
         self.reserve(*MODEL)
         model.save(self.folder / "model")
 
@@ -89,6 +90,7 @@ class Run:
         self._tracker.update(self._record)
 
     def log_tags(self, tags: dict[str, str]) -> None:
+        """Add tags to the run's record in MLflow."""
         self._record.tags |= tags
 
     def log_child(self, name: str, parameters: dict[str, Any], metrics: dict[str, float]) -> None:

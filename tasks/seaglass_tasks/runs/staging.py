@@ -10,19 +10,23 @@ from seaglass_tasks.runs.storage import writing
 
 
 def write_arrays(path: UPath, **arrays: NDArray) -> None:
+    """Store named arrays in one safetensors file."""
     with writing(path) as file:
         file.write(safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
 
 
 def read_arrays(path: UPath) -> dict[str, NDArray]:
+    """The arrays that `write_arrays` stored."""
     return safetensors.numpy.load(path.read_bytes())
 
 
 def write_sequences(path: UPath, sequences: Sequences) -> None:
+    """Store encoded series, for a worker to read."""
     write_arrays(path, **vars(sequences))
 
 
 def read_sequences(path: UPath) -> Sequences:
+    """The series that `write_sequences` stored."""
     return Sequences(**read_arrays(path))
 
 

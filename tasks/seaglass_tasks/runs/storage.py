@@ -24,6 +24,7 @@ for protocol in ("s3", "gcs", "abfs"):
 
 
 def is_local(path: UPath) -> bool:
+    """Whether a path is on this machine's file system."""
     return path.protocol in ("", "file", "local")
 
 
@@ -55,6 +56,7 @@ def written_as(draft: UPath) -> UPath | None:
 
 
 def write_table(path: UPath, table: pd.DataFrame) -> None:
+    """Write a table as Parquet, whole or not at all."""
     with writing(path) as file:
         table.to_parquet(file, index=False)
 
@@ -65,6 +67,7 @@ def read_parquet(path: UPath, **options: Any) -> pd.DataFrame:
 
 
 def write_json(path: UPath, content: object) -> None:
+    """Write strict JSON, whole or not at all."""
     with writing(path) as file:
         file.write(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode())
 
@@ -82,6 +85,7 @@ def read_json(path: UPath) -> Any:
 
 
 def remove(path: UPath) -> None:
+    """Delete a file or a folder, if it is there."""
     if path.exists():
         path.fs.rm(path.path, recursive=True)
 
@@ -94,6 +98,7 @@ def copy_model(source: UPath, target: UPath) -> None:
 
 
 def digest(content: object) -> str:
+    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 

@@ -42,6 +42,7 @@ class Record(BaseModel):
     model_uri: str | None = None
 
     def add_metrics(self, metrics: dict[str, float], step: int = 0, at: int | None = None) -> None:
+        """Record metrics at a step. `at` is in milliseconds since 1970, and by default now."""
         now = at or int(time.time() * 1000)
         self.metrics += [(name, float(value), now, step) for name, value in metrics.items()]
 
@@ -75,6 +76,8 @@ def _url(experiment: str, run_id: str | None) -> str:
 
 
 class Tracker:
+    """Sends a run's record to the MLflow experiment."""
+
     def __init__(self) -> None:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "seaglass"
         with reaching_mlflow() as self.client:
@@ -95,6 +98,7 @@ class Tracker:
         self._sent, self._due = 0, -math.inf
 
     def url(self, run_id: str | None) -> str:
+        """The run's page in MLflow's UI."""
         return _url(self.experiment, run_id)
 
     def start(self, record: Record) -> None:
@@ -131,6 +135,7 @@ class Tracker:
         return not self.down
 
     def abandon(self, record: Record, status: str) -> None:
+        """End an unfinished run with this status and the metrics so far, if MLflow answers."""
         if record.run_id and not self.down:
             with self._surviving():
                 self._send_metrics(record, self._sent)

@@ -9,10 +9,12 @@ PREFECT_PORT, MLFLOW_PORT, DASK_PORT = 4200, 5000, 8787  # where `seaglass up` l
 
 
 def without_credentials(url: str) -> str:
+    """A URL that is safe to show: without its user, password and query."""
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
 
 
 def mlflow_ui() -> str:
+    """The address of MLflow's UI, for links."""
     served = tracking_uri().startswith("http")
     url = tracking_uri() if served else f"http://127.0.0.1:{MLFLOW_PORT}"
     return without_credentials(os.environ.get("SEAGLASS_MLFLOW_UI_URL") or url).rstrip("/")
@@ -24,5 +26,6 @@ def as_markdown(text: object) -> str:
 
 
 def markdown_table(heading: tuple[str, str], values: dict[str, float]) -> str:
+    """Named numbers as a Markdown table of two columns."""
     rows = [f"| {as_markdown(name)} | {value:.4g} |" for name, value in values.items()]
     return "\n".join([f"| {heading[0]} | {heading[1]} |", "|---|--:|", *rows])

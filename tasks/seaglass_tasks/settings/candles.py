@@ -1,3 +1,5 @@
+"""The settings of `seaglass candles`."""
+
 from datetime import UTC, datetime
 from typing import Literal
 

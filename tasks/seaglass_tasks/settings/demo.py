@@ -1,3 +1,5 @@
+"""The settings of `seaglass demo`."""
+
 from typing import Literal
 
 from seaglass_tasks.settings.run import ClusterSettings, RunSettings

@@ -34,6 +34,8 @@ def _offer_profiles(schema: dict[str, Any]) -> None:
 
 
 class RunSettings(Settings):
+    """The settings that every flow has. `run_flow` takes any subclass."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     flow: ClassVar[str]
@@ -52,6 +54,7 @@ class RunSettings(Settings):
 
     @property
     def inputs(self) -> list[str]:
+        """The locations of all the files that the run reads."""
         values = [getattr(self, name) for name in self.reads if getattr(self, name)]
         return [one for value in values for one in ([value] if isinstance(value, str) else value)]
 

@@ -1,3 +1,5 @@
+"""The settings of `seaglass tensor` and `seaglass tensor-synthetic`."""
+
 from pydantic import Field
 
 from seaglass.settings import ReadOptions, Settings
@@ -6,6 +8,8 @@ from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 
 class PanelFiles(Settings):
+    """The files that a tensor forecast reads, and its model's name."""
+
     panel: Location
     """A long table, with a row for each time and entity and a column for each field."""
     target: Location

@@ -1,3 +1,5 @@
+"""The settings of `seaglass up`."""
+
 from pathlib import Path
 
 from pydantic import Field

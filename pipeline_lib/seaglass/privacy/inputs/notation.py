@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from seaglass.data.columns import Number
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
-from seaglass.io.files import Plain
+from seaglass.io.files import PlainTable
 from seaglass.io.times import date_orders
 from seaglass.io.values import find_column
 from seaglass.settings import ReadOptions
@@ -18,7 +18,7 @@ _NAMES_A_DATE = re.compile(r"(?i)(?<!up)dat(e|um)")
 def settle_notation(
     options: ReadOptions,
     schema: Schema,
-    tables: Sequence[Plain],
+    tables: Sequence[PlainTable],
     separator: str | None,
     texts: Sequence[str],
 ) -> ReadOptions:
@@ -32,7 +32,9 @@ def settle_notation(
     return options.model_copy(update=settled)
 
 
-def _decimal_mark(schema: Schema, tables: Sequence[Plain], separator: str | None) -> str | None:
+def _decimal_mark(
+    schema: Schema, tables: Sequence[PlainTable], separator: str | None
+) -> str | None:
     """None means that 1,234 and 1.234 are both fractions."""
     alike = [table for table in tables if separator in (table.separator, "")]
     if len(marks := {table.decimal for table in alike} - {None}) == 1:
@@ -51,7 +53,7 @@ def _decimal_mark(schema: Schema, tables: Sequence[Plain], separator: str | None
     return None
 
 
-def _check_date_order(time: str, tables: Sequence[Plain], options: ReadOptions) -> None:
+def _check_date_order(time: str, tables: Sequence[PlainTable], options: ReadOptions) -> None:
     frames = [table.frame for table in tables]
     is_open = any(date_orders(frame[find_column(frame.columns, time)], options) for frame in frames)
     if is_open or (not tables and _NAMES_A_DATE.search(time)):

@@ -19,6 +19,7 @@ class Features:
 
     @classmethod
     def of(cls, panel: Panel, log_returns: bool, longest_gap: float | None = None) -> "Features":
+        """A panel's values or log returns. `longest_gap` tells a holiday from a hole."""
         across = holes.across_holes(panel, longest_gap)
         values = logarithms(panel.values) if log_returns else panel.values.copy()
         measured = ~np.isnan(values)
@@ -52,6 +53,7 @@ class Scaling:
 
     @classmethod
     def of(cls, training: NDArray) -> "Scaling":
+        """The mean and spread of the training days' known values."""
         known = ~np.isnan(training)
         counts = np.maximum(known.sum(0), 1)
         mean = training.sum(0, where=known) / counts

@@ -9,12 +9,14 @@ from seaglass.tensor import synthetic
 from seaglass.tensor.forecasting import scores
 from seaglass.tensor.forecasting.forecast import Forecast
 from seaglass.tensor.forecasting.graph_files import Graph
-from seaglass.tensor.forecasting.scores import Outcomes
-from seaglass.tensor.forecasting.trials import Outcome, main_model
+from seaglass.tensor.forecasting.scores import TunedModels
+from seaglass.tensor.forecasting.trials import TunedModel, main_model
 
 
 @dataclass(frozen=True)
 class Mode:
+    """An axis of the weight tensor: its name, and its entries' labels and groups."""
+
     name: str
     labels: list[str]
     groups: Sequence[str | None] = ()
@@ -22,15 +24,17 @@ class Mode:
 
 @dataclass(frozen=True)
 class Findings:
+    """What a tensor run found, ready for its report."""
+
     comparison: pd.DataFrame
     split: str  # the part that the models are judged on
-    trials: Sequence[Outcomes]
+    trials: Sequence[TunedModels]
     main: str
     modes: list[Mode]
     notes: list[str]  # on the data and the protocol
 
     @property
-    def shown(self) -> Outcome:
+    def shown(self) -> TunedModel:
         """The main model of the last trial."""
         return self.trials[-1][self.main]
 
@@ -41,10 +45,13 @@ class Findings:
 
     @property
     def direction(self) -> str:
+        """What directional accuracy is about, in words."""
         return "direction of the change" if self.is_level else "sign"
 
     @property
     def summary(self) -> list[str]:
+        """The main result, as sentences."""
+
         def score(metric: str, model: str) -> float:
             return scores.lookup(self.comparison, self.split, metric).value[model]
 
@@ -74,8 +81,9 @@ class Findings:
 
 
 def of_forecast(
-    forecast: Forecast, graph: Graph | None, periods: Sequence[Outcomes], seed: int
+    forecast: Forecast, graph: Graph | None, periods: Sequence[TunedModels], seed: int
 ) -> Findings:
+    """The findings of a forecast, from the models fitted before each test period."""
     panel, window = forecast.features, forecast.window
     modes = [
         Mode("lag", [f"t − {lag}" for lag in range(window, 0, -1)]),
@@ -111,7 +119,8 @@ def of_forecast(
     return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
 
 
-def of_synthetic(repeats: Sequence[Outcomes], seed: int) -> Findings:
+def of_synthetic(repeats: Sequence[TunedModels], seed: int) -> Findings:
+    """The findings of the synthetic protocol, from the models fitted to each problem."""
     modes = [Mode(f"mode {n}", list(map(str, range(i)))) for n, i in enumerate(synthetic.SHAPE)]
     notes = [
         f"The true weights have shape {' × '.join(map(str, synthetic.SHAPE))} and rank "

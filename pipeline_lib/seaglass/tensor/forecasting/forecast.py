@@ -44,6 +44,7 @@ class Forecast:
     def of(
         cls, panel: Panel, target: pd.Series, windowing: Windowing, splitting: Splitting
     ) -> "Forecast":
+        """Line a panel up with its target, and split the windows in time."""
         lead = windowing.window + windowing.log_returns  # the days that one window needs
         share = 1 - splitting.validation_share - splitting.test_share
         early = panel.times[: max(round(share * len(panel.times)), 1)]
@@ -70,16 +71,20 @@ class Forecast:
 
     @property
     def window(self) -> int:
+        """The days in a window."""
         return len(self.features.times) - len(self.y) + 1
 
     @property
     def test_windows(self) -> NDArray:
+        """The test windows of all periods, in order."""
         return np.concatenate([period["test"] for period in self.periods])
 
     def scaling(self, period: int) -> Scaling:
+        """The scaling that this period's training days give."""
         return _scaling(self.features.values, self.window, self.periods[period])
 
     def last_days(self, windows: NDArray) -> pd.Index:
+        """The last day of each of these windows."""
         return self.features.times[windows + self.window - 1]
 
 
@@ -206,4 +211,5 @@ def _notes(
 
 
 def listed(names: list[str], most: int = 60) -> str:
+    """Names for a message, with a count in place of those past the `most`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

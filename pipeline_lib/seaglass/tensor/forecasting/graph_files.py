@@ -19,6 +19,8 @@ from seaglass.tensor.regression import graphs
 
 @dataclass(frozen=True)
 class Graph:
+    """Which entities are alike, as read from a file."""
+
     adjacency: sparse.csr_array
     origin: str  # how the file was read, in words
     groups: Sequence[str | None] = ()  # each entity's label, where the file gives labels

@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.tensor.forecasting.trials import Outcome
+from seaglass.tensor.forecasting.trials import TunedModel
 
 MEAN, LAST, UP, DOWN = "training mean", "last value", "always up", "always down"
 KEYS = ["model", "split", "metric"]
 RESAMPLES = 2_000
 LEAST_DRAWS = 6  # blocks or seeds; by chance, fewer all fall on one side over 5% of the time
 
-Outcomes = Mapping[str, Outcome]  # of one trial, by model
+TunedModels = Mapping[str, TunedModel]  # of one trial, by model
 
 
 def over_periods(
-    periods: Sequence[Outcomes], seed: int, last_values: Mapping[str, NDArray] | None = None
+    periods: Sequence[TunedModels], seed: int, last_values: Mapping[str, NDArray] | None = None
 ) -> pd.DataFrame:
     """Test days are pooled over the periods and times summed. The rest is the last period's.
 
@@ -42,7 +42,7 @@ def over_periods(
     return pd.DataFrame(rows, columns=[*KEYS, "value", "low", "high"])
 
 
-def over_seeds(repeats: Sequence[Outcomes], seed: int) -> pd.DataFrame:
+def over_seeds(repeats: Sequence[TunedModels], seed: int) -> pd.DataFrame:
     """The median of each score over independent trials."""
     if len(repeats) == 1:  # one trial has no spread, so its rows give the intervals
         return over_periods(repeats, seed)

@@ -12,7 +12,7 @@ from scipy import sparse
 from seaglass.tensor.forecasting.settings import Search
 from seaglass.tensor.regression import graphs, search
 from seaglass.tensor.regression.linear import ridge_path
-from seaglass.tensor.regression.solver import Effort, Problem
+from seaglass.tensor.regression.solver import CPRegression, SolverOptions
 from seaglass.tensor.weights import Weights, inner_products
 
 SHUFFLED = "GRTR with a shuffled graph"
@@ -22,6 +22,8 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Trial:
+    """One regression problem and its split, on which the models are compared."""
+
     x: NDArray
     y: NDArray
     graphs: Mapping[int, sparse.csr_array]
@@ -31,7 +33,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TunedModel:
     """One model, tuned and fitted in one trial."""
 
     surface: pd.DataFrame  # rank, ridge, smoothness, error, converged, seconds
@@ -43,6 +45,7 @@ class Outcome:
 
 
 def models(has_graph: bool) -> list[str]:
+    """The names of the models to compare. Those that smooth need a graph."""
     return ["LR", "L2LR", "TR", "L2TR", *(["GRTR", SHUFFLED] if has_graph else [])]
 
 
@@ -65,12 +68,14 @@ def tune(trial: Trial, model: str, settings: Search, seed: int) -> pd.DataFrame:
     if model in LINEAR_RIDGES:
         points = _linear_surface(trial, LINEAR_RIDGES[model])
     else:
-        laplacians, grid, effort = _plan(trial, model, settings, seed)
-        points = search.surface(trial.x, trial.y, laplacians, trial.folds, grid, effort)
+        laplacians, grid, options = _plan(trial, model, settings, seed)
+        points = search.surface(trial.x, trial.y, laplacians, trial.folds, grid, options)
     return points.assign(seconds=(time.thread_time() - start) / len(points))
 
 
-def finish(trial: Trial, model: str, points: pd.DataFrame, settings: Search, seed: int) -> Outcome:
+def finish(
+    trial: Trial, model: str, points: pd.DataFrame, settings: Search, seed: int
+) -> TunedModel:
     """Fit the training rows at the best point, and predict every part."""
     start = time.thread_time()
     best, train = search.best_point(points), trial.parts["train"]
@@ -78,9 +83,9 @@ def finish(trial: Trial, model: str, points: pd.DataFrame, settings: Search, see
         ((dense, intercept),) = ridge_path(trial.x, trial.y, train, [best["ridge"]])
         weights, converged = None, True
     else:
-        laplacians, grid, effort = _plan(trial, model, settings, seed)
-        problem = Problem(trial.x, trial.y, laplacians, train)
-        fit = search.refit(problem, best, grid, effort)
+        laplacians, grid, options = _plan(trial, model, settings, seed)
+        problem = CPRegression(trial.x, trial.y, laplacians, train)
+        fit = search.refit(problem, best, grid, options)
         weights, converged = problem.weights(fit), fit.converged
         dense, intercept = weights.dense, weights.intercept
     facts = {
@@ -94,26 +99,27 @@ def finish(trial: Trial, model: str, points: pd.DataFrame, settings: Search, see
         predicted = inner_products(trial.x, dense, rows) + intercept
         mean = np.full(len(rows), trial.y[train].mean())
         predictions[part] = np.stack([trial.y[rows], predicted, mean])
-    return Outcome(points, search.settings_of(best), weights, converged, predictions, facts)
+    return TunedModel(points, search.settings_of(best), weights, converged, predictions, facts)
 
 
-def run(trial: Trial, model: str, settings: Search, seed: int) -> Outcome:
+def run(trial: Trial, model: str, settings: Search, seed: int) -> TunedModel:
+    """Tune one model on the validation rows, and fit it at the best point."""
     return finish(trial, model, tune(trial, model, settings, seed), settings, seed)
 
 
 def _plan(
     trial: Trial, model: str, settings: Search, seed: int
-) -> tuple[dict, search.Grid, Effort]:
-    effort = Effort(settings.restarts, settings.sweeps, TOLERANCE, seed)
+) -> tuple[dict, search.ParameterGrid, SolverOptions]:
+    options = SolverOptions(settings.restarts, settings.sweeps, TOLERANCE, seed)
     ranks, ridges = sorted(set(settings.ranks)), sorted(set(settings.ridges), reverse=True)
     if model == "TR":
-        return {}, search.Grid(ranks, [0.0], [0.0]), effort
+        return {}, search.ParameterGrid(ranks, [0.0], [0.0]), options
     if model == "L2TR":  # its one penalty gets a finer grid, to make up for having no second
         finer = np.geomspace(2 * ridges[0], ridges[-1], 2 * len(ridges) + 1).tolist()
-        return {}, search.Grid(ranks, finer, [0.0]), effort
+        return {}, search.ParameterGrid(ranks, finer, [0.0]), options
     chosen = graphs.shuffled(trial.graphs, seed) if model == SHUFFLED else trial.graphs
-    grid = search.Grid(ranks, ridges, sorted(set(settings.smoothnesses), reverse=True))
-    return graphs.laplacians(chosen, trial.x.shape[1:]), grid, effort
+    grid = search.ParameterGrid(ranks, ridges, sorted(set(settings.smoothnesses), reverse=True))
+    return graphs.laplacians(chosen, trial.x.shape[1:]), grid, options
 
 
 def _linear_surface(trial: Trial, ridges: list[float]) -> pd.DataFrame:

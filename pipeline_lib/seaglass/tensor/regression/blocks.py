@@ -31,6 +31,7 @@ class Block:
         return np.vecdot(factor, (self.penalty @ factor.T).T)
 
     def solve(self, design: NDArray, y: NDArray, start: NDArray) -> NDArray:
+        """The factor that minimises the penalised squared error, with the other factors fixed."""
         if start.size <= DIRECT_UNKNOWNS:
             design = design.astype(float, copy=False)
             solution = _solve_directly(self._normal_matrix(design), y @ design / len(y))

@@ -23,7 +23,9 @@ NEGLIGIBLE = 1e-14  # the penalty below which a shrinking component is set to ze
 
 
 @dataclass(frozen=True)
-class Effort:
+class SolverOptions:
+    """How many starts alternating least squares makes, and when it stops."""
+
     restarts: int
     max_iter: int
     tol: float
@@ -32,13 +34,15 @@ class Effort:
 
 @dataclass(frozen=True)
 class Fit:
+    """The CP factors that alternating least squares reached, and how it got there."""
+
     factors: list[NDArray]
     objective: list[float]  # after each block update
     converged: bool
     sweeps: int  # of all the restarts and earlier fits that led here
 
 
-class Problem:
+class CPRegression:
     """The chosen rows of x and y, and the modes' Laplacians, ready for any rank and penalties."""
 
     def __init__(
@@ -57,18 +61,18 @@ class Problem:
         self.y = (changes - changes.mean()) / self._scale
 
     def path(
-        self, rank: int, ridge: float, smoothnesses: Sequence[Smoothness], effort: Effort
+        self, rank: int, ridge: float, smoothnesses: Sequence[Smoothness], options: SolverOptions
     ) -> Iterator[Fit]:
         """A fit for each λ: first the best of the restarts, then each from the one before."""
-        rng = np.random.default_rng(effort.seed)
+        rng = np.random.default_rng(options.seed)
         first = ridge, smoothnesses[0]
         starts = [
             self._start(rank, self.blocks(*first), rng, flat=restart == 0)
-            for restart in range(effort.restarts)
+            for restart in range(options.restarts)
         ]
         fresh, spent = starts[0], OPENING_SWEEPS * len(starts)
         for smoothness in smoothnesses:
-            fits = [self.descend(s, self.blocks(ridge, smoothness), effort) for s in starts]
+            fits = [self.descend(s, self.blocks(ridge, smoothness), options) for s in starts]
             best = min(fits, key=lambda fit: fit.objective[-1])
             spent += sum(fit.sweeps for fit in fits)
             yield replace(best, sweeps=spent)
@@ -76,7 +80,7 @@ class Problem:
             alive = best.factors[0].any(1, keepdims=True)
             starts = [[np.where(alive, *pair) for pair in zip(best.factors, fresh, strict=True)]]
 
-    def descend(self, start: list[NDArray], blocks: list[Block], effort: Effort) -> Fit:
+    def descend(self, start: list[NDArray], blocks: list[Block], options: SolverOptions) -> Fit:
         """Sweep until one lowers the objective by less than `tol` of itself.
 
         Block updates zigzag along valleys, so a sweep starts from a point further along the last
@@ -84,7 +88,7 @@ class Problem:
         """
         factors, before, objective = start, start, list[float]()
         last, rounding, streak = math.inf, np.finfo(self.samples.dtype).eps, 0
-        for sweep in range(1, effort.max_iter + 1):
+        for sweep in range(1, options.max_iter + 1):
             for momentum in (streak / (streak + 3), 0):
                 moving = [f + momentum * (f - b) for f, b in zip(factors, before, strict=True)]
                 updates = self.updates(moving, blocks)
@@ -92,10 +96,10 @@ class Problem:
                     break
             objective += [first, *updates]
             before, factors = factors, _balanced(moving, blocks)
-            if last - objective[-1] <= effort.tol * objective[-1] + rounding:
+            if last - objective[-1] <= options.tol * objective[-1] + rounding:
                 return Fit(factors, objective, True, sweep)
             last, streak = objective[-1], streak + 1 if momentum else 1
-        return Fit(factors, objective, False, effort.max_iter)
+        return Fit(factors, objective, False, options.max_iter)
 
     def updates(self, factors: list[NDArray], blocks: list[Block]) -> Iterator[float]:
         """One sweep: replace each factor in turn by its best value, and yield the objective."""
@@ -116,6 +120,7 @@ class Problem:
         return replace(weights, intercept=float(offsets.mean()))
 
     def blocks(self, ridge: float, smoothness: Smoothness) -> list[Block]:
+        """Each mode's least-squares subproblem under these penalties."""
         penalties = [ridge * sparse.eye_array(size, format="csr") for size in self.samples.shape]
         for mode, laplacian in self.laplacians.items():
             weight = smoothness[mode] if isinstance(smoothness, Mapping) else smoothness
