@@ -44,7 +44,7 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
     training = TrainSettings(data=str(data), seed=seed, **example.COLUMNS.model_dump())
     fit_model(run, load_problem(training), training, seed, "demo")
     explaining = ExplainSettings(data=str(data), model=str(run.folder / "model"), seed=seed)
-    with found_model(explaining.model) as found, dask_workers(settings, 1) as workers:
+    with found_model(explaining) as found, dask_workers(settings, 1) as workers:
         explain_into(run, workers, found, *prepare(found, explaining), explaining)
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(

@@ -21,7 +21,7 @@ PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
 @flow
 def explain(settings: ExplainSettings) -> str:
     """Explain every prediction with Shapley values, and write the tables and the report."""
-    with found_model(settings.model) as found:
+    with found_model(settings) as found:
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, TableModel):
             return _explain_tensor(found, settings, title)

@@ -14,7 +14,7 @@ from seaglass_tasks.settings.predict import PredictSettings
 @flow
 def predict(settings: PredictSettings) -> str:
     """Apply a saved model, or one of your own, to a table."""
-    with found_model(settings.model) as found:
+    with found_model(settings) as found:
         predictions = predict_table(found, settings)
         title = f"{UPath(settings.data).name} with {found.name}"
         state = found.state

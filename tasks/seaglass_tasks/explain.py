@@ -12,15 +12,13 @@ from upath import UPath
 
 from seaglass.attribution.table.batch import Batch
 from seaglass.attribution.table.plan import Plan, TableModel, plan_explanation
-from seaglass.errors import InputError
 from seaglass.io.files import read_table
 from seaglass.models.own import OwnModel
-from seaglass_tasks.models.finding import Found, load_own, load_saved
+from seaglass_tasks.models.finding import Found, load_staged, stage_model
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import require_staged
 from seaglass_tasks.runs.storage import (
-    copy_model,
     digest,
     read_json,
     read_parquet,
@@ -66,9 +64,7 @@ def stage(
     `tables` names the results: attributions and, if there is a second name, steps.
     """
     staging = run.staging / tables[0]
-    source = found.source
-    if isinstance(source, UPath):
-        copy_model(source, source := staging / "model")
+    source = stage_model(found, staging)
     write_json(staging / "plan.json", plan.model_dump())
     written = [{p.name for p in run.folder.glob(f"{table}.parquet/part-*")} for table in tables]
     done, parts = set.intersection(*written), []
@@ -108,15 +104,7 @@ def explain_parts(
 @lru_cache(maxsize=1)
 def _model(source: UPath | str, state: str, staging: UPath) -> TableModel:
     """Loaded once for each `staging`, and so never kept from another run."""
-    if isinstance(source, UPath):
-        return load_saved(source)
-    model, found = load_own(source)
-    if found != state:
-        raise InputError(
-            f"{source} gave a worker other code or weights than the run began with. It must "
-            "return the same model everywhere and every time. If you edited it, run again."
-        )
-    return model
+    return load_staged(source, state)
 
 
 @task

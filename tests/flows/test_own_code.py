@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from seaglass_tasks.models.finding import found_model
+from seaglass_tasks.settings.predict import PredictSettings
 
 FILES = {
     "mine.py": """
@@ -47,8 +48,12 @@ def project(folder, edits=()):
     return f"{folder}/mine.py:load"
 
 
+def opened(model):
+    return found_model(PredictSettings(data="unread.csv", model=model))
+
+
 def state(model):
-    with found_model(model) as found:
+    with opened(model) as found:
         return found.state
 
 
@@ -82,12 +87,12 @@ def test_a_package_without_an_init_file_is_imported_afresh_too(tmp_path):
         edits = {"my_layers/net.py": net.replace("FACTOR", "factor.FACTOR")}
         model = project(tmp_path, edits | {"my_layers/factor.py": f"FACTOR = {factor}"})
         (tmp_path / "my_layers" / "__init__.py").unlink()
-        with found_model(model) as found:
+        with opened(model) as found:
             assert found.model.module(np.ones(1)) == factor
 
 
 def test_two_models_keep_their_own_neighbours(tmp_path):
     for factor in (3, 4):
         edit = {"my_layers/factor.py": f"FACTOR = {factor}"}
-        with found_model(project(tmp_path / str(factor), edit)) as found:
+        with opened(project(tmp_path / str(factor), edit)) as found:
             assert found.model.module(np.ones(1)) == factor

@@ -1,5 +1,6 @@
 """Finding and opening the model that `model` names."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +17,14 @@ from seaglass.io.files import read_for
 from seaglass.models import saved
 from seaglass.models.own import OwnModel
 from seaglass.settings import ReadOptions
+from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
+from seaglass_tasks.models.packing import ARCHIVE, pack, unpack
 from seaglass_tasks.private.withholding import NOT_COVERED
 from seaglass_tasks.runs.contents import read_run
-from seaglass_tasks.runs.storage import digest, fingerprint
-from seaglass_tasks.settings.predict import ModelSettings
+from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, writing
+from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.settings.predict import ModelSettings, PredictSettings
 
 if TYPE_CHECKING:
     from seaglass_tasks.runs.run import Run
@@ -31,15 +35,18 @@ KINDS = {
     "tensor": "seaglass.tensor.forecasting.model:TensorModel",
 }
 MLFLOW_SCHEMES = ("models:/", "runs:/")
+OUR_LOADER = "seaglass_tasks.pyfunc"
 
 
 @dataclass(frozen=True)
 class Found:
+    """A model, and where it came from."""
+
     model: Any
     """Every kind states its `subject`, `time`, `label` and `codes`, and whether it is `private`."""
     name: str
     source: UPath | str
-    """A saved model's folder, or the name of the user's function."""
+    """A saved model's folder, a foreign model's archive, or the name of the user's function."""
     state: str
     """Changes whenever the weights do, or the user's code."""
     tags: dict[str, str] = field(default_factory=dict)
@@ -47,47 +54,84 @@ class Found:
 
     @property
     def files(self) -> list[UPath]:
-        return [self.source] if isinstance(self.source, UPath) else []
+        """The folder of a model that Seaglass saved, which a run must not write over."""
+        return [] if isinstance(self.model, OwnModel) else [UPath(self.source)]
 
     def read(self, data: str, options: ReadOptions) -> pd.DataFrame:
         """A table for this model, with its ids and codes kept as they are written."""
         return read_for(data, options, self.model)
 
     def withholds(self, settings: ModelSettings) -> bool:
+        """Whether nothing about the table may reach the servers."""
         return self.model.private and not settings.data_is_public
 
     def introduce(self, run: "Run") -> None:
+        """Tell MLflow where the model came from, and what its privacy does not cover."""
         run.log_tags(self.tags)
         if self.model.private:
             run.log_summary(NOT_COVERED)
 
 
 @contextmanager
-def found_model(name: str) -> Iterator[Found]:
-    """`name` is a run's folder, an MLflow model URI, or FILE.py:FUNCTION or MODULE:FUNCTION."""
+def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[Found]:
+    """`model` is a run's folder, an MLflow model's URI, or the name of a function."""
+    with tempfile.TemporaryDirectory() as scratch:
+        found = _find(settings, Path(scratch))
+        if settings.foreign and not isinstance(found.model, ForeignModel):
+            raise InputError(
+                f"`{next(iter(settings.foreign))}` is for an MLflow model that Seaglass did not "
+                f"train, and {found.name} describes itself. Leave it out."
+            )
+        yield found
+
+
+def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
+    name = settings.model
     if name.startswith(MLFLOW_SCHEMES):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, run_id = _download(name, scratch)
-            yield _saved(folder, name, run_id)
-    elif ":" in name and "://" not in name and not Path(name).exists():
+        return _logged(_download(name, scratch / "download"), settings, scratch)
+    if ":" in name and "://" not in name and not Path(name).exists():
         file, _, function = name.rpartition(":")
         source = f"{Path(file).resolve()}:{function}" if file.endswith(".py") else name
         own, state = load_own(source)
-        yield Found(own, UPath(name).name, source, state, {"model.source": source})
-    else:
-        folder = UPath(name).expanduser().resolve()
-        if (folder / "model.json").exists():
-            yield _saved(folder, folder.parent.name, None)
-        elif (run := read_run(folder)) and (folder / "model" / "model.json").exists():
-            yield _saved(folder / "model", folder.name, run["mlflow_run_id"])
-        else:
-            raise InputError(
-                f"{name} holds no finished model. Give a training run's folder, an MLflow URI such "
-                "as models:/NAME@ALIAS, or a function of yours as FILE.py:FUNCTION."
-            )
+        return Found(own, UPath(name).name, source, state, {"model.source": source})
+    folder = UPath(name).expanduser().resolve()
+    if (folder / "model.json").exists():
+        return _saved(folder, folder.parent.name, None)
+    if (run := read_run(folder)) and (folder / "model" / "model.json").exists():
+        return _saved(folder / "model", folder.name, run["mlflow_run_id"])
+    raise InputError(
+        f"{name} holds no finished model. Give a training run's folder, an MLflow URI such "
+        "as models:/NAME@ALIAS, or a function of yours as FILE.py:FUNCTION."
+    )
+
+
+def stage_model(found: Found, staging: UPath) -> UPath | str:
+    """Put the model where workers can read it, and return what `load_staged` takes."""
+    if isinstance(found.source, str):
+        return found.source
+    if isinstance(found.model, ForeignModel):
+        with found.source.open("rb") as archive, writing(staging / ARCHIVE) as copy:
+            shutil.copyfileobj(archive, copy)
+        return staging / ARCHIVE
+    copy_model(found.source, staging / "model")
+    return staging / "model"
+
+
+def load_staged(source: UPath | str, state: str) -> Any:
+    """On a worker: the model that the run began with, whose `Found.state` was `state`."""
+    if isinstance(source, UPath):
+        return unpack(source) if source.name == ARCHIVE else load_saved(source)
+    model, found = load_own(source)
+    if found != state:
+        raise InputError(
+            f"{source} gave a worker other code or weights than the run began with. It must "
+            "return the same model everywhere and every time. If you edited it, run again."
+        )
+    return model
 
 
 def load_saved(folder: UPath) -> Any:
+    """The model of any kind that Seaglass saved in `folder`."""
     try:
         description, _ = saved.read_model(folder)
         return resolve_name(KINDS[description["kind"]]).load(folder)
@@ -114,16 +158,31 @@ def load_own(source: str) -> tuple[OwnModel, str]:
 
 
 def _saved(folder: UPath, name: str, run_id: str | None) -> Found:
+    model, state = load_saved(folder), fingerprint(folder / file for file in saved.FILES)
+    return Found(model, name, folder, state, _tags(name, run_id))
+
+
+def _logged(folder: Path, settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
+    import mlflow
+
+    name, description = settings.model, mlflow.models.Model.load(str(folder))
+    if description.flavors.get("python_function", {}).get("loader_module") == OUR_LOADER:
+        return _saved(UPath(folder, "data", "model"), name, description.run_id)
+    state = fingerprint([str(folder)])  # before loading adds bytecode to it
+    model, archive = pack(folder, settings, scratch)
+    return Found(model, name, archive, state, _tags(name, description.run_id))
+
+
+def _tags(name: str, run_id: str | None) -> dict[str, str]:
     from seaglass_tasks.runs.tracking import run_url
 
     tags = {"model.source": name}
     if run_id:
         tags |= {"model.run_id": run_id} | ({"model.url": url} if (url := run_url(run_id)) else {})
-    model = load_saved(folder)
-    return Found(model, name, folder, fingerprint(folder / file for file in saved.FILES), tags)
+    return tags
 
 
-def _download(uri: str, scratch: str) -> tuple[UPath, str | None]:
+def _download(uri: str, target: Path) -> Path:
     import mlflow
 
     from seaglass_tasks.runs.tracking import reaching_mlflow
@@ -131,8 +190,7 @@ def _download(uri: str, scratch: str) -> tuple[UPath, str | None]:
     with reaching_mlflow() as client:
         client.search_experiments(max_results=1)
     try:
-        root = UPath(mlflow.artifacts.download_artifacts(uri, dst_path=scratch))
-        description = next(root.rglob("MLmodel"))
+        root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(target)))
+        return next(root.rglob("MLmodel")).parent
     except (mlflow.MlflowException, OSError, StopIteration) as error:
         raise InputError(f"MLflow has no model {uri}: {error}. Check its name and alias.") from None
-    return description.parent / "data" / "model", mlflow.models.Model.load(str(description)).run_id

@@ -49,6 +49,12 @@ def code_hash(where: str, parts: Iterable[object]) -> str:
     return digest({name: fingerprint([str(file)]) for name, file in files.items()})
 
 
+def forget_modules_of(folder: Path) -> None:
+    """So that the modules in `folder` are imported from there, not kept from another version."""
+    tops = {path.stem for path in folder.iterdir()} - sys.stdlib_module_names - NOT_THE_USERS
+    _forget([name for name in list(sys.modules) if name.partition(".")[0] in tops])
+
+
 def _forget(modules: Iterable[str]) -> None:
     for name in set(modules) - NOT_THE_USERS:
         # An installed package may hold compiled code, which cannot be imported twice.

@@ -1,8 +1,11 @@
+"""The settings of predict, and those that explain shares with it."""
+
 from seaglass.settings import ReadOptions, Settings
+from seaglass_tasks.settings.foreign import ForeignSettings
 from seaglass_tasks.settings.run import Location, RunSettings
 
 
-class ModelSettings(Settings):
+class Applying(Settings):
     """A table, and the model to apply to it."""
 
     data: Location
@@ -11,6 +14,10 @@ class ModelSettings(Settings):
     """A training run's folder, an MLflow URI such as models:/NAME@ALIAS, or FILE.py:FUNCTION."""
     data_is_public: bool = False
     """With a privately trained model: let figures about DATA reach MLflow and Prefect."""
+
+
+class ModelSettings(ForeignSettings, Applying):
+    """Those, and then what another library's model leaves open."""
 
 
 class PredictSettings(ReadOptions, RunSettings, ModelSettings):
