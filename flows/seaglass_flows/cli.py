@@ -112,6 +112,9 @@ def run_command(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """The `seaglass` command, which owns its process."""
+    # Imports make millions of objects that never die; searching them for cycles takes seconds.
+    gc.set_threshold(100_000)
     logger = logging.getLogger("seaglass")
     logger.addHandler(terminal := logging.StreamHandler())
     terminal.setFormatter(_NamingFlags())

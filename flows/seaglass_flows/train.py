@@ -3,7 +3,7 @@
 from upath import UPath
 
 from seaglass.models.supervised import Problem
-from seaglass.models.tuning import best_of, search
+from seaglass.models.tuning import best_of, describe_best, search
 from seaglass.settings import Training
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.flow import flow
@@ -35,7 +35,5 @@ def _tune(run: Run, workers: Workers, problem: Problem, settings: TrainSettings)
     trials = search(settings, settings.trials, evaluate, settings.seed)
     for number, (training, scores) in enumerate(trials):
         run.log_child(f"trial {number}", training.model_dump(), scores)
-    best = best_of(trials)
-    chosen = ", ".join(f"{k} {v}" for k, v in best.model_dump(exclude_defaults=True).items())
-    run.log_summary(f"The best of {len(trials)} trials: {chosen or 'the defaults'}.")
-    return best
+    run.log_summary(describe_best(trials))
+    return best_of(trials)

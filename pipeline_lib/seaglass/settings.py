@@ -1,7 +1,7 @@
 """Settings that several flows share. Forms, flags and logged parameters all come from these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta, timezone, tzinfo
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -30,9 +30,12 @@ class Settings(BaseModel):
     )
 
 
-def settings_from(kind: type[S], arguments: Mapping[str, Any]) -> S:
-    """Settings from a function's keyword arguments. An `InputError` names any that are wrong."""
-    known = [field.alias or name for name, field in kind.model_fields.items()]
+def settings_from(kind: type[S], arguments: Mapping[str, Any], also: Sequence[str] = ()) -> S:
+    """Settings from a function's keyword arguments. An `InputError` names any that are wrong.
+
+    `also` names the function's other arguments, for the message about a misspelt one.
+    """
+    known = [field.alias or name for name, field in kind.model_fields.items()] + list(also)
     for name in arguments:
         if name not in known:
             close = get_close_matches(name, known, n=1)
@@ -147,3 +150,17 @@ class Split(Settings):
     """The share held out for the test scores."""
     validation_share: float = Field(default=0.15, ge=0, lt=1)
     """The share of the rest that decides when training stops."""
+
+
+class Seeded(Settings):
+    """For work that draws random numbers."""
+
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Makes splits, weights and sampling repeatable. It never touches privacy noise."""
+
+
+class Supervised(ReadOptions, Seeded, Split, Training, Columns):
+    """All that decides a model which is trained on a long table without privacy."""
+
+    trials: int = Field(default=0, ge=0, le=10_000)
+    """Tune the training settings that are left at their defaults, in this many Optuna trials."""

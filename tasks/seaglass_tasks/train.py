@@ -1,8 +1,5 @@
 """Tasks of the train flow."""
 
-from seaglass.errors import InputError
-from seaglass.io.files import read_for
-from seaglass.models.architectures import architecture
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Training
 from seaglass_tasks.runs.progress import progress
@@ -14,23 +11,13 @@ from seaglass_tasks.task import task
 
 @task
 def load_problem(settings: TrainSettings) -> Problem:
-    table = read_for(settings.data, settings, settings)
-    problem = Problem.of(
-        table,
-        settings,
-        test=read_for(settings.test, settings, settings, like=table) if settings.test else None,
-        split=settings,
-        options=settings,
-        windows=architecture(settings.architecture).fixed_length,
-        seed=settings.seed,
-    )
-    if settings.trials and not problem.validation:
-        raise InputError("Too few subjects are left to compare trials on. Leave `trials` out.")
-    return problem
+    """The tables, read, checked and split."""
+    return Problem.read(settings.data, settings, settings.test)
 
 
 @task
 def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: str | None) -> None:
+    """Train, and give the run the model, its predictions and its scores."""
     curve: list[dict[str, float]] = []
     with progress("Training", training.epochs) as advance:
 

@@ -15,6 +15,7 @@ from seaglass_tasks.task import task, worker_task
 
 @task
 def stage_problem(work: UPath, problem: Problem) -> None:
+    """Write what the trials need where workers can read it."""
     write_json(work / "schema.json", problem.schema.model_dump())
     write_sequences(work / "train", problem.train)
     write_sequences(work / "validation", problem.validation)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from seaglass import limits
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import AnyFeature, Category, Label
+from seaglass.data.frames import as_frame
 from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class Schema(Settings):
+    """A table's columns, and how each becomes the network's inputs. It is saved with a model."""
+
     subject: str
     time: str
     label: Label
@@ -44,6 +47,7 @@ class Schema(Settings):
         """The table's columns under our names and of our kinds; an error if it does not fit."""
         names = [self.subject, self.time, *(feature.name for feature in self.features)]
         names += [self.label.name] * labelled
+        table = as_frame(table)
         table = table[[find_column(table.columns, name) for name in names]].set_axis(names, axis=1)
         for feature in self.features:
             if isinstance(feature, Category):

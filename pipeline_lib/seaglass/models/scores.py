@@ -1,7 +1,6 @@
 """How well a network does on labelled sequences."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 from torch import nn
@@ -24,6 +23,8 @@ def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, 
 
     A score that these labels leave undefined, such as the AUC of one class, is left out.
     """
+    from sklearn.metrics import roc_auc_score  # a second, which predicting need not wait for
+
     logits = logits_of(network, sequences).numpy()
     rows = sequences.ends - 1 if label.by_subject else np.arange(len(logits))
     rows = rows[~np.isnan(sequences.y[rows]) & ~np.isnan(logits[rows, 0])]
@@ -40,10 +41,5 @@ def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, 
         predicted = np.column_stack([1 - predicted, predicted])
     found = {"accuracy": float(np.mean(predicted.argmax(1) == y))}
     if len(classes := np.unique(y).astype(int)) > 1:
-        found["auc"] = float(np.mean([_auc(y == c, predicted[:, c]) for c in classes]))
+        found["auc"] = float(np.mean([roc_auc_score(y == c, predicted[:, c]) for c in classes]))
     return found
-
-
-def _auc(positive: NDArray[np.bool_], score: NDArray) -> float:
-    ranks = pd.Series(score).rank().to_numpy()  # scikit-learn would take a second to import
-    return (ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
+from seaglass.data.frames import Table, table_of
 from seaglass.data.inference import infer_label, infer_schema
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
@@ -23,12 +24,13 @@ from seaglass.data.split import (
     with_history,
 )
 from seaglass.errors import InputError
+from seaglass.models.architectures import architecture
 from seaglass.models.model import Model, network_for
 from seaglass.models.networks import adapt
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.models.training import EpochCallback, fit
-from seaglass.settings import Columns, ReadOptions, Split, Training
+from seaglass.settings import Columns, ReadOptions, Split, Supervised, Training
 
 WINDOW, WARM_UP = 128, 32  # steps of a long series that one gradient passes through
 SAME_DATES = (
@@ -61,7 +63,11 @@ class Problem:
         windows: bool = False,
         seed: int = 0,
     ) -> "Problem":
-        """With a `test` table, no row of `table` is held out for the test scores."""
+        """Check a long table, split it and encode it with the statistics of its training rows.
+
+        With a `test` table, no row of `table` is held out for the test scores. `windows` is for an
+        architecture of fixed length, such as gaf-cnn. `seed` decides the split.
+        """
         split, options = split or Split(), options or ReadOptions()
         if test is not None:
             split = split.model_copy(update={"test_share": 0.0})
@@ -89,7 +95,25 @@ class Problem:
             note += _test_note(tested, joined, cohort, label)
         return cls(schema, cohort, parts, train, validation, held_out, note)
 
+    @classmethod
+    def read(cls, table: Table, settings: Supervised, test: Table | None = None) -> "Problem":
+        """The problem that these settings pose, from frames or files."""
+        table = table_of(table, settings, settings)
+        problem = cls.of(
+            table,
+            settings,
+            test=None if test is None else table_of(test, settings, settings, "test", like=table),
+            split=settings,
+            options=settings,
+            windows=architecture(settings.architecture).fixed_length,
+            seed=settings.seed,
+        )
+        if settings.trials and not problem.validation:
+            raise InputError("Too few subjects are left to compare trials on. Leave `trials` out.")
+        return problem
+
     def scores(self, model: Model) -> dict[str, float]:
+        """The held-out scores, by names such as `test_auc` and `validation_r2`."""
         return {
             f"{part}_{name}": score
             for part, sequences in [("validation", self.validation), ("test", self.test)]
@@ -98,6 +122,7 @@ class Problem:
         }
 
     def describe(self) -> str:
+        """What is predicted, and how rows were held out, in words."""
         label = self.schema.label
         target = {
             "binary": f"the probability that {label.name} is {label.outputs[0]}",
@@ -128,6 +153,11 @@ def train_model(
     seed: int = 0,
     on_epoch: EpochCallback | None = None,
 ) -> Model:
+    """Train a new network on a `Problem`'s `schema`, `train` and `validation`.
+
+    `seaglass.train` does this and the steps before it in one call. After each epoch `on_epoch` gets
+    its number and its losses. The same `seed` gives the same weights.
+    """
     with seeded(seed):
         network = network_for(schema, training, training.dropout)
         adapt(network, train)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
@@ -41,14 +42,24 @@ def fit(
     Randomness comes from torch's generator: call it within `seeded`.
     """
     device = best_device()
-    network, average = network.to(device).train(), copy.deepcopy(network).to(device).eval()
+    network = network.to(device).train()
     usual = architecture(training.architecture).optimisation(training)
     rate = training.learning_rate or usual.learning_rate
     optimiser = optimiser_for(network.parameters(), usual.optimiser, rate, usual.decay)
     batch_size = training.batch_size or usual.batch_size or _batch_size(len(train))
     updates_an_epoch = math.ceil(len(train) / batch_size)
     patience = max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_an_epoch))
-    best, least, gained_at, kept = average, math.inf, 0, 0
+
+    def towards(mean: Tensor, now: Tensor, updates: Tensor | int) -> Tensor:
+        """The average spans a quarter of the updates before this epoch, and at most 50."""
+        has_a_mean = now.is_floating_point() and now.isfinite().all()  # not a count, nor a mask
+        before = int(updates) // updates_an_epoch * updates_an_epoch
+        return mean.lerp(now, 1 / min(50, 1 + before / 4)) if has_a_mean else now
+
+    # Buffers are averaged too, as they hold what a layer such as BatchNorm has learnt.
+    averaged = AveragedModel(network, device, avg_fn=towards, use_buffers=True).eval()
+    best = average = averaged.module
+    least, gained_at, kept = math.inf, 0, 0
 
     for epoch in range(training.epochs):
         total = 0.0
@@ -61,7 +72,7 @@ def fit(
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
                 optimiser.zero_grad()
-                _move_towards(average, network, 1 / min(50, 1 + epoch * updates_an_epoch / 4))
+                averaged.update_parameters(network)
         if not math.isfinite(total):
             raise InputError("Training diverged. Lower `learning_rate`.")
         losses = {"train_loss": total / len(train)}
@@ -86,17 +97,7 @@ def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
     return total / len(sequences)
 
 
-@torch.no_grad()
-def _move_towards(average: nn.Module, network: nn.Module, share: float) -> None:
-    """Buffers move too, as they hold what a layer such as BatchNorm has learnt."""
-    for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
-        mean.lerp_(weight, share)
-    for kept, now in zip(average.buffers(), network.buffers(), strict=True):
-        has_a_mean = now.is_floating_point() and now.isfinite().all()  # not a count, nor a mask
-        kept.copy_(kept.lerp(now, share) if has_a_mean else now)
-
-
-def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> torch.Tensor:
+def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> Tensor:
     device = next(network.parameters()).device
     x, y = (torch.from_numpy(array).to(device) for array in batch.padded())
     logits = run(network, x, batch.lengths)

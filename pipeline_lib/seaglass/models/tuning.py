@@ -71,6 +71,13 @@ def best_of(trials: list[Trial]) -> Training:
     return min(trials, key=lambda trial: trial[1].get(LOSS, float("inf")))[0]
 
 
+def describe_best(trials: list[Trial]) -> str:
+    """A sentence that says which settings won."""
+    chosen = best_of(trials).model_dump(exclude_defaults=True)
+    listed = ", ".join(f"{name} {value}" for name, value in chosen.items())
+    return f"The best of {len(trials)} trials: {listed or 'the defaults'}."
+
+
 def _distribution(values: Range) -> Any:
     low, high, log = values
     if isinstance(low, int) and isinstance(high, int):

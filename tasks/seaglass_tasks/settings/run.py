@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from seaglass.settings import Settings
+from seaglass.settings import Seeded, Settings
 from seaglass_tasks.runs.home import cluster_profiles
 
 _CREDENTIALS = r".*://(?:[^/]*:[^/]*@|.*\?.*=)"
@@ -33,7 +33,7 @@ def _offer_profiles(schema: dict[str, Any]) -> None:
         schema["enum"] = list(dict.fromkeys(["default", "local", *profiles]))
 
 
-class RunSettings(Settings):
+class RunSettings(Seeded):
     """The settings that every flow has. `run_flow` takes any subclass."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -47,8 +47,6 @@ class RunSettings(Settings):
 
     out: Location | None = None
     """The run's folder: a path or an fsspec URL. By default a new one."""
-    seed: int = Field(default=0, ge=0, lt=2**32)
-    """Makes splits, weights and sampling repeatable. It never touches privacy noise."""
     overwrite: bool = False
     """Replace a different run that the folder holds."""
 

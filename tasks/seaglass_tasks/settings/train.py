@@ -1,6 +1,8 @@
+"""The settings of the train flow."""
+
 from pydantic import Field
 
-from seaglass.settings import Columns, ReadOptions, Split, Training
+from seaglass.settings import Columns, Supervised
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 
@@ -15,11 +17,8 @@ class TableSettings(Columns):
     """The model's name in MLflow's registry. By default the label, flow and architecture."""
 
 
-class TrainSettings(ReadOptions, ClusterSettings, RunSettings, Split, Training, TableSettings):
+class TrainSettings(ClusterSettings, RunSettings, Supervised, TableSettings):
     """Train a model on a long table."""
 
     flow = "train"
     reads = ("data", "test")
-
-    trials: int = Field(default=0, ge=0, le=10_000)
-    """Tune the training settings that are left at their defaults, in this many Optuna trials."""

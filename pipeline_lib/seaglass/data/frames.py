@@ -1,0 +1,39 @@
+"""Tables that are given in Python: DataFrames as people have them, or paths."""
+
+import os
+
+import pandas as pd
+from upath import UPath
+
+from seaglass.errors import InputError
+from seaglass.io.files import Roles, Source, read_for
+from seaglass.settings import ReadOptions
+
+Table = pd.DataFrame | Source
+
+
+def table_of(
+    source: Table,
+    options: ReadOptions,
+    roles: Roles,
+    name: str = "table",
+    like: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """The argument called `name`, as a frame. A file is read as by `read_for`."""
+    if isinstance(source, pd.DataFrame):
+        return as_frame(source)
+    if isinstance(source, str | os.PathLike | UPath):
+        return read_for(source, options, roles, like)
+    kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
+    raise InputError(f"`{name}` must be a pandas DataFrame or a file's path, not a {kind}.")
+
+
+def as_frame(table: pd.DataFrame) -> pd.DataFrame:
+    """The index's named levels become columns, and all names text. No cell is looked at."""
+    if isinstance(table.columns, pd.MultiIndex):
+        raise InputError("The table's columns have several levels. Give each column one name.")
+    levels = [name for name in table.index.names if name is not None and name not in table]
+    table = table.reset_index(levels).reset_index(drop=True).rename(columns=str)
+    if len(twice := table.columns[table.columns.duplicated()]):
+        raise InputError(f"The table has two columns named {twice[0]!r}. Rename or drop one.")
+    return table
