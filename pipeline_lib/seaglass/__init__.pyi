@@ -1,11 +1,12 @@
 from .attribution.explain import explain as explain
 from .attribution.explanation import Explanation as Explanation
 from .attribution.importance import instance_importance as instance_importance
+from .attribution.table.result import TableExplanation as TableExplanation
 from .candles.bars import read_bars as read_bars
 from .errors import InputError as InputError
 from .io.files import read_table as read_table
+from .models.inputs import Inputs as Inputs
 from .models.model import Model as Model
-from .models.own import Inputs as Inputs
 from .models.own import OwnModel as OwnModel
 from .privacy.dp_sgd.arrays import train_dp_sgd as train_dp_sgd
 from .privacy.pate.arrays import train_pate as train_pate

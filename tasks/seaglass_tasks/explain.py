@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from upath import UPath
 
-from seaglass.attribution.table.batch import Batch
-from seaglass.attribution.table.plan import Plan, TableModel, plan_explanation
+from seaglass.attribution.table.encoded import EncodedCohort
+from seaglass.attribution.table.explainer import Explainer, make_explainer
 from seaglass.io.files import read_table
-from seaglass.models.own import OwnModel
-from seaglass_tasks.models.finding import Found, load_staged, stage_model
+from seaglass.models.sequence import SequenceModel
+from seaglass_tasks.models.finding import LoadedModel, load_staged, stage_model
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import require_staged
@@ -33,28 +33,33 @@ PRIVATE_TASKS = 16  # always as many, so that their number says nothing about th
 
 
 @task
-def prepare(found: Found, settings: ExplainSettings) -> tuple[Plan, Batch]:
+def prepare(
+    found: LoadedModel[SequenceModel], settings: ExplainSettings
+) -> tuple[Explainer, EncodedCohort]:
+    """Read and check the table, and settle all that its parts share."""
     with withholding(found.withholds(settings)):
         table = found.read(settings.data, settings)
         file = settings.reference_file
         rows = read_table(file, settings, codes=found.model.codes) if file else None
-        return plan_explanation(found.model, table, settings, settings, rows, settings.seed)
+        return make_explainer(found.model, table, settings, settings, rows, settings.seed)
 
 
-def state_of(found: Found, plan: Plan, batch: Batch) -> str:
+def state_of(
+    found: LoadedModel[SequenceModel], explainer: Explainer, encoded: EncodedCohort
+) -> str:
     """Changes with the model, with a user's preprocessing, and with the chosen subjects."""
-    inputs = hashlib.sha256(np.ascontiguousarray(batch.x).data).hexdigest()
-    attributes = found.model.attributes_hash() if isinstance(found.model, OwnModel) else None
-    subjects = batch.cohort.ids.astype(str).tolist()
-    return digest([found.state, attributes, plan.model_dump(), inputs, subjects])
+    inputs = hashlib.sha256(np.ascontiguousarray(encoded.x).data).hexdigest()
+    attributes = found.model.attributes_hash()
+    subjects = encoded.cohort.ids.astype(str).tolist()
+    return digest([found.state, attributes, explainer.model_dump(), inputs, subjects])
 
 
 @task
 def stage(
     run: Run,
-    found: Found,
-    plan: Plan,
-    batch: Batch,
+    found: LoadedModel[SequenceModel],
+    explainer: Explainer,
+    encoded: EncodedCohort,
     tables: Sequence[str],
     withheld: bool,
     most_tasks: int,
@@ -65,12 +70,12 @@ def stage(
     """
     staging = run.staging / tables[0]
     source = stage_model(found, staging)
-    write_json(staging / "plan.json", plan.model_dump())
+    write_json(staging / "plan.json", explainer.model_dump())
     written = [{p.name for p in run.folder.glob(f"{table}.parquet/part-*")} for table in tables]
     done, parts = set.intersection(*written), []
-    for number, subjects in enumerate(batch.split(plan.part_rows)):
+    for number, subjects in enumerate(encoded.split(explainer.part_rows)):
         if (name := f"part-{number:06}.parquet") not in done:
-            write_table(staging / name, batch.take(subjects).to_frame())
+            write_table(staging / name, encoded.take(subjects).to_frame())
             parts.append(name)
     run.reserve(*(f"{table}.parquet/{name}" for table in tables for name in parts))
     tasks = PRIVATE_TASKS if withheld else min(len(parts), most_tasks)
@@ -88,13 +93,14 @@ def explain_parts(
     results: list[UPath],
     withheld: bool,
 ) -> None:
-    model, plan = _model(source, state, staging), Plan(**read_json(staging / "plan.json"))
+    """Explain staged parts, and write a file of each result for each."""
+    model, explainer = _model(source, state, staging), Explainer(**read_json(staging / "plan.json"))
     with withholding(withheld):
         for name in parts:
             if all((result / name).exists() for result in results):
                 continue  # Dask repeats the tasks of a worker that died
-            batch = Batch.from_frame(read_parquet(staging / name))
-            tables = plan.explain(model, batch)
+            encoded = EncodedCohort.from_frame(read_parquet(staging / name))
+            tables = explainer.explain(model, encoded)
             require_staged(staging / name)
             for result, table in zip(results, tables, strict=False):
                 write_table(result / name, table)
@@ -102,11 +108,12 @@ def explain_parts(
 
 
 @lru_cache(maxsize=1)
-def _model(source: UPath | str, state: str, staging: UPath) -> TableModel:
+def _model(source: UPath | str, state: str, staging: UPath) -> SequenceModel:
     """Loaded once for each `staging`, and so never kept from another run."""
     return load_staged(source, state)
 
 
 @task
 def read_steps(run: Run) -> pd.DataFrame:
+    """The steps table that the workers wrote."""
     return read_parquet(run.folder / "steps.parquet")

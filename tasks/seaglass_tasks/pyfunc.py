@@ -1,11 +1,8 @@
 """What `mlflow.pyfunc.load_model` calls: a model that predicts from a raw long table."""
 
-from typing import Any
-
-from upath import UPath
-
-from seaglass_tasks.models.finding import load_saved
+from seaglass.models.contract import TableModel
+from seaglass.models.saved import load_model
 
 
-def _load_pyfunc(folder: str) -> Any:
-    return load_saved(UPath(folder))
+def _load_pyfunc(folder: str) -> TableModel:
+    return load_model(folder)

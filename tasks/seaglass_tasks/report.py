@@ -1,8 +1,9 @@
 """The task that turns a run's attributions into its report, figures and summary."""
 
+from seaglass.attribution.games.catalog import Game
 from seaglass.report.explanation import write_report
 from seaglass.report.figures import aggregate_figures
-from seaglass_tasks.models.finding import Found
+from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.private.withholding import NOT_COVERED, withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import read_parquet, write_table, writing
@@ -15,7 +16,10 @@ LEAST_CHOSEN = 10
 
 
 @task
-def report(run: Run, found: Found, settings: ExplainSettings, reference: str, unit: str) -> None:
+def report(
+    run: Run, found: LoadedModel, settings: ExplainSettings, game: Game, reference: str, unit: str
+) -> None:
+    """Write the report and the predictions, and log what the servers may see."""
     folder, withheld = run.folder, found.withholds(settings)
     with withholding(withheld):
         steps = read_parquet(folder / "steps.parquet")
@@ -28,6 +32,7 @@ def report(run: Run, found: Found, settings: ExplainSettings, reference: str, un
                 file,
                 map(read_parquet, sorted((folder / "attributions.parquet").glob("part-*"))),
                 steps,
+                players=game.name,
                 drivers=read_parquet(drivers) if drivers.exists() else None,
                 reference=reference,
                 label=found.model.label,

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from seaglass import Model
-from seaglass.attribution.table import plan
+from seaglass.attribution.table import explainer
 from seaglass.settings import ReadOptions
 from tests.flows import own_model
 
@@ -49,7 +49,7 @@ def test_every_step_is_explained_in_the_users_terms(
 ):
     table = pd.read_csv(cohort_file)
     table[::-1].to_csv(newest_first := tmp_path / "reversed.csv", index=False)
-    monkeypatch.setattr(plan, "PART_ROWS", 300)
+    monkeypatch.setattr(explainer, "PART_ROWS", 300)
     outcome = seaglass("explain", newest_first, "--model", trained)
     attributions, steps = tables(outcome.folder)
     assert len(list((outcome.folder / "attributions.parquet").iterdir())) > 3
@@ -82,7 +82,7 @@ def test_every_step_is_explained_in_the_users_terms(
 def test_values_depend_on_neither_workers_nor_parts(seaglass, trained, cohort_file, monkeypatch):
     command = ["explain", cohort_file, "--model", trained, "--budget", 40, "--step", 2]
     one_worker, _ = tables(seaglass(*command, "--cluster", "local").folder)
-    monkeypatch.setattr(plan, "PART_ROWS", 400)
+    monkeypatch.setattr(explainer, "PART_ROWS", 400)
     two_workers, _ = tables(seaglass(*command).folder)
     assert one_worker.standard_error.max() > 0
     pd.testing.assert_frame_equal(one_worker, two_workers, atol=1e-6)

@@ -8,8 +8,8 @@ import pytest
 from scipy.special import logit
 
 from seaglass import InputError, Inputs, OwnModel
-from seaglass.attribution.table.batch import Batch
-from seaglass.attribution.table.plan import plan_explanation, predict_own
+from seaglass.attribution.table.encoded import EncodedCohort
+from seaglass.attribution.table.explainer import make_explainer
 from seaglass.attribution.table.request import Request
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
@@ -34,8 +34,8 @@ def model_of(table, columns=COLUMNS, architecture="gru"):
 
 
 def explained(model, table=TABLE, rows=None, **request):
-    plan, batch = plan_explanation(model, table, Request(**request), ReadOptions(), rows)
-    return plan.explain(model, Batch.from_frame(batch.to_frame()))
+    plan, batch = make_explainer(model, table, Request(**request), ReadOptions(), rows)
+    return plan.explain(model, EncodedCohort.from_frame(batch.to_frame()))
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_a_window_is_explained_by_its_bars_against_its_own_mean():
 
 def test_one_long_subject_does_not_pad_the_others(models):
     long = pd.concat([TABLE, TABLE.assign(patient=6, hour=range(100, 100 + len(TABLE)))])
-    _, batch = plan_explanation(models["binary"], long, Request(), ReadOptions())
+    _, batch = make_explainer(models["binary"], long, Request(), ReadOptions())
     parts = list(batch.split(50))
     assert [subject for part in parts for subject in part] == list(range(12))
     assert range(5, 6) in parts
@@ -124,7 +124,7 @@ def long_table(lengths):
 
 
 def steps_in_parts(model, table, **request):
-    plan, batch = plan_explanation(model, table, Request(**request), ReadOptions())
+    plan, batch = make_explainer(model, table, Request(**request), ReadOptions())
     return pd.concat(plan.explain(model, batch.take(part))[1] for part in batch.split(1))
 
 
@@ -143,7 +143,7 @@ def test_an_own_model_of_one_length_is_masked_in_every_part():
     with seeded(0):
         module, table = zoo.Window(), long_table([2, 6, 4])
     expected = [module.of_rows(rows[list("abc")].to_numpy()) for _, rows in table.groupby("id")]
-    predicted = predict_own(own(module), table, ReadOptions())
+    predicted = own(module).predict(table)
     np.testing.assert_allclose(predicted.prediction, expected, atol=1e-5)
     steps = steps_in_parts(own(module), table, players="features")
     np.testing.assert_allclose(steps.prediction.dropna(), expected, atol=1e-5)
@@ -154,9 +154,9 @@ def test_an_own_model_that_looks_at_its_batch_is_refused_before_the_work():
     table.loc[10, "a"] = 20
     model = own(zoo.around(lambda m, x: zoo.plain(m, x / 2 if x.max() > 8 else x))(3))
     with pytest.raises(InputError, match="others in its batch"):
-        predict_own(model, table, ReadOptions())
+        model.predict(table)
     with pytest.raises(InputError, match="others in its batch"):
-        plan_explanation(model, table, Request(), ReadOptions())
+        make_explainer(model, table, Request(), ReadOptions())
 
 
 @pytest.mark.parametrize("levels", [["icu", "home", "ward"], [3.0, 1.0, 2.0]])
@@ -196,8 +196,8 @@ def test_a_gap_in_a_column_of_one_value(cell, measured, missing, carried):
 def test_memory_follows_the_rows_of_an_own_model():
     table, model = long_table([10] * 2000 + [10_000]), own(zoo.build("gru", 3))
     tracemalloc.start()
-    predictions = predict_own(model, table, ReadOptions())
-    plan_explanation(model, table, Request(), ReadOptions())
+    predictions = model.predict(table)
+    make_explainer(model, table, Request(), ReadOptions())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(predictions) == 2 * len(table)

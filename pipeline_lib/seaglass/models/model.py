@@ -1,76 +1,84 @@
 """A trained network with its schema, and its saved form."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import safetensors.torch
 from numpy.typing import NDArray
 from torch import nn
-from upath import UPath
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
+from seaglass.models.inputs import Encoding
 from seaglass.models.networks import build_network, logits_of
-from seaglass.models.own import Inputs
-from seaglass.models.saved import read_model, write_model
+from seaglass.models.saved import Folder, load_as, write_model
 from seaglass.models.scores import to_predictions
 from seaglass.models.seeding import seeded
+from seaglass.models.sequence import SequenceModel, prediction_table
+from seaglass.report import wording
 from seaglass.settings import Design, ReadOptions
 
-
-def prediction_table(cohort: Cohort, predictions: NDArray, outputs: list[str]) -> pd.DataFrame:
-    """(rows, outputs) as the long table of a run's folder, less the rows that hold NaN."""
-    predicted = np.flatnonzero(~np.isnan(predictions).all(1))
-    rows = predicted.repeat(len(outputs))
-    return pd.DataFrame(
-        {
-            "subject": cohort.rows[cohort.subject].array.take(rows),
-            "step": cohort.steps[rows],
-            "time": cohort.rows[cohort.time].array.take(rows),
-            "output": pd.array(outputs, "str").take(np.arange(len(rows)) % len(outputs)),
-            "prediction": predictions[predicted].ravel(),
-        }
-    )
+if TYPE_CHECKING:
+    from seaglass.privacy.accounting.guarantee import Guarantee
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, repr=False)
+class Model(SequenceModel):
+    """A network that Seaglass trained, with all that it needs to read a raw table.
+
+    model = seaglass.Model.load("runs/model")  # or seaglass.train(table, ...)
+    model.predict(table)
+    model.explain(table, players="features").report("report.html")
+    """
+
     schema: Schema
     design: Design
     network: nn.Module
     private: bool = False
     """Whether it was trained with DP-SGD or PATE."""
+    guarantee: "Guarantee | None" = None
+    """What private training in Python promised: `.epsilon`, `.delta`, and `.statement()`."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """Held-out scores from training in Python, such as `test_auc`. A run's are in its run.json."""
+    summary: str = ""
+    """From training in Python: what it predicts and how rows were held out, in words."""
 
-    per_step = None  # this and what follows let it be explained as an `OwnModel` is
+    per_step, output, channels_first, trusted = None, None, False, True
 
     @property
     def subject(self) -> str:
+        """The column that names each row's subject."""
         return self.schema.subject
 
     @property
     def time(self) -> str:
+        """The column that orders a subject's rows."""
         return self.schema.time
 
     @property
     def label(self) -> str:
+        """The column that it predicts."""
         return self.schema.label.name
 
     @property
     def codes(self) -> list[str]:
+        """The columns whose cells are compared as they are written."""
         return self.schema.codes
 
     @property
     def outputs(self) -> list[str]:
+        """The classes that get a probability, or for a regression the label."""
         return self.schema.label.outputs
 
     @property
-    def scale(self) -> float:
-        return self.schema.label.scale
+    def windows(self) -> bool:
+        """Whether it takes only whole windows of one length."""
+        return self.schema.steps is not None
 
     @property
     def gives(self) -> str:
+        """What `module` gives: "logits", or for a regression "values"."""
         return "values" if self.schema.label.task == "regression" else "logits"
 
     @property
@@ -79,46 +87,91 @@ class Model:
         if self.gives == "logits":
             return self.network
         in_units = nn.utils.skip_init(nn.Linear, 1, 1).requires_grad_(False)
-        in_units.weight.fill_(self.scale)
+        in_units.weight.fill_(self.schema.label.scale)
         in_units.bias.fill_(self.schema.label.mean)
         return nn.Sequential(self.network, in_units)
 
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
+        """The schema's columns, checked and sorted."""
         return self.schema.read(table, options)
 
-    def inputs(self, cohort: Cohort) -> Inputs:
-        return Inputs(self.schema.encode(cohort).x, self.schema.sources)
+    def inputs(self, cohort: Cohort) -> Encoding:
+        """The cohort, scaled and filled as in training."""
+        return Encoding(self.schema.encode(cohort).x, self.schema.sources)
 
-    def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
-        """`subject, step, time, output, prediction` for a raw long table."""
-        return self.predict_cohort(self.read(table, options or ReadOptions()))
+    def importance_scale(self, log_odds: bool) -> float | None:
+        """The label's spread, which is 1 for probabilities."""
+        return None if log_odds else self.schema.label.scale
+
+    def own_reference(self, statistic: str | None) -> tuple[NDArray, str]:
+        """The statistics of the training table."""
+        statistic = statistic or "mean"
+        row = {feature.name: feature.typical(statistic) for feature in self.schema.features}
+        words = f"its training {statistic} (for a category, the most common level)"
+        return self.schema.encode_reference(row), words
+
+    def reference_inputs(self, rows: pd.DataFrame, options: ReadOptions) -> Encoding:
+        """Single rows will do, even for a model of windows."""
+        schema = self.schema.model_copy(update={"steps": None})
+        return self.inputs(schema.read(rows, options))
 
     def predict_cohort(self, cohort: Cohort) -> pd.DataFrame:
+        """`predict`, for a cohort from `read`."""
         logits = logits_of(self.network, self.schema.encode(cohort)).numpy()
         label = self.schema.label
         return prediction_table(cohort, to_predictions(logits, label), label.outputs)
 
-    def save(self, folder: str | os.PathLike | UPath) -> None:
+    def save(self, folder: Folder) -> None:
+        """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
-        description = {
+        description: dict[str, Any] = {
             "kind": "sequence",
             "private": self.private,
             "design": self.design.model_dump(include=set(Design.model_fields)),
             "schema": self.schema.model_dump(),
         }
+        guarantee = self.guarantee and self.guarantee.model_dump(mode="json")
+        training = {"guarantee": guarantee, "scores": self.scores, "summary": self.summary}
+        description |= {name: value for name, value in training.items() if value}
         write_model(folder, description, safetensors.torch.save(weights))
 
     @classmethod
-    def load(cls, folder: str | os.PathLike | UPath) -> "Model":
-        """Open the `model` folder of a training run."""
-        description, weights = read_model(folder)
+    def load(cls, folder: Folder) -> "Model":
+        """Open a training run's folder, or a saved model's, by its path or fsspec URL."""
+        return load_as(cls, folder)
+
+    @classmethod
+    def restore(cls, description: dict[str, Any], weights: bytes) -> "Model":
+        """The model from the contents of its two files."""
         schema, design = Schema(**description["schema"]), Design(**description["design"])
         with seeded(0):
             network = network_for(schema, design)
         network.load_state_dict(safetensors.torch.load(weights))
-        return cls(schema, design, network.eval(), description["private"])
+        training = {name: description[name] for name in description.keys() & {"scores", "summary"}}
+        if "guarantee" in description:
+            from seaglass.privacy.accounting.guarantee import Guarantee  # slow to import
+
+            training["guarantee"] = Guarantee(**description["guarantee"])
+        return cls(schema, design, network.eval(), description["private"], **training)
+
+    def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+        return self.predict_cohort(self.read(table, options))
+
+    def _facts(self) -> dict[str, str]:
+        scores = (f"{name} {wording.number(score)}" for name, score in self.scores.items())
+        privacy = "trained with differential privacy" if self.private else ""
+        return {
+            "predicts": f"{self.label} ({self.schema.label.task})",
+            "from": wording.some([feature.name for feature in self.schema.features]),
+            "rows": f"by {self.subject} and {self.time}",
+            "architecture": self.design.architecture,
+            "training": self.summary,
+            "scores": ", ".join(scores),
+            "privacy": self.guarantee.statement()[0] if self.guarantee else privacy,
+        }
 
 
 def network_for(schema: Schema, design: Design, dropout: float = 0) -> nn.Module:
+    """An untrained network that fits the schema."""
     inputs, outputs = len(schema.sources), len(schema.label.outputs)
     return build_network(design, inputs, outputs, schema.steps, dropout)

@@ -8,24 +8,20 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from seaglass.attribution.subjects import as_array
 from seaglass.data.cohort import Cohort
 from seaglass.errors import InputError
 from seaglass.io.values import find_column
+from seaglass.models.inputs import Encoding, Inputs
+from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions
 
 
-@dataclass(frozen=True)
-class Inputs:
-    values: Any
-    """(rows, inputs): one row for each row of the table, in its order."""
-    sources: Sequence[str]
-    """The table's column behind each input. Inputs of one column are one player."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class OwnModel:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class OwnModel(SequenceModel):
     module: nn.Module
     """From (batch, steps, inputs) to (batch[, steps][, outputs]), or a tuple that starts so."""
     prepare: Callable[[pd.DataFrame], Inputs]
@@ -41,15 +37,20 @@ class OwnModel:
     """The spread of a regression's target, for instance importance. By default, its outputs'."""
     per_step: bool | None = None
     """Whether the output's second axis is the steps. Seaglass asks if it cannot tell."""
+    label: str = ""
+    """The column that it predicts, for the report's wording."""
+    codes: Sequence[str] = ()
+    """Columns of a file that are read as text, so that 250.10 is not 250.1."""
 
-    label, private, codes = "", False, ()  # as far as Seaglass knows
+    output, channels_first = None, False
+    private, windows, trusted = False, False, False  # as far as Seaglass knows
 
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
         cohort = Cohort.of(table, self.subject, self.time, options)
         names = {cohort.subject: self.subject, cohort.time: self.time}
         return Cohort(cohort.rows.rename(columns=names), self.subject, self.time, cohort.lengths)
 
-    def inputs(self, cohort: Cohort) -> Inputs:
+    def inputs(self, cohort: Cohort) -> Encoding:
         """`prepare`'s result, checked, as an array and the table's own column names."""
         try:
             inputs = self.prepare(cohort.rows.copy())
@@ -77,7 +78,21 @@ class OwnModel:
                 f"Your `prepare` left NaN or infinity in an input from "
                 f"{sources[finite.argmin()]!r}. Fill it as you did for training."
             )
-        return Inputs(values, sources)
+        return Encoding(values, sources)
+
+    def importance_scale(self, log_odds: bool) -> float | None:
+        """The field `scale`."""
+        return self.scale
+
+    def own_reference(self, statistic: str | None) -> tuple[NDArray, str] | None:
+        """The field `reference`, unless a statistic is asked for."""
+        if self.reference is None or statistic:
+            return None
+        return as_array(self.reference), "the reference that the model's function gives"
+
+    def code_parts(self) -> list[object]:
+        """The functions and classes whose source decides its outputs."""
+        return [self.prepare, *map(type, self.module.modules())]
 
     def weights_hash(self) -> str:
         found = hashlib.sha256(repr((self.gives, self.outputs, self.scale)).encode())
@@ -92,6 +107,19 @@ class OwnModel:
             public = [value for name, value in vars(part).items() if not name.startswith("_")]
             found.update(_as_bytes([*public, *part.buffers(recurse=False)]))
         return found.hexdigest()
+
+    def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+        from seaglass.attribution.table.outputs import predict_own  # Numba is slow to import
+
+        return predict_own(self, table, options)
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            "predicts": self.label,
+            "rows": f"by {self.subject} and {self.time}",
+            "module": getattr(self.module, "__qualname__", type(self.module).__name__),
+            "gives": self.gives,
+        }
 
     def _is_double(self) -> bool:
         return any(weight.element_size() == 8 for weight in self.module.parameters())

@@ -1,6 +1,6 @@
 """What a result or a model shows of itself in Jupyter. All text is escaped."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jinja2
 import pandas as pd
@@ -12,13 +12,15 @@ from seaglass.report.tables import final_rows
 LISTED_PLAYERS = 10
 
 
-def explanation_html(attributions: pd.DataFrame, steps: pd.DataFrame, players: str) -> str:
+def explanation_html(
+    attributions: pd.DataFrame, steps: pd.DataFrame, players: str, notes: Sequence[str] = ()
+) -> str:
     """The report's findings, and the players that moved the prediction most."""
     summary = summarise(attributions)
     ranking = summary.ranking()
     return _render(
-        title=f"Explanation of {wording.count(summary.subjects, 'subject')}, by {players}",
-        findings=summary.findings(final_rows(steps)),
+        title=f"The {players} game, for {wording.count(summary.subjects, 'subject')}",
+        findings=[*summary.findings(final_rows(steps)), *notes],
         ranking=ranking.head(LISTED_PLAYERS),
         unlisted=max(len(ranking) - LISTED_PLAYERS, 0),
     )

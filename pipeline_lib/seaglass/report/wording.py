@@ -25,6 +25,11 @@ def listing(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def some(names: Sequence[str], most: int = 12) -> str:
+    """The first names, and how many more there are."""
+    return listing([*names[:most], *[f"{len(names) - most:,} more"] * (len(names) > most)])
+
+
 def shorten(name: str, length: int = 28) -> str:
     """Cut from the middle, because long names often differ only at the end."""
     name = " ".join(name.split())

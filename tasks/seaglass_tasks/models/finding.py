@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pandas as pd
 from upath import UPath
@@ -15,7 +14,10 @@ from upath import UPath
 from seaglass.errors import InputError
 from seaglass.io.files import read_for
 from seaglass.models import saved
+from seaglass.models.contract import TableModel
+from seaglass.models.model import Model
 from seaglass.models.own import OwnModel
+from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions
 from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
@@ -29,21 +31,16 @@ from seaglass_tasks.settings.predict import ModelSettings, PredictSettings
 if TYPE_CHECKING:
     from seaglass_tasks.runs.run import Run
 
-# A saved model's `kind`, and the class that opens it.
-KINDS = {
-    "sequence": "seaglass.models.model:Model",
-    "tensor": "seaglass.tensor.forecasting.model:TensorModel",
-}
+M = TypeVar("M", bound=TableModel, covariant=True)
 MLFLOW_SCHEMES = ("models:/", "runs:/")
 OUR_LOADER = "seaglass_tasks.pyfunc"
 
 
 @dataclass(frozen=True)
-class Found:
+class LoadedModel(Generic[M]):
     """A model, and where it came from."""
 
-    model: Any
-    """Every kind states its `subject`, `time`, `label` and `codes`, and whether it is `private`."""
+    model: M
     name: str
     source: UPath | str
     """A saved model's folder, a foreign model's archive, or the name of the user's function."""
@@ -73,7 +70,7 @@ class Found:
 
 
 @contextmanager
-def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[Found]:
+def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[LoadedModel]:
     """`model` is a run's folder, an MLflow model's URI, or the name of a function."""
     with tempfile.TemporaryDirectory() as scratch:
         found = _find(settings, Path(scratch))
@@ -85,7 +82,7 @@ def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[Found]:
         yield found
 
 
-def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
+def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> LoadedModel:
     name = settings.model
     if name.startswith(MLFLOW_SCHEMES):
         return _logged(_download(name, scratch / "download"), settings, scratch)
@@ -93,7 +90,7 @@ def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
         file, _, function = name.rpartition(":")
         source = f"{Path(file).resolve()}:{function}" if file.endswith(".py") else name
         own, state = load_own(source)
-        return Found(own, UPath(name).name, source, state, {"model.source": source})
+        return LoadedModel(own, UPath(name).name, source, state, {"model.source": source})
     folder = UPath(name).expanduser().resolve()
     if (folder / "model.json").exists():
         return _saved(folder, folder.parent.name, None)
@@ -105,7 +102,7 @@ def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
     )
 
 
-def stage_model(found: Found, staging: UPath) -> UPath | str:
+def stage_model(found: LoadedModel, staging: UPath) -> UPath | str:
     """Put the model where workers can read it, and return what `load_staged` takes."""
     if isinstance(found.source, str):
         return found.source
@@ -117,10 +114,10 @@ def stage_model(found: Found, staging: UPath) -> UPath | str:
     return staging / "model"
 
 
-def load_staged(source: UPath | str, state: str) -> Any:
-    """On a worker: the model that the run began with, whose `Found.state` was `state`."""
+def load_staged(source: UPath | str, state: str) -> SequenceModel:
+    """On a worker: the model that the run began with, whose `LoadedModel.state` was `state`."""
     if isinstance(source, UPath):
-        return unpack(source) if source.name == ARCHIVE else load_saved(source)
+        return unpack(source) if source.name == ARCHIVE else Model.load(source)
     model, found = load_own(source)
     if found != state:
         raise InputError(
@@ -128,17 +125,6 @@ def load_staged(source: UPath | str, state: str) -> Any:
             "return the same model everywhere and every time. If you edited it, run again."
         )
     return model
-
-
-def load_saved(folder: UPath) -> Any:
-    """The model of any kind that Seaglass saved in `folder`."""
-    try:
-        description, _ = saved.read_model(folder)
-        return resolve_name(KINDS[description["kind"]]).load(folder)
-    except InputError:
-        raise
-    except Exception as error:
-        raise saved.damaged(folder, type(error).__name__) from None
 
 
 def load_own(source: str) -> tuple[OwnModel, str]:
@@ -153,16 +139,18 @@ def load_own(source: str) -> tuple[OwnModel, str]:
         ) from None
     if not isinstance(model, OwnModel):
         raise InputError(f"{source} returned a {type(model).__name__}. Return a seaglass.OwnModel.")
-    code = code_hash(where, [model.prepare, *map(type, model.module.modules())])
+    code = code_hash(where, model.code_parts())
     return model, digest([model.weights_hash(), code])
 
 
-def _saved(folder: UPath, name: str, run_id: str | None) -> Found:
-    model, state = load_saved(folder), fingerprint(folder / file for file in saved.FILES)
-    return Found(model, name, folder, state, _tags(name, run_id))
+def _saved(folder: UPath, name: str, run_id: str | None) -> LoadedModel:
+    model, state = saved.load_model(folder), fingerprint(folder / file for file in saved.FILES)
+    return LoadedModel(model, name, folder, state, _tags(name, run_id))
 
 
-def _logged(folder: Path, settings: PredictSettings | ExplainSettings, scratch: Path) -> Found:
+def _logged(
+    folder: Path, settings: PredictSettings | ExplainSettings, scratch: Path
+) -> LoadedModel:
     import mlflow
 
     name, description = settings.model, mlflow.models.Model.load(str(folder))
@@ -170,7 +158,7 @@ def _logged(folder: Path, settings: PredictSettings | ExplainSettings, scratch: 
         return _saved(UPath(folder, "data", "model"), name, description.run_id)
     state = fingerprint([str(folder)])  # before loading adds bytecode to it
     model, archive = pack(folder, settings, scratch)
-    return Found(model, name, archive, state, _tags(name, description.run_id))
+    return LoadedModel(model, name, archive, state, _tags(name, description.run_id))
 
 
 def _tags(name: str, run_id: str | None) -> dict[str, str]:

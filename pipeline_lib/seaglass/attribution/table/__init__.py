@@ -1,1 +1,1 @@
-"""Explaining a raw table: from a model and a request to parts that workers can take."""
+"""Explaining a raw table: from a model and a request, through parts, to the result."""

@@ -1,14 +1,18 @@
 """What to explain about a table, in the user's terms."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from seaglass.attribution.games.catalog import Players
-from seaglass.settings import Settings
+from seaglass.errors import InputError
+from seaglass.settings import ReadOptions, Seeded, Settings
 
 
 class Request(Settings):
+    """The settings that the explain flow and a model's `explain` share."""
+
     players: Players | None = None
     """Each step's prediction by that step's features (the default), or one prediction by whole
     features, steps (the default for gaf-cnn) or cells."""
@@ -30,3 +34,33 @@ class Request(Settings):
     """The most coalitions in one game. By default, enough to match shap's accuracy."""
     max_steps: int | None = Field(default=None, ge=1)
     """For `steps` and `cells`: the recent steps kept apart. Older ones are one player."""
+
+    def joined_columns(self) -> Iterator[tuple[str, list[str]]]:
+        """The name and the columns of each group."""
+        for text in self.group:
+            name, equals, listed = (part.strip() for part in text.partition("="))
+            if not (name and equals):
+                raise InputError(f"The group {text!r} has no name. Write it as NAME=COLUMN,COLUMN.")
+            yield name, listed.split(",")
+
+
+class Arguments(ReadOptions, Seeded, Request):
+    """The keywords of a model's `explain`, in the forms that come naturally in Python."""
+
+    group: list[str] | dict[str, list[str]] = Field(default_factory=list)  # type: ignore[assignment]
+
+    def joined_columns(self) -> Iterator[tuple[str, list[str]]]:
+        """The name and the columns of each group."""
+        return (
+            iter(self.group.items()) if isinstance(self.group, dict) else super().joined_columns()
+        )
+
+    @field_validator("subjects", mode="before")
+    @classmethod
+    def _as_texts(cls, ids: Any) -> list[str]:
+        if ids is None:
+            return []
+        ids = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids)
+        if not ids:  # such as a filter that matched nobody
+            raise ValueError("it is empty; leave it out to explain every subject")
+        return [str(one).removesuffix(".0") if isinstance(one, float) else str(one) for one in ids]

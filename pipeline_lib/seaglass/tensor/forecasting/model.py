@@ -1,20 +1,24 @@
 """A fitted tensor regression on a panel: its saved form, predictions and exact attributions."""
 
 import logging
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
 from numpy.typing import NDArray
-from upath import UPath
 
+from seaglass.attribution.games.catalog import CELLS, FEATURES, Game, game_named
+from seaglass.attribution.table.request import Arguments, Request
+from seaglass.attribution.table.result import TableExplanation, Tables, joined
 from seaglass.data.panel import places_among, to_panel
 from seaglass.errors import InputError
 from seaglass.io.values import DEFAULTS
-from seaglass.models.saved import read_model, write_model
+from seaglass.models.contract import TableModel
+from seaglass.models.saved import Folder, load_as, write_model
+from seaglass.report import wording
 from seaglass.settings import ReadOptions
 from seaglass.tensor.forecasting import holes, tables
 from seaglass.tensor.forecasting.features import Features, Scaling
@@ -23,13 +27,22 @@ from seaglass.tensor.regression.samples import windows_of
 from seaglass.tensor.weights import Weights
 
 PART_CELLS = 1_000_000  # of the windows that are explained at a time
+REFERENCE = "its training mean"
+NOT_FOR_TENSORS = {"step", "group", "reference", "reference_file", "log_odds", "max_steps"}
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class TensorModel:
-    """A window is a subject, named by its last day. Its prediction is for the day after."""
+@dataclass(frozen=True, repr=False)
+class TensorModel(TableModel):
+    """A tensor regression on a long panel, from a `seaglass tensor` run.
+
+    A window is a subject, named by its last day. Its prediction is for the day after. `explain` is
+    exact: a cell's value is its weight × (input − mean). It takes `players` and `subjects`.
+
+        model = seaglass.TensorModel.load("runs/tensor")
+        attributions, steps = model.explain(panel, players="features")
+    """
 
     windowing: Windowing
     entities: list[str]
@@ -37,8 +50,12 @@ class TensorModel:
     scaling: Scaling
     weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
 
-    label, private = "", False  # its one output has the target's name already
-    codes = ()
+    private, codes = False, ()
+
+    @property
+    def label(self) -> str:
+        """The column that it forecasts."""
+        return self.windowing.target_column
 
     @property
     def subject(self) -> str:
@@ -47,57 +64,62 @@ class TensorModel:
 
     @property
     def time(self) -> str:
+        """The panel's column of days."""
         return self.windowing.time
 
-    def predict(self, table: pd.DataFrame, options: ReadOptions | None = None) -> pd.DataFrame:
-        """`subject, step, time, output, prediction` for every window of a long panel."""
-        features = self._features(table, options)
-        predicted = self.predict_series(features.panel.times, features.panel.values)
-        return predicted.take(features.whole_windows(self.windowing.window)).reset_index(drop=True)
-
     def predict_series(self, times: pd.Index, features: NDArray) -> pd.DataFrame:
-        window, output = self.windowing.window, self.windowing.target_column
+        """The predictions for every window of features shaped (days, entities, fields)."""
+        window = self.windowing.window
         values = self.weights.predict(windows_of(self.scaling.apply(features), window))
-        return tables.predictions(times, window, output, np.arange(len(values)), values)
+        windows, last = np.arange(len(values)), np.full(len(values), window - 1)
+        return tables.window_tables(times, window, self.label).predictions(windows, last, values)
 
-    def explain(
-        self, table: pd.DataFrame, players: str = "cells", options: ReadOptions | None = None
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The attributions and steps tables. A cell's value is its weight × (input − mean)."""
-        attributions, steps = zip(*self.explain_parts(table, players, options), strict=True)
-        return pd.concat(attributions, ignore_index=True), pd.concat(steps, ignore_index=True)
+    def requested(
+        self, table: pd.DataFrame, request: Request, options: ReadOptions
+    ) -> tuple[Game, pd.Series]:
+        """The game that a request asks for, and the last days of its windows."""
+        for name in request.model_dump(include=NOT_FOR_TENSORS, exclude_defaults=True):
+            raise _not_for_tensors(name)
+        days = self._predict(table, options)["subject"]
+        if wanted := request.subjects:
+            # In Python, a day may come with its time of day.
+            names, in_full = days.astype("str"), days.map(str)
+            if absent := set(wanted) - {*names, *in_full}:
+                raise InputError(
+                    f"No window ends on {min(absent)!r}. Write days as {names.iloc[-1]!r}."
+                )
+            days = days[names.isin(wanted) | in_full.isin(wanted)]
+        game = game_named(request.players or CELLS.name)
+        # With one output a window, the step game's players are the window's cells.
+        return CELLS if game.stepwise else game, days
 
     def explain_parts(
         self,
         table: pd.DataFrame,
-        players: str = "cells",
+        players: str = CELLS.name,
         options: ReadOptions | None = None,
         days: Collection | None = None,
-    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """The same tables, a few whole windows at a time; with `days`, those that end on them."""
-        if players not in tables.GAMES:
-            raise InputError(f"players must be one of {list(tables.GAMES)}, not {players!r}.")
+    ) -> Iterator[Tables]:
+        """The attributions and steps, a few windows at a time; with `days`, those that end then."""
+        game, window = game_named(players), self.windowing.window
         features = self._features(table, options)
-        window, output = self.windowing.window, self.windowing.target_column
-        times, x = (
-            features.panel.times,
-            windows_of(self.scaling.apply(features.panel.values), window),
-        )
+        times = features.panel.times
+        x = windows_of(self.scaling.apply(features.panel.values), window)
+        results = tables.window_tables(times, window, self.label)
         chosen = features.whole_windows(window)
         if days is not None:
             chosen = chosen[times[chosen + window - 1].isin(days)]
         count = max(PART_CELLS // x[0].size, 1)
         for windows in (chosen[first : first + count] for first in range(0, len(chosen), count)):
-            cells = x[windows]
-            predicted = tables.predictions(
-                times, window, output, windows, self.weights.predict(cells)
-            )
+            cells, last = x[windows], np.full(len(windows), window - 1)
+            predicted = self.weights.predict(cells)[:, None]
             yield (
-                tables.attributions(features, windows, cells * self.weights.dense, players, output),
-                tables.steps(predicted, self.weights.intercept),
+                tables.attributions(results, features, windows, cells * self.weights.dense, game),
+                results.steps(windows, last, prediction=predicted, base=self.weights.intercept),
             )
 
-    def save(self, folder: str | os.PathLike | UPath) -> None:
+    def save(self, folder: Folder) -> None:
+        """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         arrays = dict(zip(("lag", "entity", "field"), self.weights.factors, strict=True))
         arrays |= {"scales": self.weights.scales, **vars(self.scaling)}
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -111,11 +133,13 @@ class TensorModel:
         write_model(folder, description, safetensors.numpy.save(arrays))
 
     @classmethod
-    def load(cls, folder: str | os.PathLike | UPath) -> "TensorModel":
-        """Open the `model` folder of a tensor run, by its path or fsspec URL."""
-        saved, weights = read_model(folder)
-        if saved["kind"] != "tensor":
-            raise InputError(f"The model in {folder} is not from a tensor run. Use seaglass.Model.")
+    def load(cls, folder: Folder) -> "TensorModel":
+        """Open a tensor run's folder, or a saved model's, by its path or fsspec URL."""
+        return load_as(cls, folder)
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], weights: bytes) -> "TensorModel":
+        """The model from the contents of its two files."""
         arrays = safetensors.numpy.load(weights)
         factors = [arrays[mode] for mode in ("lag", "entity", "field")]
         return cls(
@@ -125,6 +149,39 @@ class TensorModel:
             Scaling(arrays["mean"], arrays["gain"]),
             Weights(arrays["scales"], factors, saved["intercept"]),
         )
+
+    def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+        features = self._features(table, options)
+        predicted = self.predict_series(features.panel.times, features.panel.values)
+        return predicted.take(features.whole_windows(self.windowing.window)).reset_index(drop=True)
+
+    def _explain(
+        self, table: pd.DataFrame, arguments: Arguments, reference_rows: pd.DataFrame | None
+    ) -> TableExplanation:
+        if reference_rows is not None:
+            raise _not_for_tensors("reference")
+        game, days = self.requested(table, arguments, arguments)
+
+        def drivers(days: Sequence[Any]) -> pd.DataFrame:
+            return joined(self.explain_parts(table, FEATURES.name, arguments, days))[0]
+
+        return TableExplanation(
+            *joined(self.explain_parts(table, game.name, arguments, days)),
+            game=game,
+            reference=REFERENCE,
+            label=self.label,
+            unit="",
+            private=self.private,
+            drivers=drivers,
+        )
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            "predicts": f"{self.label}, a day after each window of {self.windowing.window} days",
+            "from": wording.some(self.fields),
+            "entities": wording.some(self.entities),
+            "rank": str(len(self.weights.scales)),
+        }
 
     def _features(self, table: pd.DataFrame, options: ReadOptions | None) -> Features:
         spec = self.windowing
@@ -154,3 +211,10 @@ class TensorModel:
                 )
             log.warning("%s. Windows that span any hole are left out.", hole)
         return features
+
+
+def _not_for_tensors(setting: str) -> InputError:
+    return InputError(
+        "A tensor regression is explained at each window's end, against the training mean. "
+        f"Leave `{setting}` out."
+    )

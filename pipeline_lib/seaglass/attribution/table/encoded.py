@@ -1,6 +1,6 @@
 """Subjects of a raw table with their model inputs: the piece of work that a worker gets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.results import CARRIED, MEASURED, NEVER, UNKNOWN
-from seaglass.models.own import Inputs
+from seaglass.models.inputs import Encoding
 
 
 @dataclass(frozen=True)
-class Batch:
+class EncodedCohort:
+    """A cohort with its inputs, and with the raw values that results show."""
+
     cohort: Cohort
     """Columns `subject`, `time` and, for each player's number n, its raw value `n`."""
     x: NDArray  # (rows, inputs)
     status: NDArray[np.int8]  # (rows, players)
 
     @classmethod
-    def of(cls, cohort: Cohort, inputs: Inputs, groups: dict[str, list[int]]) -> "Batch":
+    def of(cls, cohort: Cohort, inputs: Encoding, groups: dict[str, list[int]]) -> "EncodedCohort":
         rows = {"subject": cohort.rows[cohort.subject], "time": cohort.rows[cohort.time]}
         status = np.full((len(cohort.rows), len(groups)), UNKNOWN, np.int8)
         for player, columns in enumerate(groups.values()):
@@ -34,9 +36,13 @@ class Batch:
         table = pd.DataFrame(rows, copy=False)
         return cls(Cohort(table, "subject", "time", cohort.lengths), inputs.values, status)
 
-    def take(self, subjects: ArrayLike) -> "Batch":
+    def take(self, subjects: ArrayLike) -> "EncodedCohort":
         rows = self.cohort.rows_of(subjects)
-        return Batch(self.cohort.take(subjects), self.x[rows], self.status[rows])
+        return EncodedCohort(self.cohort.take(subjects), self.x[rows], self.status[rows])
+
+    def named(self, ids: Sequence[Any]) -> "EncodedCohort":
+        """The subjects that have these ids."""
+        return self.take(np.flatnonzero(self.cohort.ids.isin(ids)))
 
     def split(self, rows: int) -> Iterator[range]:
         """Runs of subjects that hold about `rows` rows, and at most four times that when padded."""
@@ -69,7 +75,7 @@ class Batch:
         return pd.concat([self.cohort.rows, *frames], axis="columns")
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame) -> "Batch":
+    def from_frame(cls, frame: pd.DataFrame) -> "EncodedCohort":
         x, status = frame.filter(like="x "), frame.filter(like="status ")
         rows = frame.drop(columns=[*x, *status])
         return cls(Cohort.sorted(rows, "subject", "time"), x.to_numpy(), status.to_numpy())

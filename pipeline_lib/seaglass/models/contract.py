@@ -1,0 +1,120 @@
+"""What every model of a table offers: `Model`, `OwnModel` and `TensorModel`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from seaglass.attribution.table.request import Arguments
+from seaglass.data.frames import Table, as_frame, table_of
+from seaglass.settings import ReadOptions, settings_from
+
+if TYPE_CHECKING:
+    from seaglass.attribution.table.result import TableExplanation
+
+
+class TableModel(ABC):
+    """A model that predicts from a raw long table, and explains its predictions.
+
+    Attributes:
+        subject, time: the columns that name and order the rows.
+        label: the column that it predicts, or "" if that is not known.
+        codes: the columns to read as text, even where they look like numbers.
+        private: whether it was trained with differential privacy.
+    """
+
+    if TYPE_CHECKING:  # a kind of model may hold these as fields or as properties
+
+        @property
+        def subject(self) -> str: ...
+        @property
+        def time(self) -> str: ...
+        @property
+        def label(self) -> str: ...
+        @property
+        def codes(self) -> Sequence[str]: ...
+        @property
+        def private(self) -> bool: ...
+
+    def predict(
+        self, table: Table, options: ReadOptions | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        """Predict for every subject and step of a long table.
+
+        Args:
+            table: a row for each subject and time, in any order, with the model's columns in raw
+                units. The subject and the time may be in the index. A file's path will do too.
+            options, reading: how to read cells that are text: `decimal`, `date_order` and
+                `timezone`, as keywords or as one `ReadOptions`.
+
+        Returns:
+            The columns `subject, step, time, output, prediction`, sorted by subject and step.
+        """
+        options = settings_from(ReadOptions, _of(options) | reading)
+        return self._predict(table_of(table, options, self), options)
+
+    def explain(
+        self,
+        table: Table,
+        players: str | None = None,
+        options: ReadOptions | None = None,
+        **settings: Any,
+    ) -> "TableExplanation":
+        """Explain the predictions for a long table with Shapley values, as `seaglass explain` does.
+
+            result = model.explain(table, players="features", subjects=[1042])
+            result.report("report.html")
+
+        Args:
+            table, options: as for `predict`, whose keywords apply too.
+            players: "step-features" explains each step's prediction by that step's features.
+                "features", "steps" and "cells" explain one prediction by whole features, whole
+                steps, or each feature at each step. The default is "step-features" where a model
+                predicts at each step, "steps" for a model of windows, and "cells" for a tensor one.
+            subjects: the ids to explain. By default all.
+            step: the step to explain, from 0, or from −1 at the end. By default all, or the last.
+            group: columns that count as one player, as {"liver": ["bili", "ast"]}.
+            reference: what an absent feature takes: "mean", "median", "zeros", "background" (each
+                of `background` sampled rows, 50 by default), or a frame of rows in raw units.
+            log_odds: explain log-odds in place of probabilities.
+            tolerance: sample until every standard error is this small.
+            budget: the most coalitions in one game.
+            max_steps: for "steps" and "cells", the recent steps kept apart from the older ones.
+            seed: for the sampling of coalitions and of the background.
+
+        Returns:
+            A `TableExplanation`, with `.attributions`, `.steps`, `.report(path)` and `.to_shap()`.
+        """
+        rows = None
+        if isinstance(settings.get("reference"), pd.DataFrame):
+            rows = as_frame(settings.pop("reference"))
+        arguments = settings_from(Arguments, _of(options) | settings | {"players": players})
+        return self._explain(table_of(table, arguments, self), arguments, rows)
+
+    @abstractmethod
+    def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _explain(
+        self, table: pd.DataFrame, arguments: Arguments, reference_rows: pd.DataFrame | None
+    ) -> "TableExplanation": ...
+
+    @abstractmethod
+    def _facts(self) -> dict[str, str]:
+        """What to show of the model, by heading."""
+
+    def __repr__(self) -> str:
+        facts = (f"  {heading}: {text}" for heading, text in self._facts().items() if text)
+        return "\n".join([f"seaglass.{type(self).__name__}", *facts])
+
+    def _repr_html_(self) -> str:
+        from seaglass.report.notebook import facts_html
+
+        facts = {heading: text for heading, text in self._facts().items() if text}
+        return facts_html(f"seaglass.{type(self).__name__}", facts)
+
+
+def _of(options: ReadOptions | None) -> dict[str, Any]:
+    """A flow's settings are ReadOptions too, with more besides."""
+    return options.model_dump(include=set(ReadOptions.model_fields)) if options else {}

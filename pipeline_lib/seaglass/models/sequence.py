@@ -1,0 +1,93 @@
+"""What `Model` and `OwnModel` share: a table becomes inputs, which a module turns into outputs."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from seaglass.attribution.table.request import Arguments
+from seaglass.data.cohort import Cohort
+from seaglass.data.results import ResultTables
+from seaglass.models.contract import TableModel
+from seaglass.models.inputs import Encoding
+from seaglass.settings import ReadOptions
+
+if TYPE_CHECKING:
+    from seaglass.attribution.table.result import TableExplanation
+
+
+class SequenceModel(TableModel):
+    """A table model that is explained by playing games on its module.
+
+    Attributes:
+        module, per_step, output, channels_first: as for `seaglass.explain`.
+        gives: "values", "probabilities" or "logits".
+        outputs: the outputs' names, if they are known.
+        windows: whether it takes whole windows of one length.
+        trusted: whether its module is known to read nothing but each subject's own rows.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def module(self) -> Callable[..., Any]: ...
+        @property
+        def gives(self) -> str: ...
+        @property
+        def outputs(self) -> Sequence[Any] | None: ...
+        @property
+        def per_step(self) -> bool | None: ...
+        @property
+        def output(self) -> str | None: ...
+        @property
+        def channels_first(self) -> bool: ...
+        @property
+        def windows(self) -> bool: ...
+        @property
+        def trusted(self) -> bool: ...
+
+    @abstractmethod
+    def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
+        """The table, checked and sorted."""
+
+    @abstractmethod
+    def inputs(self, cohort: Cohort) -> Encoding:
+        """What the module gets for a cohort from `read`."""
+
+    @abstractmethod
+    def importance_scale(self, log_odds: bool) -> Any:
+        """The `scale` of `seaglass.explain`, or None to take it from the outputs."""
+
+    @abstractmethod
+    def own_reference(self, statistic: str | None) -> tuple[NDArray, str] | None:
+        """The model's row of inputs for "mean", "median" or the default, and that in words.
+
+        None if the statistic has to come from the explained table.
+        """
+
+    def reference_inputs(self, rows: pd.DataFrame, options: ReadOptions) -> Encoding:
+        """The inputs for reference rows, each of which is a subject of its own."""
+        return self.inputs(self.read(rows, options))
+
+    def attributes_hash(self) -> str | None:
+        """Of whatever shapes its outputs and is not saved with its weights."""
+        return None
+
+    def _explain(
+        self, table: pd.DataFrame, arguments: Arguments, reference_rows: pd.DataFrame | None
+    ) -> "TableExplanation":
+        # Numba takes a second to import, and a model that only predicts does without it.
+        from seaglass.attribution.table.explainer import explain_table
+
+        return explain_table(self, table, arguments, reference_rows)
+
+
+def prediction_table(cohort: Cohort, predictions: NDArray, outputs: list[str]) -> pd.DataFrame:
+    """(rows, outputs) as the long table of a run's folder, less the rows that hold NaN."""
+    rows = np.flatnonzero(~np.isnan(predictions).all(1))
+    times = pd.Index(cohort.rows[cohort.time])
+    tables = ResultTables(pd.Index(cohort.ids), times, cohort.starts, outputs)
+    return tables.predictions(cohort.owners[rows], cohort.steps[rows], predictions[rows])
