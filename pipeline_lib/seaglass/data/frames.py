@@ -36,4 +36,7 @@ def as_frame(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index(levels).reset_index(drop=True).rename(columns=str)
     if len(twice := table.columns[table.columns.duplicated()]):
         raise InputError(f"The table has two columns named {twice[0]!r}. Rename or drop one.")
+    for name, kind in table.dtypes.items():
+        if isinstance(kind, pd.ArrowDtype) and kind.kind in "iuf":  # these lack some arithmetic
+            table[name] = table[name].convert_dtypes(convert_integer=kind.kind != "f")
     return table

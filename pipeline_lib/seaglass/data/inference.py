@@ -96,7 +96,13 @@ def _is_remark(cells: pd.Series) -> bool:
 def _feature(
     cohort: Cohort, name: str, training: NDArray, options: ReadOptions, coded: bool, windows: bool
 ) -> Number | Category:
-    cells = without_missing(cohort.rows[name])
+    cells = cohort.rows[name]
+    if cells.dtype == object and not all(map(pd.api.types.is_hashable, cells)):
+        raise InputError(
+            f"Column {name!r} holds lists or records. Give each value a row or a column of its "
+            "own, or name the column in `ignore`."
+        )
+    cells = without_missing(cells)
     if pd.api.types.is_datetime64_any_dtype(cells):
         raise InputError(f"Column {name!r} holds dates, not a feature. Name it in `ignore`.")
     if windows or (not coded and _mostly_numbers(cells, options)):
