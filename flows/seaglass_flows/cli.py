@@ -65,6 +65,7 @@ def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callabl
 
 
 def run(settings: RunSettings) -> None:
+    """Run the flow that takes these settings, and say where its results are."""
     from seaglass_flows.services import run_flow
 
     if folder := run_flow(settings):
@@ -72,6 +73,7 @@ def run(settings: RunSettings) -> None:
 
 
 def up(settings: UpSettings) -> None:
+    """Start the servers, and serve the flows until interrupted."""
     os.environ["PREFECT_HOME"] = str(prefect_home())
     from seaglass_flows.servers import up
 

@@ -1,6 +1,7 @@
 """Tables that are given in Python: DataFrames as people have them, or paths."""
 
 import os
+from typing import TypeAlias
 
 import pandas as pd
 from upath import UPath
@@ -9,7 +10,7 @@ from seaglass.errors import InputError
 from seaglass.io.files import Roles, Source, read_for
 from seaglass.settings import ReadOptions
 
-Table = pd.DataFrame | Source
+Table: TypeAlias = pd.DataFrame | Source
 
 
 def table_of(

@@ -32,13 +32,16 @@ class Sequences:
 
     @property
     def ends(self) -> NDArray[np.int64]:
+        """The row after each subject's last."""
         return np.cumsum(self.lengths)
 
     def rows_of(self, subjects: ArrayLike) -> NDArray[np.int64]:
+        """The rows of these subjects, by position, in the order given."""
         chosen = np.asarray(subjects)
         return row_numbers((self.ends - self.lengths)[chosen], self.lengths[chosen])
 
     def take(self, subjects: ArrayLike) -> "Sequences":
+        """A copy of these subjects, by position."""
         rows = self.rows_of(subjects)
         return Sequences(self.x[rows], self.y[rows], self.lengths[np.asarray(subjects)])
 

@@ -19,6 +19,7 @@ LEAST_DATES = 5  # fewer cannot be cut into three parts
 
 
 def splits_in_time(cohort: Cohort, label: Label, split: Split) -> bool:
+    """Whether the latest times are held out, in place of whole subjects."""
     if split.split:
         return split.split == "time"
     return len(cohort) < 3 or shares_dates(cohort, label)

@@ -11,6 +11,7 @@ _SETTINGS: list[bool] = []  # the switch is the process's, so the last thread ou
 
 
 def best_device() -> torch.device:
+    """CUDA if it is there."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

@@ -97,6 +97,6 @@ def logits_of(network: nn.Module, sequences: Sequences) -> Tensor:
             logits[sequences.ends[subjects] - 1] = out
         else:
             valid = np.arange(out.shape[1]) < batch.lengths[:, None]
-            logits[sequences.rows_of(subjects)] = out[valid]
+            logits[sequences.rows_of(subjects)] = out[torch.from_numpy(valid)]
     assert logits is not None
     return logits
