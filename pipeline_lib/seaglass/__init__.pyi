@@ -8,6 +8,7 @@ from .io.files import read_table as read_table
 from .models.inputs import Inputs as Inputs
 from .models.model import Model as Model
 from .models.own import OwnModel as OwnModel
+from .models.train import train as train
 from .privacy.dp_sgd.arrays import train_dp_sgd as train_dp_sgd
 from .privacy.pate.arrays import train_pate as train_pate
 from .tensor.estimators import TensorRegressor as TensorRegressor

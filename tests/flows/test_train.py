@@ -3,8 +3,10 @@ import json
 import mlflow
 import pandas as pd
 import pytest
+import torch
 
-from seaglass.data.example import example_cohort
+from seaglass import Model, train
+from seaglass.data.example import COLUMNS, example_cohort
 from seaglass_tasks.runs.home import tracking_uri
 
 
@@ -27,6 +29,13 @@ def test_a_run_holds_the_model_predictions_and_scores(trained, cohort_file):
         "run.json",
         "tracking.json",
     }
+
+
+def test_python_gives_the_flows_weights_and_scores(trained, cohort_file):
+    model = train(pd.read_csv(cohort_file), **COLUMNS.model_dump(), epochs=5)
+    saved = Model.load(trained / "model").network.state_dict()
+    torch.testing.assert_close(model.network.state_dict(), saved)
+    assert model.scores.items() <= json.loads((trained / "run.json").read_text())["metrics"].items()
 
 
 def test_mlflow_and_prefect_point_at_each_other(trained, mlflow_client, prefect_client):
@@ -57,7 +66,7 @@ def test_the_mlflow_model_predicts_from_a_raw_table(trained, cohort_file):
         (lambda t: t.rename(columns={"hour": "huor"}), "huor"),
         (lambda t: t.assign(deteriorated="no"), "only one class"),
         (lambda t: t.assign(lactate=t.lactate.astype(object).mask(t.index == 3, "high")), "'high'"),
-        (lambda t: t.assign(note=[f"visit {row}" for row in t.index]), "--ignore 'note'"),
+        (lambda t: t.assign(note=[f"visit {row}" for row in t.index]), "Name it in --ignore"),
     ],
 )
 def test_bad_input_gets_one_message(seaglass, cohort_file, train_flags, tmp_path, spoil, named):
@@ -105,3 +114,5 @@ def test_trials_are_nested_runs_and_the_best_is_kept(
     assert {trial.params["hidden"] for trial in trials} == {"8"}
     best = min(trials, key=lambda trial: trial.metrics["validation_loss"])
     assert outcome.run["metrics"]["validation_auc"] == pytest.approx(best.metrics["validation_auc"])
+    in_python = train(cohort_file, **COLUMNS.model_dump(), epochs=5, trials=5, hidden=8)
+    assert str(in_python.design.learning_rate) == best.params["learning_rate"]

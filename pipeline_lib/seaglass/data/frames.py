@@ -4,6 +4,7 @@ import os
 from typing import TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 from upath import UPath
 
 from seaglass.errors import InputError
@@ -38,6 +39,15 @@ def as_frame(table: pd.DataFrame) -> pd.DataFrame:
     if len(twice := table.columns[table.columns.duplicated()]):
         raise InputError(f"The table has two columns named {twice[0]!r}. Rename or drop one.")
     for name, kind in table.dtypes.items():
-        if isinstance(kind, pd.ArrowDtype) and kind.kind in "iuf":  # these lack some arithmetic
-            table[name] = table[name].convert_dtypes(convert_integer=kind.kind != "f")
+        if isinstance(kind, pd.ArrowDtype):
+            table[name] = _without_arrow(table[name])
     return table
+
+
+def _without_arrow(cells: pd.Series) -> pd.Series:
+    """Pandas lacks some arithmetic on Arrow's numbers, and does not take its times for dates."""
+    if cells.dtype.kind in "iu":
+        return cells.convert_dtypes()
+    if cells.dtype.kind in "fmM":
+        return pa.array(cells).to_pandas(date_as_object=False)
+    return cells

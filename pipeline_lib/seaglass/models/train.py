@@ -1,0 +1,86 @@
+"""Training from Python in one call."""
+
+from dataclasses import replace
+from typing import Any
+
+from seaglass.data.frames import Table
+from seaglass.errors import InputError
+from seaglass.models.model import Model
+from seaglass.models.supervised import Problem, train_model
+from seaglass.models.tuning import best_of, describe_best, run_trial, search
+from seaglass.settings import Supervised, Training, settings_from
+
+ONLY_PRIVATE = ("public", "schema", "dataset", "method", "delta", "unit", "size")
+
+
+def train(table: Table, **settings: Any) -> Model:
+    """Train a model on a long table, and score it on held-out rows. It needs no server.
+
+        model = seaglass.train(visits, subject="id", time="day", label="died")
+        model.scores["test_auc"]
+        model.predict(new_visits)
+        model.explain(new_visits)
+        model.save("model")
+
+    The settings are those of the command `seaglass train`, with _ for -, and the same seed gives
+    the same weights. The table is left unchanged.
+
+    Args:
+        table: A DataFrame, or the path or URL of a CSV, Parquet or Excel file, with a row for each
+            subject and time, in any order. Named levels of the index count as columns. Every
+            column without a role is a feature: numbers or categories, with empty cells or not.
+        subject: The column that names each row's subject. Required.
+        time: The column that orders a subject's rows: numbers or dates. Required.
+        label: The column to predict. It may be empty on some rows. Required.
+        ignore: A list of columns that are not features.
+        categorical: A list of numeric columns whose values are category codes.
+        task: "binary", "multiclass" or "regression". By default it follows from the label.
+        test: A table of other subjects, or of later rows, for the test scores.
+        split: Hold out by "subject", or the latest by "time". By default time, if subjects share
+            their dates.
+        test_share: The share held out for the test scores (0.2), unless `test` is given.
+        validation_share: The share of the rest that decides when training stops (0.15).
+        architecture: The kind of network, "gru" by default; `seaglass train --help` lists them.
+        hidden, layers, recipe: Its shape. See `seaglass.settings.Design`.
+        epochs: The most passes over the data (200). Training stops when validation stops improving.
+        batch_size, learning_rate, dropout: See `seaglass.settings.Training`.
+        trials: Tune the settings left at their defaults in this many trials, one after another.
+        seed: Makes the split and the weights repeatable (0).
+        decimal, date_order, timezone, sheet, encoding: How to read what a file or a text cell
+            leaves open. See `seaglass.settings.ReadOptions`.
+        epsilon: Train with differential privacy, by DP-SGD or with `method="pate"`. The tables are
+            then DataFrames, `public`, `test` or `schema` must describe the columns, and `dataset`
+            charges the ledger. See `help(seaglass.privacy.training.train_privately)`.
+
+    Returns:
+        A `Model`. Its `scores` hold `test_auc` and `test_accuracy`, or `test_r2` and `test_rmse`,
+        and the same for validation. Its `summary` says what it predicts and what was held out.
+
+    Raises:
+        InputError: For a setting or a table that cannot be used, with the cause and the remedy.
+    """
+    if "epsilon" in settings:
+        from seaglass.privacy.training import train_privately  # it builds on this folder
+
+        return train_privately(table, **settings)
+    if private := [name for name in ONLY_PRIVATE if name in settings]:
+        raise InputError(
+            f"`{private[0]}` is a setting of private training. Give `epsilon` too, "
+            "or leave it out to train without privacy."
+        )
+    test = settings.pop("test", None)
+    given = settings_from(Supervised, settings, also=("test", "epsilon"))
+    problem = Problem.read(table, given, test)
+    data = problem.schema, problem.train, problem.validation
+    training: Training = given
+    summary = problem.describe()
+    if given.trials:
+        trials = search(
+            given,
+            given.trials,
+            lambda some: [run_trial(*data, t, given.seed) for t in some],
+            given.seed,
+        )
+        training, summary = best_of(trials), f"{summary} {describe_best(trials)}"
+    model = train_model(*data, training, given.seed)
+    return replace(model, scores=problem.scores(model), summary=summary)
