@@ -43,7 +43,9 @@ def test_the_column_settles_the_date_order_or_the_setting_is_named():
         times("13/02/2020", "02/13/2020")
 
 
-@pytest.mark.parametrize("stray", ["Total", "today", "2020-02-30", "2020-01-31 25:00", "10:30"])
+@pytest.mark.parametrize(
+    "stray", ["Total", "today", "43861", "2020-02-30", "2020-01-31 25:00", "10:30"]
+)
 def test_a_cell_that_is_no_date_is_named(stray):
     with pytest.raises(InputError, match=stray):
         times("2020-01-30", stray, "2020-01-31")
@@ -78,6 +80,13 @@ def test_numbers():
     )
     comma = to_numbers(cells, ReadOptions(decimal="comma"))
     assert comma[1:5].tolist() == [1.5, 1234, 1.234, 1234.5]
+
+
+def test_negative_numbers_as_accounts_write_them():
+    cells = ["(2.5)", "2.5-", "(12)", "($1,234.5)", "$(3)", "(1.234,5 €)", "1.234,50-"]
+    assert to_numbers(pd.Series(cells)).tolist() == [-2.5, -2.5, -12, -1234.5, -3, -1234.5, -1234.5]
+    others = ["5-", "(-2.5)", "-2.5-", "(2.5", "2.5)", "(mg)", "(1) (2)", "1.5-2.5", "()"]
+    assert to_numbers(pd.Series(others)).isna().all()
 
 
 ODD = ["1", "+.5", "1e999", "0x1F", "1,234", "nan", "", "2020-01-31", "13/02/2020", "01/02/2020"]

@@ -36,6 +36,8 @@ _NOT_A_RECORD = re.compile(r"""[\s\x1a,;|"]*|```\w*\n|#\s.*\n""")
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a text file is laid out."""
+
     separator: str
     names: list[str]
     skip: int

@@ -17,7 +17,8 @@ HEAD = 100  # rows that are searched for the header
 UNNAMED = "unnamed"  # the columns of a table with no header are "unnamed 1", "unnamed 2", ...
 INDEX = f"{UNNAMED} index"  # a first column that alone has no name
 
-_VALUE = re.compile(r"([<>≤≥]=? ?)?[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*")  # a number or a time
+# A number, perhaps negative in brackets, or a time.
+_VALUE = re.compile(r"([<>≤≥]=? ?)?[-+$€£]?[.,]?\d[-+\d\s.,:/'%eETZ]*|[$€£]?\([$€£]?\d[\d\s.,']*\)")
 _NOTHING = {"", *MISSING, *PLACEHOLDERS}
 
 Row = list[str]
@@ -25,6 +26,8 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, and where its data begin."""
+
     names: list[str]
     """One for each column; empty where the file gives none."""
     start: int
@@ -100,6 +103,7 @@ def named(table: pa.Table) -> pa.Table:
 
 
 def check_size(rows: int, columns: int) -> None:
+    """Refuse a table that is past the limits."""
     if columns > limits.FEATURES:
         raise InputError(
             f"It has {columns:,} columns, and the limit is {limits.FEATURES:,}. Keep those that "
@@ -113,6 +117,7 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def most_rows(columns: int) -> int:
+    """The limit on rows for a table of this width."""
     return min(limits.ROWS, limits.CELLS // max(columns, 1))
 
 
@@ -133,7 +138,9 @@ def _count_names(row: Row) -> int:
 
 
 def _continues_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row holds units or another level of names."""
+    """Whether a row holds units, another level of names or the columns' numbers."""
+    if row == [f"({place + 1})" for place in range(len(row))]:
+        return True
     if any(map(_VALUE.fullmatch, row)) or any(_shapes(row) & _shapes(other) for other in below):
         return False
     words = sum(cell.lower() not in _NOTHING for cell in row)

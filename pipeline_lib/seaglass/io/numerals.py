@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $12, TRUE."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $12, (2.5), TRUE."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,6 +67,8 @@ def _numbers(values: Text, decimal: str | None) -> Text:
 
 
 def _bare(text: Text) -> Text:
-    """Without a currency sign, and with ASCII's minus."""
+    """Without a currency sign, and with ASCII's minus in front, for (2.5) and 2.5- too."""
     text = pc.replace_substring(text, "−", "-")
-    return pc.replace_substring_regex(text, r"^([+-]?)[$€£¥] ?| ?[$€£¥]$", r"\1")
+    text = pc.replace_substring_regex(text, r"^([+(-]?)[$€£¥] ?| ?[$€£¥](\)?)$", r"\1\2")
+    # With no mark, 5- is as likely a grade or an age band.
+    return pc.replace_substring_regex(text, r"^\((.+)\)$|^(.*[.,]\d+)-$", r"-\1\2")

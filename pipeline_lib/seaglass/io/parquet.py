@@ -19,6 +19,7 @@ def shape(file: TableFile) -> tuple[int, pa.Schema]:
 
 
 def read(file: TableFile) -> pa.Table:
+    """The whole file, with a saved pandas index among its columns."""
     with file.open() as stream:
         table = _with_index(pq.ParquetFile(stream).read())
     return pa.table(list(map(_plain, table.columns)), table.column_names)

@@ -31,6 +31,8 @@ _PARTS = {
 
 @dataclass(frozen=True)
 class TableFile:
+    """A file that holds a table or a part of one, as text, parquet or a workbook."""
+
     store: fsspec.AbstractFileSystem
     path: str
     format: str
@@ -42,10 +44,12 @@ class TableFile:
 
     @property
     def compression(self) -> str | None:
+        """As the name of a text file shows it, if at all."""
         return infer_compression(self.path.lower()) if self.format == "text" else None
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, unpacked."""
         if self.compression != "zip":
             with OpenFile(self.store, self.path, compression=self.compression) as stream:
                 yield stream

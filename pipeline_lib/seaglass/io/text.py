@@ -40,27 +40,37 @@ def tidy(text: Text) -> Text:
 
 def by_distinct(text: Text, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Read each distinct text once."""
-    coded = pa.chunked_array(text.cast(pa.large_string())).combine_chunks().dictionary_encode()
+    coded = one_array(text).dictionary_encode()
     return read(coded.dictionary).take(coded.indices)
 
 
+def one_array(text: Text) -> pa.Array:
+    """The cells in a single chunk, of any size."""
+    return pa.chunked_array(text.cast(pa.large_string())).combine_chunks()
+
+
 def text_of(cells: pd.Series) -> Text:
+    """A pandas column of any type as text."""
     return pa.array(cells.astype("str"), pa.large_string())
 
 
 def is_text(cells: Text | pa.Field) -> bool:
+    """Whether a column holds strings."""
     return cells.type in (pa.string(), pa.large_string())
 
 
 def any_of(holds: Text) -> bool:
+    """Whether any cell is true. Nulls are not."""
     return pc.any(holds, min_count=0).as_py()
 
 
 def without(cells: Text, unwanted: Text) -> Text:
+    """The cells, with null in place of the unwanted ones."""
     return pc.if_else(unwanted, pa.scalar(None, cells.type), cells)
 
 
 def is_among(text: Text, spellings: list[str]) -> Text:
+    """Whether each cell, in lower case, is one of these."""
     return pc.is_in(pc.ascii_lower(text), pa.array(spellings, text.type))
 
 
@@ -87,5 +97,6 @@ def values_in(text: Text) -> Text:
 
 
 def first_where(text: Text, holds: Text) -> str | None:
+    """The first cell for which the condition holds, to quote in a message."""
     found = text.filter(holds).drop_null()
     return found[0].as_py() if len(found) else None

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from seaglass.errors import InputError
 from seaglass.io.dates import in_zone, orders_of, read_dates, read_seconds
 from seaglass.io.numerals import read_numbers
-from seaglass.io.text import Text, all_match, by_distinct, text_of, values_in
+from seaglass.io.text import Text, all_match, by_distinct, one_array, text_of, values_in
 from seaglass.io.values import DEFAULTS, numbers_of, to_numbers
 from seaglass.settings import ReadOptions
 
 _CLOCK = r"(?i)([01]?\d|2[0-3]):[\d:.,]+ ?([ap]m)?"
+_SERIAL_DATE = r"\d{5}([.,]\d+)?"  # how a spreadsheet shows a date that has lost its format
 
 
 def to_times(
@@ -99,13 +100,16 @@ def out_of_order(cells: pd.Series, times: pd.Series, owners: NDArray) -> NDArray
     if (tens := like(r"\d+[.,][1-9]0")).any():
         units = pd.Series(like(r"\d+[.,][1-9]")).groupby([owners, np.floor(times.to_numpy())])
         unclear |= tens & units.transform("any").eq(True).to_numpy()
+    if (serial := like(_SERIAL_DATE)).any():
+        dated = np.append(to_numbers(spellings).isna(), False)[codes] & times.notna().to_numpy()
+        unclear |= serial & pd.Series(dated).groupby(owners).transform("any").to_numpy()
     return unclear
 
 
 def _dates_among(cells: pd.Series, options: ReadOptions) -> Text | None:
     """The column's dates or times of day as tidy text, or None if it holds plain numbers."""
     if not pd.api.types.is_numeric_dtype(cells):
-        text = pa.chunked_array(values_in(text_of(cells))).combine_chunks()
+        text = one_array(values_in(text_of(cells)))
         sample = read_numbers(text.drop_null()[:100], options.decimal)
         if 2 * sample.null_count > len(sample):
             return text
@@ -113,5 +117,5 @@ def _dates_among(cells: pd.Series, options: ReadOptions) -> Text | None:
     for part in (numbers[:20], numbers):
         if (dates := dates_in_numbers(part)).count() < cells[: len(part)].count():
             return None
-    text = pa.chunked_array(text_of(dates)).combine_chunks()
+    text = one_array(text_of(dates))
     return None if not dates.count() or all_match(text, r"\d+/2000") else text  # 1.2, 2.2, 3.2

@@ -59,10 +59,12 @@ def find_column(columns: Iterable[str], name: str) -> str:
 
 
 def matching_columns(columns: Iterable[str], name: str) -> list[str]:
+    """The columns that this name could mean."""
     key = column_key(name)
     return [column for column in columns if column_key(column) == key]
 
 
 @lru_cache(maxsize=1 << 14)
 def column_key(name: object) -> str:
+    """A column's name without its letter case and the spacing of its words."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
