@@ -5,7 +5,6 @@ import json
 import os
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from seaglass.errors import InputError
 from seaglass_flows.catalog import flow_for
+from seaglass_flows.servers.internals import flush_prefect
 from seaglass_flows.servers.processes import LOOPBACK, child, listen
 from seaglass_tasks.runs.home import home, local_tracking_uri, prefect_home
 from seaglass_tasks.runs.urls import PREFECT_PORT, without_credentials
@@ -27,8 +27,10 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 def run_flow(settings: RunSettings) -> str:
     """Run the flow that these settings are for, and return the location of its folder.
 
-    `settings` is one of the classes in `seaglass_tasks.settings`, which has one for each command
+    `settings` is one of the classes under `seaglass_tasks.settings`, which has one for each command
     and a field for each flag:
+
+        from seaglass_tasks.settings.train import TrainSettings
 
         folder = run_flow(TrainSettings(data="cohort.csv", subject="id", time="day", label="died"))
 
@@ -155,8 +157,6 @@ def _addresses_of_up() -> dict[str, str]:
 @contextmanager
 def prefect_client(wait_seconds: float) -> Iterator[None]:
     """Point Prefect at PREFECT_API_URL once it answers, and flush logs and events at the end."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
@@ -165,6 +165,4 @@ def prefect_client(wait_seconds: float) -> Iterator[None]:
         try:
             yield
         finally:  # or the server would stop before the last states and log lines reach it
-            with ThreadPoolExecutor(1) as thread:  # in a notebook's event loop they would not wait
-                for worker in (APILogWorker, EventsWorker):
-                    thread.submit(worker.drain_all, timeout=10).result()
+            flush_prefect()

@@ -9,6 +9,7 @@ from filelock import FileLock
 from starlette.types import ASGIApp
 
 from seaglass_flows.servers.guard import guarded
+from seaglass_flows.servers.internals import mlflow_application, prefect_application
 from seaglass_flows.servers.processes import end_with_parent
 from seaglass_flows.servers.retrying import retrying
 from seaglass_tasks.runs.home import home
@@ -27,12 +28,8 @@ def application(name: str) -> ASGIApp:
     """`api` is Prefect without its UI and its scheduler, which is all that one command needs."""
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     if name == "mlflow":
-        from mlflow.server.fastapi_app import app
-
-        return guarded(app, any_host=bool(password), password=password)
-    from prefect.server.api.server import create_app
-
-    prefect = retrying(create_app(ephemeral=name == "api", final=True))
+        return guarded(mlflow_application(), any_host=bool(password), password=password)
+    prefect = retrying(prefect_application(api_only=name == "api"))
     return guarded(prefect, any_host=bool(password))  # Prefect asks for the password itself
 
 
