@@ -10,7 +10,8 @@ import seaglass
 import seaglass_flows
 import seaglass_tasks
 
-INSIDES = ("prefect.server", "prefect.events.worker", "mlflow.server")
+INSIDES = ("mlflow.server", "prefect.server", "prefect.events.worker")
+INSIDES += ("prefect.logging.handlers.APILogWorker",)
 
 
 def imported(path):

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from seaglass.io.levels import level_codes
-from seaglass.io.levels import to_levels as to_levels
 from seaglass.settings import Settings, Task
 
 SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement

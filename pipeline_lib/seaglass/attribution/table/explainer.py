@@ -15,8 +15,8 @@ from seaglass.attribution.table.outputs import check_subjects, linked_network, t
 from seaglass.attribution.table.reference import given_reference, requested_reference
 from seaglass.attribution.table.request import Arguments, Request
 from seaglass.attribution.table.result import TableExplanation, Tables, joined
-from seaglass.data.columns import to_levels
 from seaglass.errors import InputError
+from seaglass.io.levels import to_levels
 from seaglass.io.values import find_column
 from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions, Settings

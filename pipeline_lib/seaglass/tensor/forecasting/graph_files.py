@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from seaglass.data.columns import to_levels
 from seaglass.data.panel import places_among
 from seaglass.errors import InputError
 from seaglass.io.files import Source, read_table
+from seaglass.io.levels import to_levels
 from seaglass.io.values import DEFAULTS, find_column, to_numbers
 from seaglass.settings import ReadOptions
 from seaglass.tensor.forecasting.settings import GraphOptions
