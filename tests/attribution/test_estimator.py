@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from seaglass.attribution.estimators import controls, design
-from seaglass.attribution.estimators.kernel import Effort, estimate, mix
+from seaglass.attribution.estimators.kernel import StoppingRule, estimate, mix
 from tests.attribution import twins
 
 
@@ -22,12 +22,12 @@ class Copies:
         self.active = np.ones((copies, players), bool)
         self.keys = mix(np.zeros(copies, np.uint64), np.arange(copies))
 
-    def play(self, games, seats, coalitions):
+    def play(self, games, player_of, coalitions):
         self.evaluated[games] += 2 * len(coalitions)
-        present = coalitions[:, seats.argsort(axis=1)].swapaxes(0, 1)
+        present = coalitions[:, player_of.argsort(axis=1)].swapaxes(0, 1)
         return np.stack([self.value(present), self.value(~present)], axis=2)[..., None]
 
-    def surrogate(self, games, seats):
+    def surrogate(self, games, player_of):
         return None
 
 
@@ -40,7 +40,7 @@ def small_network(players):
 @given(st.integers(1, 9), st.integers(0, 99))
 def test_few_players_are_exact(players, seed):
     table = np.random.default_rng(seed).normal(size=2**players)
-    found = estimate(Copies(lambda s: table[s @ 2 ** np.arange(players)], players), Effort())
+    found = estimate(Copies(lambda s: table[s @ 2 ** np.arange(players)], players), StoppingRule())
     assert_allclose(found.values[0, :, 0], twins.shapley(table), atol=1e-9)
     assert not found.standard_errors.any()
 
@@ -51,7 +51,7 @@ def test_pairwise_games_are_exact_from_the_least_budget(players):
     least = 2 * design.least_pairs(players) + 2
     for budget in (least, least + 3, least + 100):
         games = Copies(lambda s: ((s @ weights) * s).sum(axis=-1), players)
-        found = estimate(games, Effort(budget))
+        found = estimate(games, StoppingRule(budget))
         assert_allclose(found.values[0, :, 0], (weights + weights.T).sum(axis=0) / 2, atol=1e-7)
         assert found.coalitions == games.evaluated <= budget
 
@@ -85,12 +85,20 @@ def test_the_closed_form_for_a_product_of_three_linear_forms(players, seed):
 
 @pytest.mark.parametrize("players", [12, 16])
 @pytest.mark.parametrize(
-    "effort", [Effort(), Effort(80), Effort(400), Effort(3000), Effort(tolerance=3e-3)], ids=repr
+    "rule",
+    [
+        StoppingRule(),
+        StoppingRule(80),
+        StoppingRule(400),
+        StoppingRule(3000),
+        StoppingRule(tolerance=3e-3),
+    ],
+    ids=repr,
 )
-def test_intervals_are_honest_and_errors_cancel_over_games(players, effort):
+def test_intervals_are_honest_and_errors_cancel_over_games(players, rule):
     value = small_network(players)
     exact = twins.shapley(value(twins.all_coalitions(players)))
-    found = estimate(Copies(value, players, 100), effort)
+    found = estimate(Copies(value, players, 100), rule)
     errors = found.values[..., 0] - exact
     assert 0.9 <= (np.abs(errors) < 1.96 * found.standard_errors[..., 0]).mean() <= 0.99
     assert (errors.mean(axis=0) ** 2).mean() < 0.1 * (errors**2).mean()
@@ -99,11 +107,11 @@ def test_intervals_are_honest_and_errors_cancel_over_games(players, effort):
 
 def test_a_tolerance_stops_sampling_and_a_budget_caps_it():
     value = small_network(30)
-    loose, tight = (estimate(Copies(value, 30), Effort(tolerance=t)) for t in (2e-2, 4e-3))
+    loose, tight = (estimate(Copies(value, 30), StoppingRule(tolerance=t)) for t in (2e-2, 4e-3))
     assert 4e-3 < loose.standard_errors.max() <= 2e-2
     assert tight.standard_errors.max() <= 4e-3
     games = Copies(value, 30)
-    assert estimate(games, Effort(500, 1e-9)).coalitions == games.evaluated == 500
+    assert estimate(games, StoppingRule(500, 1e-9)).coalitions == games.evaluated == 500
 
 
 @pytest.mark.parametrize("bend", [lambda total: total, expit], ids=["linear", "smooth"])
@@ -116,13 +124,16 @@ def test_a_tolerance_waits_for_a_term_that_few_coalitions_show(bend):
     def value(s):
         return common(s) + (s[..., :4].all(axis=-1) & ~s[..., 4:8].any(axis=-1))
 
-    exact = estimate(Copies(common, 20), Effort(20_000)).values[0, :, 0]
+    exact = estimate(Copies(common, 20), StoppingRule(20_000)).values[0, :, 0]
     exact[:8] += np.repeat([1, -1], 4) / 280
-    found = estimate(Copies(value, 20, 30), Effort(tolerance=1e-3))
+    found = estimate(Copies(value, 20, 30), StoppingRule(tolerance=1e-3))
     errors = np.abs(found.values[..., 0] - exact)
     assert (errors < 3 * found.standard_errors[..., 0]).mean() > 0.9
 
 
 def test_a_saturating_sum_needs_few_coalitions():
     weights = np.random.default_rng(0).normal(0, 0.2, 40)
-    assert estimate(Copies(lambda s: expit(s @ weights), 40, 10), Effort()).coalitions.max() < 400
+    assert (
+        estimate(Copies(lambda s: expit(s @ weights), 40, 10), StoppingRule()).coalitions.max()
+        < 400
+    )

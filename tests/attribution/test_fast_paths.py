@@ -52,11 +52,11 @@ def test_the_surrogate_knows_its_own_shapley_values(name):
     with evaluating(module):
         network = Network(module, subjects, None, None)
         state = carry.trace(network, subjects).before(np.arange(2), 2)
-        likeness = surrogate.fit(network, alone, x[:, 2], state)
-    table = likeness.gaps(np.arange(2), twins.all_coalitions(6)) / 2
+        control = surrogate.fit(network, alone, x[:, 2], state)
+    table = control.gaps(np.arange(2), twins.all_coalitions(6)) / 2
     assert np.abs(table).max() > 1e-4
     expected = twins.shapley(table.transpose(2, 0, 1)).transpose(1, 2, 0)
-    assert_allclose(likeness.values, expected, atol=1e-5)
+    assert_allclose(control.values, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["gru", "packed", "rnn", "lstm cell"])

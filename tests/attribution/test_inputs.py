@@ -32,11 +32,11 @@ def test_steps_are_told_from_outputs(function, outputs, steps):
     assert_allclose(e.base + e.history + e.values.sum(axis=2), e.prediction, atol=1e-5)
 
 
-def test_a_module_of_one_length_must_be_told_about():
+def test_a_module_of_one_length_has_outputs_unless_told_of_steps():
     module = nn.Sequential(nn.Flatten(), nn.Linear(9, 3))
-    with pytest.raises(InputError, match="per_step=True or per_step=False"):
-        explain(module, X, players="features")
-    assert explain(module, X, players="features", per_step=False).values.shape == (2, 3, 3)
+    with pytest.raises(InputError, match="per_step=True"):
+        explain(module, X, players="features", step=1)
+    assert explain(module, X, players="features").values.shape == (2, 3, 3)
     assert explain(module, X, players="features", per_step=True).values.shape == (2, 3)
 
 
@@ -53,9 +53,7 @@ def test_a_forecast_as_long_as_its_input_is_not_taken_for_steps(last_axis):
     rnn.ahead = nn.Linear(zoo.UNITS, 12)
     assert explain(nn.Sequential(rnn, shaped), x, players="features").values.shape == (2, 2, 12)
     dense = nn.Sequential(nn.Flatten(), nn.Linear(24, 12), shaped)
-    with pytest.raises(InputError, match="per_step=True or per_step=False"):
-        explain(dense, x, players="features")
-    e = explain(dense, x, players="features", per_step=False)
+    e = explain(dense, x, players="features")
     assert_allclose(e.prediction, dense(torch.tensor(x)).detach().reshape(2, 12), atol=1e-5)
 
 
@@ -131,7 +129,7 @@ def test_the_module_and_the_input_are_left_as_they_were():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"x": X[0]}, "shaped .subjects, steps, features"),
+        ({"x": X[0, 0]}, "shaped .subjects, steps, features"),
         ({"x": X[:0]}, "shaped .subjects, steps, features"),
         ({"x": [X[0], X[1, :2]]}, "rectangular"),
         ({"x": zoo.normal(2, 3, 4)}, "failed on an input shaped"),
@@ -155,18 +153,18 @@ def test_the_module_and_the_input_are_left_as_they_were():
         ({"ids": [1, 1]}, "a different id"),
         ({"times": [1, 2, 3]}, r"times must be shaped \(2, 3\)"),
         ({"status": np.full(X.shape, "guessed")}, "not 'guessed'"),
-        ({"module": np.sum}, "torch.nn.Module"),
-        ({"module": Function(lambda _, x: {"y": x})}, "returned dict"),
-        ({"module": Function(lambda _, x: x.sum())}, "wrap the module"),
-        ({"module": Function(lambda _, x: x[:, 1:, 0])}, "wrap the module"),
-        ({"module": Function(lambda _, x: x.log())}, "NaN or an infinite"),
-        ({"module": zoo.around(zoo.plain, batch_first=False)(3)}, "batch_first=True"),
+        ({"model": "gru"}, "torch.nn.Module or another callable"),
+        ({"model": Function(lambda _, x: {"y": x, "z": x})}, "returned dict.*'y', 'z'"),
+        ({"model": Function(lambda _, x: x.sum())}, "wrap the model"),
+        ({"model": Function(lambda _, x: x[:, 1:, 0])}, "wrap the model"),
+        ({"model": Function(lambda _, x: x.log())}, "NaN or an infinite"),
+        ({"model": zoo.around(zoo.plain, batch_first=False)(3)}, "batch_first=True"),
         ({"x": np.ones((1, 2000, 3)), "players": "cells", "max_steps": 2000}, "limit is 4,096"),
     ],
 )
 def test_bad_input_is_named(options, message):
     with pytest.raises(InputError, match=message):
-        explain(**{"module": zoo.build("gru", 3), "x": X} | options)
+        explain(**{"model": zoo.build("gru", 3), "x": X} | options)
 
 
 def test_importance_needs_shorter_sequences():

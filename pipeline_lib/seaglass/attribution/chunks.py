@@ -1,15 +1,22 @@
 """Cutting work into batches of one shape and of bounded size."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 NUMBERS = 2**19  # in one batch: large enough to hide Python, small enough for the cache
 
-# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
-# every batch's arrays back to the system, and the page faults cost more than the arithmetic.
-np.empty(30 * 2**20, np.uint8)
+
+@cache
+def keep_freed_memory() -> None:
+    """Call it before many batches, so that each can reuse the memory of the last.
+
+    Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
+    every batch's arrays back to the system, and the page faults cost more than the arithmetic.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def blocks(count: int, size: int) -> Iterator[slice]:

@@ -1,33 +1,35 @@
 """Shapley values for any sequence model."""
 
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import nn
 from tqdm import tqdm
 
-from seaglass.attribution.estimators.kernel import Effort, estimate, mix
+from seaglass.attribution.estimators.kernel import StoppingRule, estimate, mix
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games import paths
 from seaglass.attribution.games.catalog import FEATURES, Game, Players, game_named
 from seaglass.attribution.games.layout import lay_out
 from seaglass.attribution.importance import fresh_outputs, read_scale, squeezed, timeline
-from seaglass.attribution.labels import Labels, distinct_names, label
+from seaglass.attribution.labels import Labels, label
 from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.links import Link
-from seaglass.attribution.predictors.modules import evaluating, precision
-from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.predictors.modules import evaluating
+from seaglass.attribution.predictors.network import Network, probed
+from seaglass.attribution.predictors.outputs import Output
 from seaglass.attribution.recurrent import carry
-from seaglass.attribution.subjects import Groups, Subjects, describe_reference, gather
+from seaglass.attribution.references import describe_reference
+from seaglass.attribution.subjects import Groups, Subjects
 from seaglass.errors import InputError
 
 
 def explain(
-    module: nn.Module,
+    model: Callable,
     x: Any,
     lengths: Any = None,
     players: Players = "step-features",
@@ -36,6 +38,10 @@ def explain(
     budget: int | None = None,
     seed: int = 0,
     *,
+    static: Any = None,
+    fixed: Any = None,
+    output: Output = None,
+    channels_first: bool = False,
     step: int | None = None,
     tolerance: float | None = None,
     max_steps: int | None = None,
@@ -46,69 +52,113 @@ def explain(
     ids: Any = None,
     times: Any = None,
     raw: Any = None,
+    static_raw: Any = None,
     status: Any = None,
     scale: Any = None,
     progress: bool = False,
 ) -> Explanation:
-    """Explain a module from (batch, steps, features) to (batch[, steps][, outputs]).
+    """Explain a model from (batch, steps, features) to (batch[, steps][, outputs...]).
 
     Args:
-        x: (subjects, steps, features), padded at the end.
+        model: a torch module, which gets tensors, or any other callable, which gets NumPy arrays.
+        x: (subjects, steps[, features]), padded at the end; or a dict from the model's argument
+            names to such arrays, whose columns are then explained in order. Integers stay integers
+            for a model that needs them. NaN is allowed where the reference is NaN.
         lengths: each subject's number of real rows.
         players: "step-features" explains every step's output by the features of that step's row.
             "features", "steps" and "cells" explain one output by the whole sequence.
-        reference: what an absent player is set to. None (zeros), "mean", "median", a row, a
-            background (rows, features), or a row for each subject (subjects, 1, features).
+        reference: what an absent player is set to. None (zeros), "mean", "median", a number such
+            as NaN, a row, a background (rows, features), a row for each subject
+            (subjects, 1, features), or a dict of these by the names in `x` and `static`.
         groups: lists of columns that are one player each, or a mapping from names to such lists.
+            Static columns are numbered after those of x, and may be left out.
         budget: the most coalitions in one game. By default, enough to match shap's accuracy.
+        seed: of the sampling of coalitions.
+        static: a dict from argument names to arrays (subjects[, features]). Each column is a
+            player with no step, whose value is in `static_values`.
+        fixed: a dict from argument names to arrays (subjects, ...) that are no players, such as
+            masks and time stamps. One that runs along the steps is cut wherever x is.
+        output: the key, attribute or position that holds the model's result.
+        channels_first: whether x and the model have (subjects, features, steps). Results and the
+            other arguments keep their usual shapes.
         step: the step to explain; negative ones count from each subject's end.
         tolerance: sampling stops once every standard error of a game is this small.
         max_steps: for "steps" and "cells", the recent steps kept apart. Older ones are one player.
-        link: "sigmoid" or "softmax" explains the probabilities of a module that gives logits,
+        link: "sigmoid" or "softmax" explains the probabilities of a model that gives logits,
             and "softmax-logit" each class's log-odds against the rest. "logit" explains the
-            log-odds of a module that gives probabilities.
+            log-odds of a model that gives probabilities.
         per_step: whether the output's second axis is the steps, where probing cannot tell.
-        names, outputs: the names of the features (or groups) and of the outputs.
+        names, outputs: the names of the features (or groups) and of the outputs. Static players'
+            names may follow. Outputs on several axes, such as horizon × target, become one axis,
+            and may be named by a list for each.
         ids, times: shaped (subjects,) and (subjects, steps).
         raw, status: shaped (subjects, steps, groups). The values to show, and whether each was
             "measured", "carried forward" or "never measured".
+        static_raw: (subjects, static players). The values to show for those.
         scale: the spread of a regression's target, for instance importance, or one for each
             output. By default 1 for outputs in [0, 1], and otherwise their standard deviation.
+        progress: whether to show a progress bar.
+
+    Returns:
+        An `Explanation`, with `values`, `standard_errors`, `to_tables()` and `report(path)`.
+
+    Example:
+        >>> flat = lambda x: forest.predict_proba(x.reshape(len(x), -1))
+        >>> e = seaglass.explain(flat, x, players="features", reference="mean")
     """
     game = game_named(players)
     if not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 up, not {seed}.")
-    effort = Effort(budget, tolerance)
-    subjects = gather(x, lengths, reference, groups, precision(module, x))
-    labels = label(subjects, groups, names, ids, times, raw, status)
-    with evaluating(module):
-        network = Network(module, subjects, link, per_step)
-        outputs = distinct_names(outputs, network.outputs, "outputs")
-        scale = read_scale(scale, network.outputs)
-        require_own_rows(network, subjects)
-        layout = lay_out(network, subjects, game, step, max_steps)
-        keys = _keys(subjects, None if ids is None else labels.ids, seed)
-        trace = carry.trace(network, subjects)
-        games = paths.choose(network, subjects, layout, keys, trace)
-        layout = games.layout
-        with tqdm(total=len(layout.subject), unit=" games", disable=not progress) as bar:
-            found = estimate(games, _with_margin(effort, game, network), bar.update)
-        base = found.empty
-        if game.stepwise:
-            base = fresh_outputs(network, subjects, layout.subject)
-        every_step, importance = timeline(network, subjects, trace, scale)
+    rule = StoppingRule(budget, tolerance)
+    arrays = {"static": static, "fixed": fixed, "channels_first": channels_first}
+    with probed(
+        model, x, lengths, reference, groups, link=link, per_step=per_step, output=output, **arrays
+    ) as (network, subjects):
+        labels = label(subjects, groups, names, ids, times, raw, status, static_raw)
+        job = _Job(
+            game,
+            rule,
+            seed,
+            step,
+            max_steps,
+            network.output_names(outputs),
+            describe_reference(reference, subjects.reference),
+            read_scale(scale, network.outputs),
+            progress,
+        )
+        return _run(job, network, subjects, labels, None if ids is None else labels.ids)
 
-    shape = subjects.x.shape
-    again: dict[str, Any] = {
-        "groups": groups,
-        "seed": seed,
-        "step": step,
-        "tolerance": tolerance,
-        "link": link,
-    }
+
+@dataclass(frozen=True)
+class _Job:
+    """What `explain` was asked for, checked."""
+
+    game: Game
+    rule: StoppingRule
+    seed: int
+    step: int | None
+    max_steps: int | None
+    outputs: list[str]
+    reference: str
+    scale: NDArray | None
+    progress: bool
+
+
+def _run(job: _Job, network: Network, subjects: Subjects, labels: Labels, ids: Any) -> Explanation:
+    require_own_rows(network, subjects)
+    layout = lay_out(network, subjects, job.game, job.step, job.max_steps)
+    trace = carry.trace(network, subjects)
+    games = paths.choose(network, subjects, layout, _keys(subjects, ids, job.seed), trace)
+    layout, shape = games.layout, subjects.x.shape
+    with tqdm(total=len(layout.subject), unit=" games", disable=not job.progress) as bar:
+        found = estimate(games, _with_margin(job.rule, job.game, network), bar.update)
+    base = fresh_outputs(network, subjects, layout.subject) if job.game.stepwise else found.empty
+    every_step, importance = timeline(network, subjects, trace, job.scale)
     return Explanation(
         values=squeezed(layout.by_player(found.values, shape)),
         standard_errors=squeezed(layout.by_player(found.standard_errors, shape)),
+        static_values=squeezed(layout.by_static(found.values, shape)),
+        static_standard_errors=squeezed(layout.by_static(found.standard_errors, shape)),
         prediction=squeezed(layout.by_prediction(found.full, shape)),
         base=squeezed(layout.by_prediction(base, shape)),
         history=squeezed(layout.by_prediction(found.empty - base, shape)),
@@ -116,47 +166,46 @@ def explain(
         importance=importance,
         every_step=every_step,
         lengths=subjects.lengths,
-        outputs=outputs,
-        reference=describe_reference(reference),
-        link=link,
+        outputs=job.outputs,
+        reference=job.reference,
+        link=network.link,
         labels=labels,
         layout=layout,
         features_game=partial(
-            _features_game, module, subjects, labels, per_step=per_step, outputs=outputs, **again
+            _features_game,
+            job,
+            network.predictor.model,
+            subjects,
+            labels,
+            link=network.link,
+            per_step=network.per_step,
+            output=network.predictor.output,
         ),
     )
 
 
-def _with_margin(effort: Effort, game: Game, network: Network) -> Effort:
+def _with_margin(rule: StoppingRule, game: Game, network: Network) -> StoppingRule:
     """shap's uneven sampling suits games in which a few steps stand in for all the others."""
     suits_shap = not game.has_feature or not (game.stepwise or network.recurrent)
-    return replace(effort, margin=2 * effort.margin) if suits_shap else effort
+    return replace(rule, margin=2 * rule.margin) if suits_shap else rule
 
 
 def _keys(subjects: Subjects, ids: Any, seed: int) -> NDArray[np.uint64]:
     """Each subject's randomness: from its id or, without ids, from its rows."""
     if ids is None:
-        sources = [x[:n].tobytes() for x, n in zip(subjects.x, subjects.lengths, strict=True)]
+        rows = subjects.x[..., : subjects.packing.player_columns]
+        sources = [x[:n].tobytes() for x, n in zip(rows, subjects.lengths, strict=True)]
     else:
         sources = [str(name).encode() for name in ids]
     return mix(np.array([zlib.crc32(source) for source in sources], np.uint64), np.array([seed]))
 
 
 def _features_game(
-    module: nn.Module, subjects: Subjects, labels: Labels, chosen: NDArray, **options: Any
+    job: _Job, model: Callable, subjects: Subjects, labels: Labels, chosen: NDArray, **options: Any
 ) -> Explanation:
     """What drove the final prediction of some subjects, for their sheets in the report."""
-    shared = subjects.shares_reference
-    return explain(
-        module,
-        subjects.x[chosen],
-        subjects.lengths[chosen],
-        FEATURES.name,
-        subjects.reference[0] if shared else subjects.reference[chosen],
-        names=labels.features,
-        ids=labels.ids[chosen],
-        times=labels.times.to_numpy().reshape(subjects.x.shape[:2])[chosen],
-        raw=labels.raw[chosen],
-        status=labels.status[chosen],
-        **options,
-    )
+    rule = replace(job.rule, budget=None)
+    job = replace(job, game=FEATURES, rule=rule, max_steps=None, progress=False)
+    subjects, labels = subjects.take(chosen), labels.take(chosen)
+    with evaluating(model):
+        return _run(job, Network(model, subjects, **options), subjects, labels, labels.ids)

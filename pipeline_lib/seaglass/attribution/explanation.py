@@ -30,7 +30,7 @@ UNITS = {
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """prediction = base + history + the sum of the values, to rounding.
+    """prediction = base + history + the sum of the values and static values, to rounding.
 
     Arrays have a last axis for outputs only if there are several. Padding holds 0.
     """
@@ -38,6 +38,9 @@ class Explanation:
     values: NDArray
     """Like x for step-features and cells; (subjects, features); (subjects, steps)."""
     standard_errors: NDArray
+    static_values: NDArray
+    """(subjects, static players), or in the step game (subjects, steps, static players)."""
+    static_standard_errors: NDArray
     prediction: NDArray
     """(subjects, steps) in the step game; (subjects,) in a sequence game."""
     base: NDArray
@@ -46,9 +49,9 @@ class Explanation:
     coalitions: NDArray
     """How many were evaluated for each prediction."""
     importance: Importance | None
-    """Instance importance, if the module takes shorter sequences."""
+    """Instance importance, if the model takes shorter sequences."""
     every_step: NDArray | None
-    """The output at every step, if the module gives one."""
+    """The output at every step, if the model gives one."""
     lengths: NDArray
     outputs: list[str]
     reference: str
@@ -56,7 +59,7 @@ class Explanation:
     labels: Labels
     layout: Layout
     features_game: Callable[[NDArray], "Explanation"]
-    """Plays that game for the subjects at some positions. It holds on to the module."""
+    """Plays that game for the subjects at some positions. It holds on to the model."""
 
     @property
     def game(self) -> Game:
@@ -104,7 +107,7 @@ class Explanation:
         game = self.features_game(chosen)
         before = self.prediction[chosen, game.layout.step]
         if not np.allclose(game.prediction, before, rtol=1e-2, atol=1e-3 * np.abs(before).max()):
-            raise InputError("The module has changed since it was explained. Call explain again.")
+            raise InputError("The model has changed since it was explained. Call explain again.")
         return tables.attributions(game)
 
     def to_shap(self) -> "shap.Explanation":
@@ -120,6 +123,13 @@ class Explanation:
         elif self.game.merges:
             names = [f"{name}, {step}" for step in steps for name in names]
             values, data = (a.reshape(len(a), len(names), *a.shape[3:]) for a in (values, raw))
+        if statics := self.labels.static_names:
+            shown = self.labels.static_raw[layout.subject]
+            data = np.full(values.shape[:2], np.nan) if data is None else data
+            if "U" in (data.dtype.kind, shown.dtype.kind):  # or numbers would become text
+                data, shown = data.astype(object), shown.astype(object)
+            values = np.hstack([values, layout.by_game(self.static_values)])
+            names, data = names + statics, np.hstack([data, shown])
         return shap.Explanation(
             values,
             base_values=np.asarray(base),

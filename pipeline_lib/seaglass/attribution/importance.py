@@ -1,21 +1,21 @@
 """Instance importance: how much each step matters to a subject's final prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import nn
 
 from seaglass.attribution.chunks import blocks
 from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.links import Link
-from seaglass.attribution.predictors.marking import Reach
-from seaglass.attribution.predictors.modules import evaluating, precision
-from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.predictors.network import Network, probed
+from seaglass.attribution.predictors.outputs import Output
+from seaglass.attribution.predictors.predictor import Reach
 from seaglass.attribution.recurrent import carry
 from seaglass.attribution.recurrent.carry import Trace
-from seaglass.attribution.subjects import Subjects, gather
+from seaglass.attribution.subjects import Subjects
 from seaglass.data.sequences import row_numbers
 from seaglass.errors import InputError
 
@@ -32,7 +32,7 @@ class Importance:
 
 
 def instance_importance(
-    module: nn.Module,
+    model: Callable,
     x: Any,
     lengths: Any = None,
     *,
@@ -40,19 +40,28 @@ def instance_importance(
     link: Link | None = None,
     per_step: bool | None = None,
     scale: Any = None,
+    static: Any = None,
+    fixed: Any = None,
+    output: Output = None,
+    channels_first: bool = False,
 ) -> Importance:
     """Score each step by deleting it, and by how far it moved the output.
 
     The reference stands in for the deleted row of a subject that has no other. The arguments are
-    those of `explain`.
+    those of `explain`. A deleted step leaves the `fixed` arrays too, and `static` stays as it is.
+
+    Returns:
+        `occlusion`, the last output less the last output without the step; `variation`, the change
+        from the step before; and `importance`, their blend, between −1 and 1.
     """
-    subjects = gather(x, lengths, reference, None, precision(module, x))
-    with evaluating(module):
-        network = Network(module, subjects, link, per_step)
+    arrays = {"static": static, "fixed": fixed, "channels_first": channels_first}
+    with probed(
+        model, x, lengths, reference, link=link, per_step=per_step, output=output, **arrays
+    ) as (network, subjects):
         scale = read_scale(scale, network.outputs)
         if not network.takes_prefixes:
             raise InputError(
-                "Instance importance deletes steps, but the module does not take shorter "
+                "Instance importance deletes steps, but the model does not take shorter "
                 'sequences. Use explain(players="steps").'
             )
         require_own_rows(network, subjects)
@@ -65,7 +74,7 @@ def timeline(
 ) -> tuple[NDArray | None, Importance | None]:
     """What `explain` adds to its games: the output at every step, and instance importance.
 
-    Each is None where the module does not allow it. Without a carried state, importance takes
+    Each is None where the model does not allow it. Without a carried state, importance takes
     quadratic time, so very long subjects get NaN.
     """
     if carried := _from_states(network, subjects, trace):
@@ -86,6 +95,7 @@ def timeline(
 
 
 def read_scale(scale: Any, outputs: int) -> NDArray | None:
+    """The argument `scale`, checked."""
     if scale is None:
         return None
     found = np.asarray(scale, float)
@@ -149,7 +159,7 @@ def _score(
     final = y[np.arange(len(y)), subjects.lengths - 1]
     single = np.flatnonzero(subjects.lengths == 1)
     if len(single):
-        without[single, 0] = fresh_outputs(network, subjects, single)
+        without[single, 0] = fresh_outputs(network, subjects, single, static=True)
     occlusion = (final[:, None] - without) * valid
     variation = np.diff(y, axis=1, prepend=y[:, :1]) * valid
     blend = 0.7 * occlusion + 0.3 * variation
@@ -162,13 +172,25 @@ def squeezed(values: NDArray) -> NDArray:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-def fresh_outputs(network: Network, subjects: Subjects, chosen: NDArray) -> NDArray:
-    """(chosen, outputs): the output for the reference row from a fresh state."""
-    rows = subjects.reference[chosen[:1] if subjects.shares_reference else chosen]
-    flat = rows.reshape(-1, 1, rows.shape[2])
-    y = network.linked(network.last(flat, np.arange(len(flat)), np.ones(len(flat), int)))
-    mean = y.reshape(*rows.shape[:2], network.outputs).mean(axis=1)
-    return np.broadcast_to(mean, (len(chosen), network.outputs))
+def fresh_outputs(
+    network: Network, subjects: Subjects, chosen: NDArray, static: bool = False
+) -> NDArray:
+    """(chosen, outputs): the output for the reference row from a fresh state.
+
+    With `static`, each subject keeps its own static values.
+    """
+    static = static and subjects.statics > 0
+    shared = subjects.shares_reference and not static
+    distinct, place = np.unique(np.zeros_like(chosen) if shared else chosen, return_inverse=True)
+    means, kept = np.empty((len(distinct), network.outputs)), subjects.packing.sequence_columns
+    for block in blocks(len(distinct), subjects.reference[0].size):
+        rows = subjects.absent(distinct[block])
+        if static:
+            rows[..., kept:] = subjects.x[distinct[block], :1, kept:]
+        flat = rows.reshape(-1, 1, rows.shape[2])
+        y = network.linked(network.last(flat, np.arange(len(flat)), np.ones(len(flat), int)))
+        means[block] = y.reshape(*rows.shape[:2], network.outputs).mean(axis=1)
+    return means[place]
 
 
 def _without(network: Network, subjects: Subjects, subject: NDArray, step: NDArray) -> NDArray:

@@ -14,7 +14,37 @@ if TYPE_CHECKING:
 
 
 def attributions(e: "Explanation") -> pd.DataFrame:
-    """A row for each player and output."""
+    """A row for each player and output. A subject's static players follow its others."""
+    table = _of_sequences(e)
+    if not e.layout.statics:
+        return table
+    table = pd.concat([table, _of_statics(e)], ignore_index=True)
+    order = np.argsort(e.labels.ids.get_indexer(table["subject"]), kind="stable")
+    return table.take(order).reset_index(drop=True)
+
+
+def _of_statics(e: "Explanation") -> pd.DataFrame:
+    """They have no step, but in the step game that of the output which they explain."""
+    layout, outputs = e.layout, len(e.outputs)
+    game, player = np.divmod(np.arange(len(layout.subject) * layout.statics), layout.statics)
+    subject = layout.subject[game]
+    step = layout.step[game] if e.game.stepwise else np.full(len(game), SPANS)
+    raw = e.labels.static_raw[subject, player].repeat(outputs)
+    value, level = _values_and_levels(raw, np.ones(len(raw), bool))
+    return pd.DataFrame(
+        {
+            **_keys(e, subject, step),
+            "feature": texts(e.labels.static_names, player.repeat(outputs)),
+            "value": value,
+            "level": level,
+            "status": texts(STATUSES, np.full(len(raw), -1)),
+            "shap": layout.by_game(e.static_values).ravel(),
+            "standard_error": layout.by_game(e.static_standard_errors).ravel(),
+        }
+    )
+
+
+def _of_sequences(e: "Explanation") -> pd.DataFrame:
     subject, step, group = players = e.layout.players(e.lengths)
     shap, errors = (e.layout.at_players(a, *players) for a in (e.values, e.standard_errors))
 

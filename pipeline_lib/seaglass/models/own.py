@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seaglass.attribution.subjects import as_array
+from seaglass.attribution.arrays import as_array
 from seaglass.data.cohort import Cohort
 from seaglass.errors import InputError
 from seaglass.io.values import find_column

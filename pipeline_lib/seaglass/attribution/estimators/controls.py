@@ -1,7 +1,25 @@
 """Control variates: games with known Shapley values, which cancel most of the sampling error.
 
-What the linear fit leaves of a game is regressed on what it leaves of each control. The solver's
-error on the controls is known, so that share of its error on the game is taken away.
+Derivation. Write g for a game's gaps v(S) − v(not S) on the sampled coalitions, φ(g) for its true
+Shapley values and L g for the solver's estimate. Both φ and L are linear, and agree on additive
+games. So for any control game c with known φ(c), and any factor β,
+
+    L g − β (L c − φ(c))  =  L (g − β c) + β φ(c)
+
+estimates φ(g), and errs only as L errs on g − β c. That error comes from the residuals of the
+additive fit, r = r(g) − β r(c), and its total variance is about Σ w r² over the sampled pairs, with
+w the solver's `influence` (the sandwich formula). Weighted least squares gives the best factor:
+
+    β = Σ w r(g) r(c) / Σ w r(c)²
+
+A useless control gets β near 0. Fitting β on the same sample adds a bias of order 1 / pairs, below
+the standard error; `subtract_cubics` shrinks its factors and widens the residuals for that.
+
+Which controls? With s = ±1 for present and absent, a gap holds only a game's odd terms in s, and
+the first-order ones are fitted exactly. The third order is the first that errs. A term s_i s_j s_k
+of three different players has the value 2/3 for each of them, by symmetry and efficiency, and s_i
+has the value 2 for i. Expanding (p·s)(q·s)(r·s) with s² = 1 gives `product_values`.
+
 All outputs share the controls, so values stay linear in them: a softmax's values total 0.
 """
 
@@ -27,7 +45,7 @@ def product_values(p: NDArray, q: NDArray, r: NDArray) -> NDArray:
     return 2 / 3 * values
 
 
-def subtract_likeness(
+def subtract_surrogate(
     solver: Solver, values: NDArray, residuals: NDArray, gaps: NDArray, known: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Better values and residuals, from a surrogate's gaps and known values; one factor a game."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.chunks import alike, blocks
 from seaglass.attribution.estimators import controls, design
-from seaglass.attribution.estimators.sample import EMPTY, Games, Sample, Solution
+from seaglass.attribution.estimators.sample import DUMMY, Games, Sample, Solution
 from seaglass.errors import InputError
 
 MOST_FOR_TOLERANCE = 2**16  # coalitions, where a tolerance comes without a budget
@@ -17,7 +17,7 @@ GROWTH = 1.35  # of the sample, from one round to the next
 
 
 @dataclass(frozen=True)
-class Effort:
+class StoppingRule:
     """When sampling stops.
 
     A budget alone is spent in full. With neither a budget nor a tolerance, a game stops once its
@@ -34,6 +34,7 @@ class Effort:
             raise InputError(f"tolerance must be above 0, not {self.tolerance}.")
 
     def check(self, players: int) -> None:
+        """Refuse a budget that is too small for so many players."""
         least = 2 * design.least_pairs(players) + 2
         if self.budget is not None and self.budget < least:
             raise InputError(
@@ -76,6 +77,8 @@ class Effort:
 
 @dataclass(frozen=True)
 class Estimate:
+    """Shapley values, and what they cost."""
+
     values: NDArray  # (games, players, outputs)
     standard_errors: NDArray
     empty: NDArray  # (games, outputs): the value of the empty coalition
@@ -92,47 +95,50 @@ def mix(keys: NDArray, numbers: NDArray) -> NDArray[np.uint64]:
 
 
 def estimate(
-    games: Games, effort: Effort, advance: Callable[[int], object] = lambda done: None
+    games: Games, rule: StoppingRule, advance: Callable[[int], object] = lambda done: None
 ) -> Estimate:
+    """The Shapley values of all the games. `advance` is told how many more are done."""
     count, players = games.active.shape
-    effort.check(int(games.active.sum(axis=1).max(initial=0)))
-    values, errors = np.zeros((2, count, players + 1, games.outputs))  # the last is for EMPTY seats
+    rule.check(int(games.active.sum(axis=1).max(initial=0)))
+    values, errors = np.zeros((2, count, players + 1, games.outputs))  # the last is for DUMMY
     empty, full = np.zeros((2, count, games.outputs))
     found = Estimate(values, errors, empty, full, np.zeros(count, int))
-    for chosen, seats in _seatings(games, effort):
-        _settle(games, chosen, seats, effort, found)
+    for chosen, player_of in _batches(games, rule):
+        _sample(games, chosen, player_of, rule, found)
         advance(len(chosen))
     return replace(found, values=values[:, :-1], standard_errors=errors[:, :-1])
 
 
-def _seatings(games: Games, effort: Effort) -> Iterator[tuple[NDArray, NDArray]]:
-    """Batches of games that share a design, with their active players in random seats.
+def _batches(games: Games, rule: StoppingRule) -> Iterator[tuple[NDArray, NDArray]]:
+    """Batches of games that share a design, with their active players in random order.
 
-    Each game has its own seating, so that a shared design does not repeat one error in all.
+    Each game has its own order, so that a shared design does not repeat one error in all.
     """
     active = games.active.sum(axis=1)
-    # Large designs are slow to factorise, so they come in a few sizes, and some seats stay empty.
-    grain = np.where((active > 64) & (effort.budget is None), 2 ** np.frexp(active)[1] // 16, 1)
-    for count, group in alike(-(-active // grain) * grain):
+    # Large designs are slow to factorise, so they come in a few sizes, padded with dummy players.
+    multiple = np.where((active > 64) & (rule.budget is None), 2 ** np.frexp(active)[1] // 16, 1)
+    for count, group in alike(-(-active // multiple) * multiple):
         columns = games.outputs + 32 * games.costly  # of gaps and of controls, roughly
-        size = (effort.rounds(count)[-1] + games.active.shape[1]) * columns + count**2 // 8
+        size = (rule.rounds(count)[-1] + games.active.shape[1]) * columns + count**2 // 8
         for block in blocks(len(group), size):
             chosen = group[block]
-            seats = np.full((len(chosen), count), EMPTY)
-            seats[np.arange(count) < active[chosen, None]] = np.nonzero(games.active[chosen])[1]
+            player_of = np.full((len(chosen), count), DUMMY)
+            player_of[np.arange(count) < active[chosen, None]] = np.nonzero(games.active[chosen])[1]
             order = mix(games.keys[chosen, None], np.arange(count)).argsort(axis=1)
-            yield chosen, np.take_along_axis(seats, order, axis=1)
+            yield chosen, np.take_along_axis(player_of, order, axis=1)
 
 
-def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found: Estimate) -> None:
+def _sample(
+    games: Games, chosen: NDArray, player_of: NDArray, rule: StoppingRule, found: Estimate
+) -> None:
     """Sample in rounds, each game until it is accurate enough, and write it into `found`."""
-    players = seats.shape[1]
+    players = player_of.shape[1]
     if not players:
-        found.full[chosen] = games.play(chosen, seats, np.ones((1, 1), bool))[:, 0, 0]
+        found.full[chosen] = games.play(chosen, player_of, np.ones((1, 1), bool))[:, 0, 0]
         found.empty[chosen], found.coalitions[chosen] = found.full[chosen], 2
         return
-    rounds = effort.rounds(players)
-    sample = Sample(games, chosen, seats, rounds)
+    rounds = rule.rounds(players)
+    sample = Sample(games, chosen, player_of, rounds)
     due = np.zeros(len(chosen))  # the pairs before which a game is not worth solving again
     for pairs in rounds:
         sample.extend(np.flatnonzero(due < np.inf), pairs)
@@ -140,11 +146,11 @@ def _settle(games: Games, chosen: NDArray, seats: NDArray, effort: Effort, found
         if not len(now):
             continue
         solution = sample.solve(now)
-        place = chosen[now, None], seats[now]
+        place = chosen[now, None], player_of[now]
         found.values[place] = solution.values.mT
         found.standard_errors[place] = np.sqrt(solution.variances).mT
         found.coalitions[chosen[now]] = 2 * pairs + 2
-        excess = effort.excess(pairs, solution)
+        excess = rule.excess(pairs, solution)
         hoped = np.minimum(pairs * np.minimum(excess / GROWTH, 3), rounds[-1])
         due[now] = np.where(excess <= 1, np.inf, hoped)
         if np.isinf(due).all():

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from seaglass.attribution.chunks import blocks
 from seaglass.attribution.games.layout import Layout, looks_ahead
 from seaglass.attribution.games.playing import Carried, Plain, Replayed, Resumed
-from seaglass.attribution.predictors.marking import Reach
+from seaglass.attribution.games.static import carried_games
 from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.predictors.predictor import Reach
 from seaglass.attribution.recurrent import carry
 from seaglass.attribution.recurrent.carry import Trace
 from seaglass.attribution.subjects import Subjects
@@ -54,13 +55,13 @@ def _step_paths(plain: Plain, keys: NDArray, trace: Trace | None) -> Iterator[tu
     """
     network, subjects, layout = plain.network, plain.subjects, plain.layout
     parts, every = (network, subjects, layout, keys), np.arange(len(layout.subject))
-    if trace:
-        fast = Carried(*parts, trace)
+    if trace and (carried := carried_games(network, subjects, trace)):
+        fast = carried(*parts, trace)
         if network.reach_past_state is Reach.NO:
-            yield fast, 1
+            yield fast, PAIRS if subjects.statics else 1
         else:
-            resumable = not trace.states.size or carry.resumes(network, trace)
-            if _agree(fast, Carried(*parts, trace, CONTEXT) if resumable else plain, every, PAIRS):
+            resumable = not trace.states.size or carry.resumes(network)
+            if _agree(fast, carried(*parts, trace, CONTEXT) if resumable else plain, every, PAIRS):
                 yield fast, PAIRS
     steps = subjects.x.shape[1]
     for window, reach in carry.windows(network, subjects):
@@ -79,7 +80,8 @@ def _sequence_paths(
     network, subjects, layout = plain.network, plain.subjects, plain.layout
     # A rule for rare values may need any cells at all, so no sample of coalitions would do.
     resumable = trace and layout.merged.any() and network.reach_past_state is Reach.NO
-    if trace and resumable and carry.resumes(network, trace):
+    only_rows = subjects.packing.sequence_columns == subjects.x.shape[2]
+    if trace and resumable and only_rows and carry.resumes(network):
         yield Resumed(network, subjects, layout, keys, trace), 1
     if network.recurrent:
         yield Replayed(network, subjects, layout, keys, subjects.x.shape[1]), 1
@@ -90,10 +92,10 @@ def _agree(fast: Replayed, slow: Replayed, games: NDArray, pairs: int) -> bool:
     coalitions = _coalitions(players, pairs)
     for block in blocks(len(games), players + 2 * len(coalitions) * fast.outputs):
         some = games[block]
-        seats = np.broadcast_to(np.arange(players), (len(some), players))
+        player_of = np.broadcast_to(np.arange(players), (len(some), players))
         # Players that only the slower path has are the last ones.
-        ours = fast.play(some, seats[:, : fast.layout.count], coalitions, linked=False)
-        theirs = slow.play(some, seats, coalitions, linked=False)
+        ours = fast.play(some, player_of[:, : fast.layout.count], coalitions, linked=False)
+        theirs = slow.play(some, player_of, coalitions, linked=False)
         shape = len(some), -1, fast.outputs
         if not fast.network.agree(ours.reshape(shape), theirs.reshape(shape), slack=4):
             return False
@@ -118,7 +120,7 @@ def _require_no_look_ahead(games: Replayed) -> None:
     for batch, steps in network.batches(subjects.lengths):
         whole[batch, :steps] = network.raw(subjects.x[batch, :steps])
     every = np.arange(len(layout.subject))
-    nobody = np.empty((len(every), 0), int)  # a player without a seat stays as it is
+    nobody = np.empty((len(every), 0), int)  # a player that is left out stays present
     cut = games.play(every, nobody, np.ones((1, 1), bool), linked=False)[:, :, 0]
     if not network.agree(cut, whole[layout.subject, layout.step, None], slack=10):
         raise looks_ahead()

@@ -1,4 +1,4 @@
-"""The games: what the module gives for a coalition."""
+"""The games: what the model gives for a coalition."""
 
 from functools import cached_property
 
@@ -19,10 +19,11 @@ from seaglass.attribution.subjects import Subjects
 
 
 @compiled
-def _fill_cells(x: NDArray, absent: NDArray, seats: NDArray, coalitions: NDArray) -> NDArray:
+def _fill_cells(x: NDArray, absent: NDArray, places: NDArray, coalitions: NDArray) -> NDArray:
     """(games, references, coalitions, 2, steps, columns): each coalition, then its complement.
 
-    x and seats are (games, steps, columns). A cell whose seat is negative is always present.
+    x and places are (games, steps, columns). A cell's place is its player's column in `coalitions`,
+    or negative if it is always present.
     """
     games, steps, columns = x.shape
     out = np.empty((games, absent.shape[1], len(coalitions), 2, steps, columns), x.dtype)
@@ -30,11 +31,11 @@ def _fill_cells(x: NDArray, absent: NDArray, seats: NDArray, coalitions: NDArray
     for g, i in np.ndindex(games, len(coalitions)):
         for t in range(steps):
             for j in range(columns):
-                present[t, j] = coalitions[i, np.uint32(max(seats[g, t, j], 0))]
+                present[t, j] = coalitions[i, np.uint32(max(places[g, t, j], 0))]
         for r, t in np.ndindex(absent.shape[1], steps):
             for j in range(columns):
                 real = x[g, t, j]
-                other = real if seats[g, t, j] < 0 else absent[g, r, j]
+                other = real if places[g, t, j] < 0 else absent[g, r, j]
                 out[g, r, i, 0, t, j] = real if present[t, j] else other
                 out[g, r, i, 1, t, j] = other if present[t, j] else real
     return out
@@ -58,18 +59,20 @@ class Replayed:
 
     @cached_property
     def active(self) -> NDArray[np.bool_]:
+        """(games, players): False for a player whose cells all equal their reference."""
         layout, differs = self.layout, self.subjects.differs()
         if layout.game.stepwise:
-            return differs[layout.subject, layout.step]
+            return np.roll(differs[layout.subject, layout.step], layout.statics, axis=1)
         active = np.zeros((len(layout.subject), layout.count), bool)
         for games, steps in self.network.batches(layout.seen):
             cells = np.nonzero(differs[layout.subject[games], :steps])
-            active[games[cells[0]], layout.owners(games, steps)[cells]] = True
+            active[games[cells[0]], layout.all_owners(games, steps)[cells]] = True
         return active
 
     def play(
-        self, games: NDArray, seats: NDArray, coalitions: NDArray, linked: bool = True
+        self, games: NDArray, player_of: NDArray, coalitions: NDArray, linked: bool = True
     ) -> NDArray:
+        """See `Games.play`. Without `linked`, the raw outputs."""
         values = np.zeros((len(games), len(coalitions), 2, self.outputs))
         background = self.subjects.reference.shape[1]
         for steps, group in alike(self.replayed[games]):
@@ -79,32 +82,35 @@ class Replayed:
                 for block in blocks(len(group), size * len(some) * background):
                     batch = group[block]
                     for references in blocks(background, size * len(some) * len(batch)):
-                        played = games[batch], seats[batch], some, references
+                        played = games[batch], player_of[batch], some, references
                         x, state = self._fill(*played, steps), self._start(*played)
                         y = self._run(games[batch], x, state)
                         values[batch, rows] += (self.network.linked(y) if linked else y).sum(axis=1)
         return values / background
 
-    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
+    def surrogate(self, games: NDArray, player_of: NDArray) -> Surrogate | None:
+        """A control variate for these games, if there is one."""
         return None
 
     def _fill(
-        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice, steps: int
+        self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice, steps: int
     ) -> NDArray:
         """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
-        seat_of = np.full((len(games), self._players + 1), -1, np.int32)  # + 1 for EMPTY
-        np.put_along_axis(seat_of, seats, np.arange(seats.shape[1]), axis=1)
+        place_of = np.full((len(games), self._players + 1), -1, np.int32)  # + 1 for DUMMY
+        np.put_along_axis(place_of, player_of, np.arange(player_of.shape[1]), axis=1)
         first = self.layout.seen[games] - steps
-        owners = self.layout.owners(games, steps, first)[..., self.subjects.group_of]
-        cells = seat_of[np.arange(len(games))[:, None, None], owners]
+        owners = self.subjects.by_column(self.layout.all_owners(games, steps, first), NOBODY)
+        cells = np.ascontiguousarray(place_of[np.arange(len(games))[:, None, None], owners])
         cells[owners == NOBODY] = -1
         subject = self.layout.subject[games]
         x = self.subjects.x[subject[:, None], first[:, None] + np.arange(steps)]
-        absent = self.subjects.reference[subject, references]
-        return _fill_cells(*map(np.ascontiguousarray, (x, absent, cells, coalitions)))
+        absent = self.subjects.absent(subject, references)
+        # As bits, because compiled loops may assume that no float is NaN.
+        bits = (np.ascontiguousarray(a).view(f"i{x.itemsize}") for a in (x, absent))
+        return _fill_cells(*bits, cells, np.ascontiguousarray(coalitions)).view(x.dtype)
 
     def _start(
-        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+        self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice
     ) -> NDArray | None:
         """The state before the replayed rows: for each game and reference, or for each sequence."""
         return None
@@ -148,11 +154,12 @@ class Carried(Replayed):
         super().__init__(network, subjects, layout, keys, window)
         self.trace = trace
 
-    def surrogate(self, games: NDArray, seats: NDArray) -> Surrogate | None:
+    def surrogate(self, games: NDArray, player_of: NDArray) -> Surrogate | None:
+        """A control variate for these games, if there is one."""
         if self.subjects.reference.shape[1] > 1 or not self.network.recurrent:
             return None
-        alone = np.eye(1 + seats.shape[1], seats.shape[1], k=-1, dtype=bool)
-        rows = self._fill(games, seats, alone, slice(1), 1)[:, 0, :, :, 0]
+        alone = np.eye(1 + player_of.shape[1], player_of.shape[1], k=-1, dtype=bool)
+        rows = self._fill(games, player_of, alone, slice(1), 1)[:, 0, :, :, 0]
         return surrogate.fit(self.network, rows[:, :, 0].copy(), rows[:, 0, 1], self._state(games))
 
     def _state(self, games: NDArray) -> NDArray:
@@ -160,7 +167,7 @@ class Carried(Replayed):
         return self.trace.before(self.layout.subject[games], first)
 
     def _start(
-        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+        self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice
     ) -> NDArray:
         return self._state(games).repeat(references.stop - references.start, axis=0)
 
@@ -176,10 +183,10 @@ class Resumed(Replayed):
         self.absent = carry.after_references(network, subjects, trace, layout.merged)
 
     def _start(
-        self, games: NDArray, seats: NDArray, coalitions: NDArray, references: slice
+        self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice
     ) -> NDArray:
-        # Without a seat, the merged steps equal the reference, and either state will do.
-        joined = (seats == 0) @ coalitions[:, : seats.shape[1]].T
+        # If they are no active player, the merged steps equal the reference: either state will do.
+        joined = (player_of == 0) @ coalitions[:, : player_of.shape[1]].T
         joined = np.stack([joined, ~joined], axis=2)[:, None, :, :, None]
         present = self.present[games, None, None, None]
         states = np.where(joined, present, self.absent[games, references, None, None])

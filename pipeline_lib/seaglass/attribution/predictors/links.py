@@ -1,4 +1,4 @@
-"""From a module's output to the quantity that is explained."""
+"""From a model's output to the quantity that is explained."""
 
 from typing import Literal, get_args
 
@@ -12,6 +12,7 @@ Link = Literal["sigmoid", "softmax", "logit", "softmax-logit"]
 
 
 def check_link(link: Link | None, outputs: int) -> None:
+    """Refuse a link that is unknown, or does not suit so many outputs."""
     if link is not None and link not in get_args(Link):
         raise InputError(f"link must be None or one of {get_args(Link)}, not {link!r}.")
     if link in ("softmax", "softmax-logit") and outputs == 1:
@@ -19,7 +20,7 @@ def check_link(link: Link | None, outputs: int) -> None:
 
 
 def apply_link(link: Link | None, y: NDArray, eps: float) -> NDArray:
-    """y has the outputs last. `eps` is the precision in which the module computed it."""
+    """y has the outputs last. `eps` is the precision in which the model computed it."""
     match link:
         case "sigmoid":
             return special.expit(y)

@@ -6,14 +6,14 @@ The module itself sees only the real values.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from enum import Enum, auto
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from seaglass.attribution.recurrent.recurrence import CELLS, KINDS
+from seaglass.attribution.predictors.predictor import Reach
+from seaglass.attribution.recurrent.operations import CELLS, KINDS, Operation
 
 # Operations by name, without underscores at the ends.
 BLIND = {"len", "size", "dim", "numel", "is_contiguous", "is_floating_point"}
@@ -25,30 +25,27 @@ MOVING = {"getitem", "unsqueeze", "squeeze", "any"}
 LOSSY = ("nan", "sgn", "sign", "heaviside", "fmax", "fmin", "threshold", "shrink", "sort", "topk")
 
 
-class Reach(Enum):
-    NO = auto()
-    UNKNOWN = auto()
-    YES = auto()
-
-
 class Marks(TorchFunctionMode):
-    """For one call of the module on x.
+    """For one call of the module, with an index of the cells to mark in each of some inputs.
 
     With `carried`, recurrent layers pass a mark on within its step, but not through their state.
     """
 
-    def __init__(self, x: Tensor, cells: tuple | slice, carried: bool) -> None:
+    def __init__(self, cells: dict[Tensor, tuple], carried: bool) -> None:
         super().__init__()
         self._carried = carried
         self._lost = False  # whether an operation may have dropped a mark
         # Tensors hash by identity. The copy of one that cannot hold NaN is True where it is marked.
-        self._copies = {x: x.clone()}
-        self._copies[x][cells] = torch.nan
+        self._copies: dict[Tensor, Tensor] = {}
+        for x, index in cells.items():
+            mark = torch.zeros_like(x, dtype=torch.bool)
+            mark[index] = True
+            self._mark(x, mark)
         self._states: set[Tensor] = set()  # what the cells of a module's own loop have returned
 
-    def reach(self, y: Tensor, outputs: int) -> Reach:
-        """Whether the marks reached the first sequence's last outputs."""
-        if self._mark_of(y)[0].reshape(-1, outputs)[-1].any():
+    def reach(self, y: Tensor, watched: Callable) -> Reach:
+        """Whether the marks reached the part of y that `watched` takes from it."""
+        if watched(self._mark_of(y).cpu().numpy()).any():
             return Reach.YES
         return Reach.UNKNOWN if self._lost else Reach.NO
 
@@ -64,7 +61,8 @@ class Marks(TorchFunctionMode):
         if "out" in kwargs:  # repeating it would write NaN there
             self._lost = True
         elif self._carried and not kwargs and (func in KINDS or func in CELLS):
-            self._recur(func in CELLS, args[0], args[1], result)
+            operation = Operation.decode(func, args)
+            self._recur(func in CELLS, operation.x, operation.state, result)
         else:
             self._follow(func, name.strip("_"), args, kwargs, given, result)
         return result

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution.chunks import alike, blocks
-from seaglass.attribution.predictors.marking import Reach
 from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.predictors.predictor import Reach
 from seaglass.attribution.recurrent.recurrence import as_state
 from seaglass.attribution.subjects import Subjects
 
@@ -26,13 +26,14 @@ class Trace:
     starts: NDArray  # (subjects,): each subject's first row
 
     def before(self, subject: NDArray, step: NDArray | int) -> NDArray:
+        """The states before these steps of these subjects."""
         return self.states[self.starts[subject] + step]
 
 
 def advance(
-    network: Network, rows: NDArray, state: NDArray, block: int = 0
+    network: Network, rows: NDArray, state: NDArray | None, block: int = 0
 ) -> tuple[NDArray, NDArray]:
-    """The raw outputs and the next state, after one more row each."""
+    """The raw outputs and the next state, after one more row each. None is a fresh state."""
     recurrence = network.recurrence(state, block)
     return network.raw(rows[:, None], recurrence)[:, 0], as_state(recurrence.after, len(rows))
 
@@ -48,12 +49,11 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
     if network.reach_past_state is Reach.YES:
         return None
     try:
-        first = _first_state(network)
-        if first is None or not _holds_on_probe(network, first):
+        if not (_starts_alike(network) and _holds_on_probe(network)):
             return None
     except ValueError:  # its layers do not run along the steps
         return None
-    found = _run(network, subjects.x, subjects.lengths, first)
+    found = run(network, subjects.x, subjects.lengths)
     for batch, steps in network.batches(subjects.lengths):
         plain = network.raw(subjects.x[batch, :steps])
         if not network.agree(found.outputs[batch, steps - plain.shape[1] : steps], plain):
@@ -61,12 +61,12 @@ def trace(network: Network, subjects: Subjects) -> Trace | None:
     return found
 
 
-def resumes(network: Network, trace: Trace) -> bool:
+def resumes(network: Network) -> bool:
     """Whether one call can run several rows from a carried state, as a loop over cells cannot."""
     if not network.recurrent:
         return False
     probe = network.probe[:, [0, *range(network.probe.shape[1])]]
-    _, state = advance(network, probe[:, 0].copy(), trace.states[:1].repeat(len(probe), axis=0))
+    _, state = advance(network, probe[:, 0].copy(), None)
     try:
         rest = network.raw(probe[:, 1:].copy(), network.recurrence(state))
     except ValueError:
@@ -116,18 +116,20 @@ def _within(network: Network, x: NDArray, window: int) -> bool:
     return True
 
 
-def _first_state(network: Network) -> NDArray | None:
-    """The state that every sequence starts from; None if it depends on the input."""
+def _starts_alike(network: Network) -> bool:
+    """Whether the first state is the same whatever the rows. It may follow static inputs."""
+    x, columns = network.probe[:, :1].copy(), network.packing.sequence_columns
+    x[..., columns:] = x[:1, :, columns:]
     recurrence = network.recurrence()
-    network.raw(network.probe[:, :1].copy(), recurrence)
-    first = as_state(recurrence.before, len(network.probe))
-    return first[0] if len(first) == len(network.probe) and (first == first[0]).all() else None
+    network.raw(x, recurrence)
+    first = as_state(recurrence.before, len(x))
+    return len(first) == len(x) and np.allclose(first, first[0], rtol=1e-6, atol=1e-7)
 
 
-def _holds_on_probe(network: Network, first: NDArray) -> bool:
+def _holds_on_probe(network: Network) -> bool:
     probe = network.probe[:, :PROBED_STEPS]
     batch, steps, _ = probe.shape
-    found = _run(network, probe, np.full(batch, steps), first)
+    found = run(network, probe, np.full(batch, steps))
     for cut in [steps] if network.per_step else {min(cut, steps) for cut in network.cuts}:
         plain = network.raw(probe[:, :cut].copy())
         if not network.agree(found.outputs[:, cut - plain.shape[1] : cut], plain):
@@ -138,16 +140,22 @@ def _holds_on_probe(network: Network, first: NDArray) -> bool:
     return network.agree(shuffled[:, None], found.outputs[subject, step, None])
 
 
-def _run(network: Network, x: NDArray, lengths: NDArray, first: NDArray) -> Trace:
+def run(network: Network, x: NDArray, lengths: NDArray) -> Trace:
+    """Run sequences a step at a time, unchecked."""
     outputs = np.zeros((*x.shape[:2], network.outputs))
-    states = np.empty((lengths.sum(), len(first)), first.dtype)
-    starts = np.cumsum(lengths) - lengths
-    states[starts] = first
+    states, starts = np.empty(0), np.cumsum(lengths) - lengths
     for step in range(lengths.max()):
         running = np.flatnonzero(lengths > step)
         for block in blocks(len(running), network.size(1)):
             batch = running[block]
             rows, more = starts[batch] + step, lengths[batch] > step + 1
-            outputs[batch, step], after = advance(network, x[batch, step], states[rows])
-            states[rows[more] + 1] = after[more]
+            recurrence = network.recurrence(states[rows] if step else None)
+            outputs[batch, step] = network.raw(x[batch, step, None], recurrence)[:, 0]
+            if not step:
+                first = as_state(recurrence.before, len(batch))
+                if not block.start:
+                    states = np.empty((lengths.sum(), first.shape[1]), first.dtype)
+                states[rows] = first
+            if more.any():
+                states[rows[more] + 1] = as_state(recurrence.after, len(batch))[more]
     return Trace(outputs, states, starts)

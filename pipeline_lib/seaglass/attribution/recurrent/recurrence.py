@@ -14,21 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from seaglass.attribution.arrays import as_array
 from seaglass.attribution.recurrent import cell
-from seaglass.attribution.subjects import as_array
+from seaglass.attribution.recurrent.operations import CELLS, KINDS, Operation
 
-KINDS = {
-    torch.lstm: cell.LSTM,
-    torch.gru: cell.GRU,
-    torch.rnn_tanh: cell.TANH,
-    torch.rnn_relu: cell.RELU,
-}
-CELLS: dict[Callable, Callable] = {
-    torch.lstm_cell: torch.lstm,
-    torch.gru_cell: torch.gru,
-    torch.rnn_tanh_cell: torch.rnn_tanh,
-    torch.rnn_relu_cell: torch.rnn_relu,
-}
 SORTS = {torch.sort, torch.argsort, Tensor.sort, Tensor.argsort}
 
 
@@ -42,12 +31,14 @@ class Layer:
 
     @classmethod
     def of(cls, kind: int, parameters: Sequence[Tensor]) -> "Layer":
+        """From torch's weights and, if it has them, biases."""
         w_in, w_rec, *biases = map(as_array, parameters)
         b_in, b_rec = biases or np.zeros((2, len(w_in)), np.float32)
         stacked = (np.vstack([w_in.T, b_in]), np.vstack([w_rec.T, b_rec]))
         return cls(kind, *map(np.ascontiguousarray, stacked))
 
     def run(self, u: NDArray, h: NDArray, c: NDArray, block: int) -> tuple[NDArray, NDArray]:
+        """Every h and the last c: see `cell.run_layer`."""
         u, h, c = map(np.ascontiguousarray, (u, h, c))
         return cell.run_layer(self.kind, self.w_in, self.w_rec, u, h, c, block)
 
@@ -85,26 +76,18 @@ class Recurrence(TorchFunctionMode):
             return _stable_sort(func, *args, **(kwargs or {}))
         if kwargs or not (func in KINDS or func in CELLS):
             return func(*args, **(kwargs or {}))
-        return self._stack(func, args) if func in KINDS else self._cell(CELLS[func], *args)
+        operation = Operation.decode(func, args)
+        if func in KINDS:
+            return self._stack(operation)
+        _, *last = self._stack(operation.as_layer())
+        return tuple(part[0] for part in last) if len(last) > 1 else last[0][0]
 
-    def _cell(self, func: Callable, x: Tensor, state: Any, *parameters: Tensor | None) -> Any:
-        """A cell in the module's own loop is a layer of one step."""
-        is_lstm, weights = func is torch.lstm, [p for p in parameters if p is not None]
-        start = [part[None] for part in state] if is_lstm else state[None]
-        # Biases or not; one layer; no dropout, training, second direction or batch_first.
-        options = len(weights) > 2, 1, 0.0, False, False, False
-        _, *last = self._stack(func, (x[None], start, weights, *options))
-        return tuple(part[0] for part in last) if is_lstm else last[0][0]
-
-    def _stack(self, func: Callable, args: Sequence) -> tuple[Tensor, ...]:
-        packed = isinstance(args[-4], int) and not isinstance(args[-4], bool)
-        at = 2 if packed else 1
-        own = list(args[at]) if func is torch.lstm else [args[at]]
+    def _stack(self, operation: Operation) -> tuple[Tensor, ...]:
+        own, rows = operation.state, operation.state[0].shape[1]
         start = own if self._state is None else [self._carried(like) for like in own]
-        result = self._fused(KINDS[func], args, packed, start, rows=own[0].shape[1])
+        result = self._fused(operation, start, rows)
         if result is None:
-            start = [s.repeat_interleave(own[0].shape[1] // s.shape[1], dim=1) for s in start]
-            result = func(*args[:at], start if func is torch.lstm else start[0], *args[at + 1 :])
+            result = operation.run([s.repeat_interleave(rows // s.shape[1], dim=1) for s in start])
         self._calls += 1
         self.before += own
         self.after += result[1:]
@@ -118,27 +101,26 @@ class Recurrence(TorchFunctionMode):
         return torch.from_numpy(part.reshape(-1, layers, units)).to(like).transpose(0, 1)
 
     def _fused(
-        self, kind: int, args: Sequence, packed: bool, start: list[Tensor], rows: int
+        self, operation: Operation, start: list[Tensor], rows: int
     ) -> tuple[Tensor, ...] | None:
         """The operation's result by our own cell, or None for a case that is left to torch."""
-        x = args[0]
-        parameters, _, depth, _, _, bidirectional = args[2 + packed : 8 + packed]
+        x, kind, sizes = operation.x, KINDS[operation.func], operation.batch_sizes
+        packed, batch_first = sizes is not None, operation.batch_first
         block = self._block if self._block and rows % self._block == 0 else rows
         if (
             x.dtype != torch.float32
             or x.device.type != "cpu"
             or start[0].shape != start[-1].shape  # an LSTM with projections
-            or (packed and args[1][-1] != rows)  # sequences of several lengths
+            or (sizes is not None and sizes[-1] != rows)  # sequences of several lengths
             or start[0].shape[1] not in (rows, rows // block)
             or not np.isfinite(u := as_array(x)).all()  # our cell would hide a NaN
         ):
             return None
-        batch_first = not packed and args[-1]
         u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
         h0, c0 = as_array(start[0]), as_array(start[-1])
-        layers = self._layers(kind, parameters, len(h0))
+        layers = self._layers(kind, operation.weights, len(h0))
         last_h, last_c = [], []
-        for level in np.arange(len(layers)).reshape(depth, 1 + bidirectional):
+        for level in np.arange(len(layers)).reshape(operation.depth, 1 + operation.bidirectional):
             directions = []
             for index, order in zip(level, (1, -1), strict=False):
                 run = Layer.run if self._calls or index else self._first_layer
@@ -146,7 +128,7 @@ class Recurrence(TorchFunctionMode):
                 directions.append(h[::order])
                 last_h.append(h[-1])
                 last_c.append(c)
-            u = np.concatenate(directions, axis=2) if bidirectional else directions[0]
+            u = np.concatenate(directions, axis=2) if operation.bidirectional else directions[0]
         u = u.reshape(-1, u.shape[2]) if packed else u.swapaxes(0, 1) if batch_first else u
         last = [np.stack(last_h)]  # a copy, because the module may write to its outputs
         if kind == cell.LSTM:

@@ -1,9 +1,9 @@
-"""A cheap likeness of the step game, whose Shapley values are known in closed form.
+"""A cheap approximation of the step game, whose Shapley values are known in closed form.
 
 Paired sampling errs only through odd terms of third order and up, and most of those arise in the
 first recurrent cell. Each of its units is a function of at most four gates, which are linear in
 the coalition. So a cubic is fitted to each unit, and the units are summed by the output's slopes.
-The estimator uses this as a control variate: a poor likeness costs time, never correctness.
+The estimator uses this as a control variate: a poor one costs time, never correctness.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ NUDGE = 0.1  # of a unit's h, to measure the output's slope
 
 @dataclass(frozen=True)
 class CubicCells:
+    """The surrogates of some step games."""
+
     w_in: NDArray
     moves: NDArray  # (games, players, inputs): half of what each player adds to the layer's input
     cubics: NDArray  # (games, terms, units)
@@ -30,6 +32,7 @@ class CubicCells:
     values: NDArray  # (games, outputs, players)
 
     def gaps(self, games: NDArray, coalitions: NDArray) -> NDArray:
+        """See `Surrogate.gaps`."""
         signs = np.where(coalitions, np.float32(1), np.float32(-1))
         parts = self.moves[games], self.cubics[games], self.slopes[games]
         return cubic_gaps(self.w_in, *parts, signs).swapaxes(1, 2)

@@ -13,7 +13,8 @@ from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.modules import evaluating
 from seaglass.attribution.predictors.network import Network
 from seaglass.attribution.recurrent import carry
-from seaglass.attribution.subjects import Subjects, gather, typical_row
+from seaglass.attribution.references import typical_row
+from seaglass.attribution.subjects import Subjects, gather
 from seaglass.data.cohort import Cohort
 from seaglass.data.sequences import pad
 from seaglass.errors import InputError

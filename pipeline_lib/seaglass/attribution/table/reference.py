@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.attribution.subjects import typical_row
+from seaglass.attribution.references import typical_row
 from seaglass.attribution.table.request import Request
 from seaglass.models.inputs import Encoding
 from seaglass.models.sequence import SequenceModel
