@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,3 +53,36 @@ def test_a_model_without_a_checksum_opens(kind, tmp_path):
     del description["weights_sha256"]
     (tmp_path / "model.json").write_text(json.dumps(description))
     assert isinstance(kind.load(tmp_path), kind)
+
+
+@pytest.mark.parametrize("make", [sequence_model, tensor_model])
+def test_a_runs_folder_opens_once_the_run_has_finished(make, tmp_path):
+    (model := make()).save(tmp_path / "model")
+    (tmp_path / "_work").mkdir()
+    with pytest.raises(InputError, match="has not finished"):
+        type(model).load(tmp_path)
+    (tmp_path / "run.json").write_text("{}")
+    assert repr(type(model).load(str(tmp_path))) == repr(model)
+
+
+def test_the_other_kind_is_named(kind, tmp_path):
+    other = TensorModel if kind is Model else Model
+    with pytest.raises(InputError, match=f"seaglass.{kind.__name__}.load"):
+        other.load(tmp_path)
+
+
+def test_what_is_missing_is_named(kind, tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        kind.load(tmp_path / "nowhere")
+    (tmp_path / "weights.safetensors").unlink()
+    with pytest.raises(InputError, match="safetensors is missing"):
+        kind.load(tmp_path)
+    (tmp_path / "model.json").unlink()
+    with pytest.raises(InputError, match="holds no model"):
+        kind.load(tmp_path)
+
+
+def test_scores_from_training_are_kept(tmp_path):
+    replace(sequence_model(), scores={"test_auc": 0.75}, summary="By subject.").save(tmp_path)
+    model = Model.load(tmp_path)
+    assert (model.scores, model.summary) == ({"test_auc": 0.75}, "By subject.")
