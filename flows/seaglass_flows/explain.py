@@ -38,7 +38,9 @@ def explain(settings: ExplainSettings) -> str:
 
 def useful_workers(explainer: Explainer, encoded: EncodedCohort, settings: ExplainSettings) -> int:
     """As many as were asked for, or as the work keeps busy."""
-    return settings.workers or max(1, len(encoded.x) // explainer.part_rows // PARTS_A_WORKER)
+    return settings.workers or max(
+        1, len(encoded.cohort.rows) // explainer.part_rows // PARTS_A_WORKER
+    )
 
 
 def explain_into(

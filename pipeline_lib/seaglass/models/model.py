@@ -10,7 +10,7 @@ from torch import nn
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
-from seaglass.models.inputs import Encoding
+from seaglass.models.encoding import Encoding
 from seaglass.models.networks import build_network, logits_of
 from seaglass.models.saved import Folder, load_as, write_model
 from seaglass.models.scores import to_predictions
@@ -44,7 +44,8 @@ class Model(SequenceModel):
     summary: str = ""
     """From training in Python: what it predicts and how rows were held out, in words."""
 
-    per_step, output, channels_first, trusted = None, None, False, True
+    per_step, output, channels_first = None, None, False
+    trusted, opaque = True, False
 
     @property
     def subject(self) -> str:
@@ -97,7 +98,7 @@ class Model(SequenceModel):
 
     def inputs(self, cohort: Cohort) -> Encoding:
         """The cohort, scaled and filled as in training."""
-        return Encoding(self.schema.encode(cohort).x, self.schema.sources)
+        return Encoding.of_rows(self.schema.encode(cohort).x, cohort.lengths, self.schema.sources)
 
     def importance_scale(self, log_odds: bool) -> float | None:
         """The label's spread, which is 1 for probabilities."""

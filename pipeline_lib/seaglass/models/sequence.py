@@ -12,7 +12,7 @@ from seaglass.attribution.table.request import Arguments
 from seaglass.data.cohort import Cohort
 from seaglass.data.results import ResultTables
 from seaglass.models.contract import TableModel
-from seaglass.models.inputs import Encoding
+from seaglass.models.encoding import Encoding
 from seaglass.settings import ReadOptions
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class SequenceModel(TableModel):
         gives: "values", "probabilities" or "logits".
         outputs: the outputs' names, if they are known.
         windows: whether it takes whole windows of one length.
+        opaque: whether its weights cannot be read, so that only its outputs identify it.
         trusted: whether its module is known to read nothing but each subject's own rows.
     """
 
@@ -41,13 +42,15 @@ class SequenceModel(TableModel):
         @property
         def per_step(self) -> bool | None: ...
         @property
-        def output(self) -> str | None: ...
+        def output(self) -> str | int | None: ...
         @property
         def channels_first(self) -> bool: ...
         @property
         def windows(self) -> bool: ...
         @property
         def trusted(self) -> bool: ...
+        @property
+        def opaque(self) -> bool: ...
 
     @abstractmethod
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
@@ -62,7 +65,7 @@ class SequenceModel(TableModel):
         """The `scale` of `seaglass.explain`, or None to take it from the outputs."""
 
     @abstractmethod
-    def own_reference(self, statistic: str | None) -> tuple[NDArray, str] | None:
+    def own_reference(self, statistic: str | None) -> tuple[Any, str] | None:
         """The model's row of inputs for "mean", "median" or the default, and that in words.
 
         None if the statistic has to come from the explained table.

@@ -70,7 +70,8 @@ def importance_over_time(attributions: Summary | Parts, output: str | None = Non
     means, label = summary.over_time(output), _naming("mean |SHAP|", summary, output)
     if len(means) == 1:
         return _curve(means.iloc[0], label)
-    means = means.loc[summary.ranking(output)["player"].head(PLAYERS)]
+    players = summary.ranking(output)["player"]
+    means = means.loc[players[players.isin(means.index)].head(PLAYERS)]
     figure, axes = _player_rows(means.index.to_series())
     mesh = axes.pcolormesh(
         _edges(means.columns),

@@ -24,6 +24,7 @@ class Summary:
 
     subjects: int
     has_features: bool
+    """False if the players are whole steps, with or without static ones beside them."""
     totals: pd.DataFrame
     """By output, player and period: the count of values, Σ|SHAP| and Σ standard error²."""
     sample: pd.DataFrame
@@ -32,7 +33,7 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
             self.subjects + other.subjects,
-            self.has_features or other.has_features,
+            self.has_features and other.has_features,
             _sum_by(pd.concat([self.totals, other.totals]), ["output", "player", "period"]),
             _lowest_draws(pd.concat([self.sample, other.sample], ignore_index=True)),
         )
@@ -65,6 +66,8 @@ class Summary:
     def over_time(self, output: str | None = None) -> pd.DataFrame:
         """Mean |SHAP|: a row for each feature, and a column for each period's first step."""
         totals = self._totals_of(output)
+        if self.has_steps:  # static players belong to none
+            totals = totals[totals["period"] >= 0]
         if not self.has_features:
             totals = totals.assign(player="all features")
         sums = _sum_by(totals, ["player", "period"]).set_index(["player", "period"])
@@ -153,7 +156,8 @@ def _summarise(attributions: pd.DataFrame, subjects: int, seed: int) -> Summary:
         variance=rows["standard_error"].astype("float64") ** 2,
     )
     totals = _sum_by(terms, ["output", "player", "period"])
-    return Summary(subjects, bool(attributions["feature"].count()), totals, _lowest_draws(rows))
+    whole_steps = attributions["feature"].isna() & attributions["step"].notna()
+    return Summary(subjects, not whole_steps.any(), totals, _lowest_draws(rows))
 
 
 def _sum_by(terms: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.results import CARRIED, MEASURED, NEVER, UNKNOWN
-from seaglass.models.inputs import Encoding
+from seaglass.models.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -19,26 +19,32 @@ class EncodedCohort:
 
     cohort: Cohort
     """Columns `subject`, `time` and, for each player's number n, its raw value `n`."""
-    x: NDArray  # (rows, inputs)
-    status: NDArray[np.int8]  # (rows, players)
+    inputs: Encoding
+    status: NDArray[np.int8]  # (rows, players that are not static)
 
     @classmethod
     def of(cls, cohort: Cohort, inputs: Encoding, groups: dict[str, list[int]]) -> "EncodedCohort":
+        """`groups` lists each player's inputs, with the static players last."""
         rows = {"subject": cohort.rows[cohort.subject], "time": cohort.rows[cohort.time]}
-        status = np.full((len(cohort.rows), len(groups)), UNKNOWN, np.int8)
+        x, sequences = inputs.matrix(), inputs.width("x")
+        timed = sum(columns[0] < sequences for columns in groups.values())
+        status = np.full((len(cohort.rows), timed), UNKNOWN, np.int8)
         for player, columns in enumerate(groups.values()):
             source, *others = {inputs.sources[column] for column in columns}
             if others:  # a group of several columns has no one value
                 rows[str(player)] = pd.Series(np.nan, cohort.rows.index)
-            else:
-                shown = _as_seen(cohort, cohort.rows[source], inputs.values[:, columns])
+            elif player < timed:
+                shown = _as_seen(cohort, cohort.rows[source], x[:, columns])
                 rows[str(player)], status[:, player] = shown
+            else:
+                rows[str(player)] = _constant(cohort, cohort.rows[source])
         table = pd.DataFrame(rows, copy=False)
-        return cls(Cohort(table, "subject", "time", cohort.lengths), inputs.values, status)
+        return cls(Cohort(table, "subject", "time", cohort.lengths), inputs, status)
 
     def take(self, subjects: ArrayLike) -> "EncodedCohort":
-        rows = self.cohort.rows_of(subjects)
-        return EncodedCohort(self.cohort.take(subjects), self.x[rows], self.status[rows])
+        """The subjects at these positions."""
+        status = self.status[self.cohort.rows_of(subjects)]
+        return EncodedCohort(self.cohort.take(subjects), self.inputs.take(subjects), status)
 
     def named(self, ids: Sequence[Any]) -> "EncodedCohort":
         """The subjects that have these ids."""
@@ -54,31 +60,39 @@ class EncodedCohort:
                 first, total, longest = subject, length, length
         yield range(first, len(self.cohort))
 
-    def arguments(self, steps: int | None = None) -> dict[str, Any]:
+    def arguments(self, steps: int | None, channels_first: bool) -> dict[str, Any]:
         """The arguments of `explain` that describe these subjects, padded to `steps`."""
         rows, lengths = self.cohort.rows, self.cohort.lengths
         valid = np.arange(steps or lengths.max()) < lengths[:, None]
         # Padding repeats the first row, and `explain` ignores it.
         row = np.where(valid, self.cohort.starts[:, None] + np.arange(valid.shape[1]), 0)
-        return {
-            "x": self.x[row],
-            "lengths": lengths,
+        static = 2 + self.status.shape[1]
+        return self.inputs.padded(steps, channels_first) | {
             "ids": pd.Index(self.cohort.ids),
             "times": rows["time"].to_numpy()[row],
-            "raw": rows.iloc[:, 2:].to_numpy()[row],
+            "raw": rows.iloc[:, 2:static].to_numpy()[row],
+            "static_raw": rows.iloc[self.cohort.starts, static:].to_numpy(),
             "status": self.status[row],
         }
 
     def to_frame(self) -> pd.DataFrame:
-        blocks = {"x": self.x, "status": self.status}
-        frames = [pd.DataFrame(block).add_prefix(f"{name} ") for name, block in blocks.items()]
-        return pd.concat([self.cohort.rows, *frames], axis="columns")
+        """One frame, to store as a file for a worker."""
+        status = pd.DataFrame(self.status).add_prefix("status ")
+        return pd.concat([self.cohort.rows, status, self.inputs.to_frame()], axis="columns")
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "EncodedCohort":
-        x, status = frame.filter(like="x "), frame.filter(like="status ")
-        rows = frame.drop(columns=[*x, *status])
-        return cls(Cohort.sorted(rows, "subject", "time"), x.to_numpy(), status.to_numpy())
+        """The inverse of `to_frame`."""
+        status, inputs = frame.filter(regex="^status "), frame.filter(regex=r"^\[")
+        cohort = Cohort.sorted(frame.drop(columns=[*status, *inputs]), "subject", "time")
+        return cls(cohort, Encoding.from_frame(inputs, cohort.lengths), status.to_numpy())
+
+
+def _constant(cohort: Cohort, cells: pd.Series) -> pd.Series:
+    """On every row, the one value that its subject has in the column; if several, none."""
+    cells = cells.astype(float if pd.api.types.is_numeric_dtype(cells) else "str")
+    by_subject = cells.groupby(cohort.owners)
+    return by_subject.transform("first").where(by_subject.transform("nunique") == 1)
 
 
 def _as_seen(cohort: Cohort, cells: pd.Series, inputs: NDArray) -> tuple[pd.Series, NDArray]:

@@ -9,15 +9,19 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.explain import explain
 from seaglass.attribution.games.catalog import FEATURES, STEP_FEATURES, STEPS, Game, game_named
-from seaglass.attribution.predictors.modules import evaluating
 from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.outputs import check_subjects, linked_network, table_scale
-from seaglass.attribution.table.reference import given_reference, requested_reference
+from seaglass.attribution.table.outputs import survey, survey_with_scale
+from seaglass.attribution.table.reference import (
+    given_reference,
+    requested_reference,
+    require_gaps_absent,
+)
 from seaglass.attribution.table.request import Arguments, Request
 from seaglass.attribution.table.result import TableExplanation, Tables, joined
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.io.values import find_column
+from seaglass.models.encoding import Encoding
 from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions, Settings
 
@@ -29,8 +33,8 @@ class Explainer(Settings):
 
     options: dict[str, Any]
     """Arguments of `explain`."""
-    reference: list[list[float]] | None
-    """Rows of inputs, or None for each window's own mean."""
+    reference: list[list[float | None]] | None
+    """Rows of inputs, in which None is NaN. Or None, for each window's own mean."""
     reference_words: str
     unit: str
     steps: int | None = None
@@ -54,9 +58,13 @@ class Explainer(Settings):
 
     def explain(self, model: SequenceModel, part: EncodedCohort) -> Tables:
         """The attributions and the steps of some subjects."""
-        arguments = part.arguments(self.steps)
-        reference = self.reference or arguments["x"].mean(axis=1, keepdims=True)
-        return explain(model.module, reference=reference, **arguments, **self.options).to_tables()
+        arguments = part.arguments(self.steps, model.channels_first) | self.options
+        if self.reference is None:
+            reference = arguments["x"].mean(axis=1, keepdims=True)
+        else:
+            reference = np.array(self.reference, float)
+        e = explain(model.module, reference=reference, output=model.output, **arguments)
+        return e.to_tables()
 
     def explain_in_parts(self, model: SequenceModel, encoded: EncodedCohort) -> Tables:
         """The same for any number of subjects, one part after another."""
@@ -100,27 +108,29 @@ def make_explainer(
     """The explainer for a request, and the subjects that it asks for."""
     cohort = model.read(table, options)
     inputs = model.inputs(cohort)
-    groups = _groups(inputs.sources, request)
+    groups = _groups(inputs, request)
     players = request.players or (STEPS if model.windows else STEP_FEATURES).name
-    with evaluating(module := model.module):
-        network, outputs = linked_network(model, module, cohort, inputs, request.log_odds)
-        if not model.trusted:
-            check_subjects(network, cohort, inputs)
-        # What is decided here holds for every part, whichever subjects it has.
-        if (scale := model.importance_scale(request.log_odds)) is None:
-            scale = table_scale(network, cohort, inputs)
+    # What is decided here holds for every part, whichever subjects it has.
+    if (scale := model.importance_scale(request.log_odds)) is None:
+        network, scale = survey_with_scale(model, inputs, request.log_odds)
+    else:
+        network = survey(model, inputs, request.log_odds)
+    codes = [each.name for each in network.packing.fields if each.codes]
     reference, words = (
-        requested_reference(model, inputs, request, seed)
+        requested_reference(model, inputs, codes, request, seed)
         if reference_table is None
         else given_reference(model, reference_table, options)
     )
+    if reference is not None:
+        require_gaps_absent(reference, inputs)
+        reference = np.where(np.isnan(reference), None, reference)  # JSON has no NaN
     explainer = Explainer(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
         | {
             "players": players,
             "groups": groups,
             "link": network.link,
-            "outputs": outputs,
+            "outputs": network.output_names(model.outputs),
             "seed": seed,
         }
         | {"scale": scale, "per_step": network.per_step},
@@ -145,14 +155,18 @@ def _places_of(wanted: list[str], ids: pd.Series) -> NDArray[np.int64]:
     return np.flatnonzero(names.isin(asked))
 
 
-def _groups(sources: list[str], request: Request) -> dict[str, list[int]]:
+def _groups(inputs: Encoding, request: Request) -> dict[str, list[int]]:
     """Each player's inputs: those of one column, or of the columns that the user joins."""
+    timed, static = inputs.sources[: inputs.width("x")], inputs.sources[inputs.width("x") :]
+    sources = [*timed, *(f"{name} (static)" if name in timed else name for name in static)]
     player = {source: source for source in sources}
     for name, columns in request.joined_columns():
         members = [find_column(list(player), column) for column in columns]
         taken = name in {player[source] for source in player if source not in members}
         if taken or any(player[member] != member for member in members):
             raise InputError(f"The group {name!r} repeats another's name or column. Change it.")
+        if len({member in timed for member in members}) > 1:
+            raise InputError(f"The group {name!r} joins static inputs with others. Split it.")
         player |= dict.fromkeys(members, name)
     groups: dict[str, list[int]] = {}
     for column, source in enumerate(sources):

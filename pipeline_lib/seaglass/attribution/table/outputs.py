@@ -1,73 +1,58 @@
 """Running a model's module on a whole cohort, in batches of similar lengths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from torch import nn
 
 from seaglass.attribution.importance import LONGEST_REPLAYED, default_scale
-from seaglass.attribution.labels import distinct_names
 from seaglass.attribution.predictors.checks import require_own_rows
-from seaglass.attribution.predictors.modules import evaluating
-from seaglass.attribution.predictors.network import Network
+from seaglass.attribution.predictors.links import Link
+from seaglass.attribution.predictors.network import Network, probed
 from seaglass.attribution.recurrent import carry
-from seaglass.attribution.references import typical_row
-from seaglass.attribution.subjects import Subjects, gather
-from seaglass.data.cohort import Cohort
-from seaglass.data.sequences import pad
+from seaglass.attribution.subjects import Subjects
+from seaglass.attribution.table.reference import gaps_in, trial_reference
 from seaglass.errors import InputError
-from seaglass.models.inputs import Encoding
+from seaglass.models.encoding import Encoding
 from seaglass.models.networks import similar_lengths
 from seaglass.models.sequence import SequenceModel, prediction_table
 from seaglass.settings import ReadOptions
+
+Visit = Callable[[NDArray, Network, Subjects], None]
 
 
 def predict_own(model: SequenceModel, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     """The predictions table of a user's module."""
     cohort = model.read(table, options)
-    inputs = model.inputs(cohort)
-    with evaluating(model.module):
-        network, outputs = linked_network(model, model.module, cohort, inputs, log_odds=False)
-        check_subjects(network, cohort, inputs)
-        predictions = np.full((len(cohort.rows), len(outputs)), np.nan)
-        for chosen, part in _parts(cohort, inputs):
-            if network.per_step:
-                y = network.every_step(part.x, part.lengths)
-                predictions[cohort.rows_of(chosen)] = y[part.valid]
-            else:
-                y = network.last(part.x, np.arange(len(chosen)), part.lengths)
-                predictions[cohort.last_rows[chosen]] = network.linked(y)
-    return prediction_table(cohort, predictions, outputs)
+    rows, values = [], []
 
-
-def _parts(cohort: Cohort, inputs: Encoding) -> Iterator[tuple[NDArray, Subjects]]:
-    """Subjects of like lengths, the longest first, with their positions."""
-    _, columns = np.unique(inputs.sources, return_inverse=True)
-    groups = [np.flatnonzero(columns == column).tolist() for column in range(columns.max() + 1)]
-    typical = typical_row("mean", inputs.values, columns)
-    for chosen in similar_lengths(cohort.lengths):
-        lengths = cohort.lengths[chosen]
-        x = pad(inputs.values[cohort.rows_of(chosen)], lengths)
-        yield chosen, gather(x, lengths, typical, groups, x.dtype.type)
-
-
-def check_subjects(network: Network, cohort: Cohort, inputs: Encoding) -> None:
-    extremes = np.stack([inputs.values.min(axis=0), inputs.values.max(axis=0)])
-    for _, part in _parts(cohort, inputs):
-        require_own_rows(network, part, extremes)
-
-
-def table_scale(network: Network, cohort: Cohort, inputs: Encoding) -> list[float] | None:
-    """The default scale of instance importance, from the outputs at the whole table's steps."""
-    if not network.takes_prefixes:
-        return None
-    if network.link in ("sigmoid", "softmax"):
-        return [1.0] * network.outputs
-    found = []
-    for _, part in _parts(cohort, inputs):
+    def predict(chosen: NDArray, network: Network, part: Subjects) -> None:
         if network.per_step:
+            rows.append(cohort.rows_of(chosen))
+            values.append(network.every_step(part.x, part.lengths)[part.valid])
+        else:
+            rows.append(cohort.last_rows[chosen])
+            values.append(_final_outputs(network, part))
+
+    network = survey(model, model.inputs(cohort), visit=predict)
+    predictions = np.full((len(cohort.rows), network.outputs), np.nan)
+    predictions[np.concatenate(rows)] = np.concatenate(values)
+    return prediction_table(cohort, predictions, network.output_names(model.outputs))
+
+
+def survey_with_scale(
+    model: SequenceModel, inputs: Encoding, log_odds: bool
+) -> tuple[Network, list[float] | None]:
+    """`survey`, and the default scale of instance importance, from the outputs at every step."""
+    found = []
+
+    def collect(_: NDArray, network: Network, part: Subjects) -> None:
+        if not network.takes_prefixes:
+            return
+        if network.link in ("sigmoid", "softmax"):
+            found.append(np.ones((1, network.outputs)))  # all probabilities have the same scale
+        elif network.per_step:
             found.append(network.every_step(part.x, part.lengths)[part.valid])
         elif trace := carry.trace(network, part):
             found.append(network.linked(trace.outputs[part.valid]))
@@ -75,21 +60,74 @@ def table_scale(network: Network, cohort: Cohort, inputs: Encoding) -> list[floa
             lengths = np.minimum(part.lengths, LONGEST_REPLAYED)
             y = network.every_step(part.x, lengths)
             found.append(y[np.arange(y.shape[1]) < lengths[:, None]])
-    return default_scale(np.concatenate(found)).tolist()
+
+    network = survey(model, inputs, log_odds, collect)
+    return network, default_scale(np.concatenate(found)).tolist() if found else None
 
 
-def linked_network(
-    model: SequenceModel, module: nn.Module, cohort: Cohort, inputs: Encoding, log_odds: bool
-) -> tuple[Network, list[str]]:
-    """The module, linked to give what was asked for, and its outputs' names."""
-    _, longest = next(_parts(cohort, inputs))
-    network = Network(module, longest, None, model.per_step)
-    if model.gives == "logits" and network.outputs > 1:
-        network.link = "softmax-logit" if log_odds else "softmax"
-    elif model.gives == "logits":
-        network.link = None if log_odds else "sigmoid"
-    elif log_odds and model.gives == "values":
+def behaviour(model: SequenceModel, inputs: Encoding) -> NDArray:
+    """Outputs for these subjects and for mixtures of their rows, which tell two models apart."""
+    found: list[NDArray] = []
+
+    def collect(_: NDArray, network: Network, part: Subjects) -> None:
+        found.extend([_final_outputs(network, part), network.probed[:, -1]])
+
+    survey(model, inputs, visit=collect)
+    return np.concatenate(found)
+
+
+def survey(
+    model: SequenceModel, inputs: Encoding, log_odds: bool = False, visit: Visit | None = None
+) -> Network:
+    """Check the module on every batch, and call `visit` with its positions, network and subjects.
+
+    Returns the network of the longest subjects, whose reading of the module holds for them all.
+    """
+    reference, groups = trial_reference(inputs)
+    rows = inputs.matrix()
+    extremes = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+    first: Network | None = None
+    try:
+        for chosen in similar_lengths(inputs.lengths):
+            with probed(
+                model.module,
+                **inputs.take(chosen).padded(first and first.fixed_steps, model.channels_first),
+                reference=reference,
+                groups=groups,
+                per_step=(first or model).per_step,
+                output=model.output,
+            ) as (network, part):
+                first = first or network
+                network.link = _link(model.gives, network.outputs, log_odds)
+                if not model.trusted:
+                    # Further columns place a row among the fixed inputs. The first place will do.
+                    further = [(0, 0), (0, part.x.shape[2] - extremes.shape[1])]
+                    require_own_rows(network, part, np.pad(extremes, further).astype(part.x.dtype))
+                if visit:
+                    visit(chosen, network, part)
+                elif model.trusted:
+                    break
+    except InputError as error:
+        if "NaN" not in str(error) or not (gaps := gaps_in(inputs)).any():
+            raise
+        raise InputError(
+            f"Your `prepare` left NaN in an input from {inputs.sources[gaps.argmax()]!r}, which "
+            "the model does not take. Fill it as you did for training."
+        ) from error
+    assert first
+    return first
+
+
+def _final_outputs(network: Network, part: Subjects) -> NDArray:
+    return network.linked(network.last(part.x, np.arange(len(part.x)), part.lengths))
+
+
+def _link(gives: str, outputs: int, log_odds: bool) -> Link | None:
+    """What turns the module's outputs into those that were asked for."""
+    if gives == "logits" and outputs > 1:
+        return "softmax-logit" if log_odds else "softmax"
+    if gives == "logits":
+        return None if log_odds else "sigmoid"
+    if log_odds and gives == "values":
         raise InputError("This model gives no probabilities, so no log-odds. Leave `log_odds` out.")
-    elif log_odds:
-        network.link = "logit"
-    return network, distinct_names(model.outputs, network.outputs, "outputs")
+    return "logit" if log_odds else None
