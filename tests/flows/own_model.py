@@ -38,3 +38,18 @@ def load():
         time="hour",
         gives="logits",
     )
+
+
+def load_callable(slope=2.0):
+    def risk(lactate, first):
+        return slope * np.nan_to_num(lactate[:, -1]) + first
+
+    def prepare(table):
+        first = {"first": table.groupby("patient").heart_rate.first()}
+        return seaglass.Inputs({"lactate": table.lactate}, ["lactate"], first, ["heart_rate"])
+
+    return seaglass.OwnModel(module=risk, prepare=prepare, subject="patient", time="hour")
+
+
+def load_unseeded():
+    return load_callable(np.random.default_rng().uniform(1, 1000))

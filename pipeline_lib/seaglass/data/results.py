@@ -51,9 +51,9 @@ class ResultTables:
         shap: NDArray,
         errors: NDArray,
     ) -> pd.DataFrame:
-        """A row for each player. `raw` holds numbers, categories' names and NaN."""
+        """A row for each player. `raw` holds numbers or categories' names, if it has a feature."""
         player = np.arange(len(subject)).repeat(len(self.outputs))
-        value, level = _values_and_levels(raw)
+        value, level = _values_and_levels(raw, ~np.asarray(feature.isna()))
         columns = {
             "feature": feature.take(player),
             "value": value[player],
@@ -84,11 +84,12 @@ def texts(names: Sequence[str] | pd.Series, codes: NDArray) -> ExtensionArray:
     return pd.array(names, dtype="str").take(codes, allow_fill=True)
 
 
-def _values_and_levels(raw: NDArray) -> tuple[NDArray, ExtensionArray]:
+def _values_and_levels(raw: NDArray, known: NDArray) -> tuple[NDArray, ExtensionArray]:
     """Numbers and categories' names, in a column each."""
     if raw.dtype.kind in "biuf":
-        return raw.astype(float), texts([], np.full(len(raw), -1))
+        return np.where(known, raw.astype(float), np.nan), texts([], np.full(len(raw), -1))
     codes, distinct = pd.factorize(raw)
+    codes[~known] = -1
     is_number = [isinstance(item, int | float | np.number | np.bool_) for item in distinct]
     items = pd.Series(distinct, dtype=object)
     numbers = items.where(is_number).astype(float).array.take(codes, allow_fill=True)

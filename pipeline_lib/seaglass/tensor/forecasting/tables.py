@@ -31,7 +31,7 @@ def attributions(
     value = panel.values.take(cell)
     status = np.where(np.isnan(value), NEVER, ~features.measured.take(cell))
     if not game.has_feature:
-        feature[:], value[:], status[:] = SPANS, np.nan, UNKNOWN
+        feature[:], status[:] = SPANS, UNKNOWN
     return tables.attributions(
         subject,
         step,
