@@ -14,12 +14,12 @@ from seaglass.data.sequences import Sequences
 from seaglass.data.split import TEST
 from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.options import Descent
-from seaglass.privacy.dp_sgd.plan import schedule
-from seaglass.privacy.dp_sgd.subjects import trained_weights, untrained_model
+from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
+from seaglass.privacy.dp_sgd.subjects import examples_and_loss, untrained_model
 from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.intake import take_in
 from seaglass.privacy.inputs.public import Public
-from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.run import PrivateRun
 from seaglass.settings import Columns, Design, ReadOptions
 
 DELTA = 1e-5
@@ -37,13 +37,12 @@ def runs(
     count: int,
 ) -> pd.DataFrame:
     """The scores of several runs, each as the flow makes it."""
-    data, counting = take_in(table, public.schema, public.options), size_mechanism(epsilon)
-    left, found = epsilon - counting.epsilon, []
+    data, found = take_in(table, public.schema, public.options), []
     for seed in range(count):
-        plan = schedule(noisy_size(data.size, counting), left, descent).within(left, DELTA)
-        model = untrained_model(public, design, seed)
-        model.network.load_state_dict(trained_weights(model, data, plan))
-        found.append(scores(model.network, test, public.schema.label))
+        run, model = PrivateRun(epsilon, DELTA), untrained_model(public, design, seed)
+        examples, loss = examples_and_loss(model, data)
+        network, _ = run_dp_sgd(run, run.count(data.size), model.network, examples, loss, descent)
+        found.append(scores(network, test, public.schema.label))
     return pd.DataFrame(found)
 
 

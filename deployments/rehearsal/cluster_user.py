@@ -18,10 +18,10 @@ from prefect.deployments import run_deployment
 from upath import UPath
 
 from seaglass.data.example import COLUMNS, example_cohort
+from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import RECORDS
 from seaglass_flows.catalog import FLOWS
 from seaglass_flows.dask.cluster import find_profile
-from seaglass_tasks.private.ledger import Ledger
 from seaglass_tasks.runs.home import work_root
 from seaglass_tasks.runs.locking import exclusive
 from seaglass_tasks.runs.storage import read_json, read_parquet, write_table

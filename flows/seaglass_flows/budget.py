@@ -24,9 +24,9 @@ def cap(dataset: str, *, epsilon: float, delta: float | None = None) -> None:
         delta: By default 1e-5. It cannot change once a cap is set.
     """
     from seaglass_tasks.private import budget
-    from seaglass_tasks.private.ledger import Ledger
+    from seaglass_tasks.private.ledger import open_ledger
 
-    print(budget.describe_account(Ledger().set_cap(dataset, epsilon, delta)))
+    print(budget.describe_account(open_ledger().set_cap(dataset, epsilon, delta)))
 
 
 @app.command

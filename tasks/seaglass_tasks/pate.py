@@ -1,6 +1,6 @@
 """Steps of the pate flow. Workers train teachers; only the flow's process draws noise."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,14 @@ from upath import UPath
 from seaglass.data.sequences import Sequences
 from seaglass.models.model import Model, network_for
 from seaglass.privacy.dp_sgd.subjects import untrained_model
-from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
 from seaglass.privacy.pate.learning import Schedule
-from seaglass.privacy.pate.plan import (
-    Plan,
-    choose_questions,
-    plan_pate,
-    question_rows,
-    require_classes,
-)
-from seaglass.privacy.pate.student import train_student
+from seaglass.privacy.pate.pipeline import QueryPool, pate_model
+from seaglass.privacy.pate.plan import Plan
 from seaglass.privacy.pate.teachers import (
     Exam,
     Votes,
-    asking,
     assign_teachers,
     groups_of,
     joined,
@@ -32,8 +25,9 @@ from seaglass.privacy.pate.teachers import (
     tally,
     teach,
 )
-from seaglass_tasks.private.run import Arrays, PrivateRun
-from seaglass_tasks.private.sealed import sealed
+from seaglass.privacy.sealed import sealed
+from seaglass.privacy.table_run import TableRun
+from seaglass_tasks.private.release import keep_diagnostics
 from seaglass_tasks.runs.staging import (
     read_arrays,
     read_sequences,
@@ -44,47 +38,37 @@ from seaglass_tasks.runs.staging import (
 from seaglass_tasks.settings.pate import PateSettings
 from seaglass_tasks.task import task, worker_task
 
-CURVE_POINTS = 10
+Jobs = list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Course:
-    """What the teachers are asked, and of which network. All of it is public."""
+def train_model(
+    settings: PateSettings, private: TableRun, work: UPath, fan_out: Callable[[Jobs], None]
+) -> Model:
+    """The scored student with its guarantee. `fan_out` runs jobs of `train_teachers`."""
+    student = untrained_model(private.public, settings, settings.seed)
 
-    plan: Plan
-    untrained: Model
-    rows: Sequences
-    questions: NDArray[np.int64]
+    def poll(plan: Plan, questions: Sequences) -> NDArray[np.int64]:
+        student.save(work / "untrained")
+        write_sequences(work / "questions", questions)
+        fan_out(_stage_teachers(settings, private, work, plan))
+        return _all_votes(work, plan.vote)[0]
 
-
-def plan_course(settings: PateSettings, public: Public, size: int, epsilon: float) -> Course:
-    label, rows = public.schema.label, public.rows
-    require_classes(label)
-    assert rows is not None
-    available = len(question_rows(rows, label.by_subject))
-    plan = plan_pate(size, available, epsilon, settings.delta, settings)
-    questions = choose_questions(rows, label.by_subject, plan.vote.questions, settings.seed)
-    return Course(plan, untrained_model(public, settings, settings.seed), rows, questions)
+    return pate_model(private, student, settings, settings.seed, poll)
 
 
 @sealed
-def stage_teachers(private: PrivateRun, course: Course) -> list[dict[str, Any]]:
+def _stage_teachers(settings: PateSettings, private: TableRun, work: UPath, plan: Plan) -> Jobs:
     """Put each group's shards in the work folder, and return the jobs that are still to do."""
-    work, vote, data = private.run.staging, course.plan.vote, private.training
-    if not private.is_drawn("answers"):  # refuse before the teachers' work, not after it
-        private.ledger.account(private.entry.dataset).check(private.entry.run, vote.mechanisms)
-    course.untrained.save(work / "untrained")
-    write_sequences(work / "questions", asking(course.rows, course.questions))
-    if private.settings.diagnostics:
+    data, teachers = private.training, plan.vote.teachers
+    if settings.diagnostics:
         write_sequences(work / "exam", _exam(private).sequences)
-
-    assigned = assign_teachers(data.units, private.key, vote.teachers)
-    groups = [group for group in groups_of(vote.teachers) if not _votes_of(work, group).exists()]
+    assigned = assign_teachers(data.units, private.key, teachers)
+    groups = [group for group in groups_of(teachers) if not _votes_of(work, group).exists()]
     for group in groups:
         mine = np.isin(assigned, group)
         shards = vars(data.take(mine).sequences)
         write_arrays(work / f"shards-{group.start}", assigned=assigned[mine], **shards)
-    common = {"work": work, "schedule": course.plan.teaching, "seed": private.settings.seed}
+    common = {"work": work, "schedule": plan.teaching, "seed": settings.seed}
     return [common | {"group": group} for group in groups]
 
 
@@ -108,62 +92,29 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
     write_arrays(_votes_of(work, group), votes=votes, examined=examined)
 
 
-@sealed
-def answer_questions(private: PrivateRun, course: Course) -> Arrays:
-    """The noisy answers: charged, drawn and stored once."""
-    vote = course.plan.vote
-
-    def draw() -> Arrays:
-        shares = vote.answer(_counts(private, course))
-        for point in range(1, CURVE_POINTS):
-            private.note_spent(vote.part(point / CURVE_POINTS))
-        return {"questions": course.questions, "shares": shares}
-
-    answers = private.draw("answers", vote.mechanisms, draw)
-    answered = int((~np.isnan(answers["shares"][:, 0])).sum())
-    private.metrics |= {"teachers": vote.teachers, "answers": answered}
-    private.summary.append(
-        f"Planned for {private.size:,} training units: {vote.teachers:,} teachers voted on "
-        f"{vote.questions:,} public examples, and {answered:,} got a noisy answer."
-    )
-    if not answered:
-        private.summary.append(
-            "The teachers agreed on nothing, so the model has learnt nothing. "
-            "Use the aggregator gnmax, which answers every question."
-        )
-    return answers
-
-
-def teach_student(course: Course, answers: Arrays, seed: int) -> Model:
-    model = course.untrained
-    by_subject = model.schema.label.by_subject
-    train_student(
-        model.network, course.rows, answers["questions"], answers["shares"], by_subject, seed
-    )
-    return model
-
-
 @task
 @sealed
-def diagnose_teachers(private: PrivateRun, course: Course) -> None:
-    vote, truth = course.plan.vote, _exam(private).truth
+def diagnose_teachers(settings: PateSettings, private: TableRun, work: UPath) -> None:
+    """The teachers' accuracy and the data-dependent ε."""
+    pool, truth = QueryPool.of(private.public), _exam(private).truth
+    vote = pool.plan(private.size, private.left, private.delta, settings).vote
+    votes, examined = _all_votes(work, vote)
     figures: dict[str, Any] = {
         "training_units": private.training.size,
         "data_dependent_epsilon": data_dependent_epsilon(
-            vote, _counts(private, course), private.settings.delta
+            vote, tally(votes, pool.classes), private.delta
         ),
         "note": "The data-dependent ε is what the votes' winners alone would reveal. "
         "It is not this run's guarantee.",
     }
     if len(truth):
-        examined = _all_votes(private, course)[1][:, -1]
-        winners = tally(examined, len(course.untrained.schema.label.classes)).argmax(1)
+        winners = tally(examined[:, -1], pool.classes).argmax(1)
         figures["noiseless_vote_accuracy"] = (winners == truth).mean()
-        figures["teacher_accuracy"] = (examined == truth).mean(1).tolist()
-    private.keep_diagnostics(figures)
+        figures["teacher_accuracy"] = (examined[:, -1] == truth).mean(1).tolist()
+    keep_diagnostics(private, figures)
 
 
-def _exam(private: PrivateRun) -> Exam:
+def _exam(private: TableRun) -> Exam:
     public = private.public
     return Exam.on(public.test or private.held_out.sequences, public.schema.label.by_subject)
 
@@ -172,11 +123,7 @@ def _votes_of(work: UPath, group: range) -> UPath:
     return work / f"votes-{group.start}"
 
 
-def _all_votes(private: PrivateRun, course: Course) -> Votes:
-    groups = groups_of(course.plan.vote.teachers)
-    stored = (read_arrays(_votes_of(private.run.staging, group)) for group in groups)
+@sealed
+def _all_votes(work: UPath, vote: Vote) -> Votes:
+    stored = (read_arrays(_votes_of(work, group)) for group in groups_of(vote.teachers))
     return joined((arrays["votes"], arrays["examined"]) for arrays in stored)
-
-
-def _counts(private: PrivateRun, course: Course) -> NDArray[np.int64]:
-    return tally(_all_votes(private, course)[0], len(course.untrained.schema.label.classes))

@@ -14,7 +14,7 @@ from seaglass.report.page import write_page
 from seaglass.settings import Training
 from seaglass.study.arms import Outcome, Study
 from seaglass.study.grid import Arm
-from seaglass_tasks.private.ledger import Ledger
+from seaglass_tasks.private.ledger import open_ledger
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import read_sequences, require_staged, write_sequences
 from seaglass_tasks.runs.storage import (
@@ -35,7 +35,7 @@ PARTS = ("train", "validation", "test", "public")
 
 @task
 def load_study(settings: StudySettings) -> Study:
-    if settings.dataset and Ledger().account(settings.dataset).cap:
+    if settings.dataset and open_ledger().account(settings.dataset).cap:
         raise InputError(
             f"The dataset {settings.dataset!r} has a privacy cap, and a study is not private. "
             "Study similar public data instead, then run dp-sgd or pate on this."

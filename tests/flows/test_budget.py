@@ -13,9 +13,9 @@ from seaglass import InputError
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.accounting.filter import Cap
 from seaglass.privacy.accounting.guarantee import Guarantee
+from seaglass.privacy.accounting.ledger import URL_VARIABLE, Ledger
 from seaglass.privacy.accounting.mechanisms import Gaussian, Laplace, SampledGaussian
 from seaglass_flows.cli import run_command
-from seaglass_tasks.private.ledger import URL_VARIABLE, Ledger
 
 ANSWERS = Gaussian(purpose="answers", noise=10)
 STEPS = SampledGaussian(purpose="steps", noise=2, rate=0.05, repeats=100)

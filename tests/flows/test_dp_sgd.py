@@ -11,8 +11,9 @@ from seaglass import InputError, Model
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import example_cohort
+from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.dp_sgd import descent
-from seaglass_tasks.private.ledger import Ledger
+from seaglass_tasks.private.ledger import open_ledger
 from seaglass_tasks.runs.home import work_root
 
 SCHEMA = """
@@ -133,7 +134,8 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     """Killed in training, out of disk after it, then finished under a cap that is full."""
     arguments = [str(argument) for argument in (*command, *QUICK)]
     killed = (
-        "import os; from seaglass.privacy import descent; from seaglass_flows.cli import main;"
+        "import os; from seaglass.privacy.dp_sgd import descent;"
+        "from seaglass_flows.cli import main;"
         "descent.normal = lambda *_: os.kill(os.getpid(), 9); main()"
     )
     assert subprocess.run([sys.executable, "-c", killed, *arguments]).returncode == -9
@@ -207,7 +209,7 @@ def test_a_work_pool_needs_the_ledgers_url(services):
     @flow
     def on_a_pool():
         FlowRunContext.get().flow_run.work_pool_id = uuid4()
-        Ledger()
+        open_ledger()
 
     with pytest.raises(InputError, match="SEAGLASS_LEDGER_URL"):
         on_a_pool()

@@ -17,9 +17,9 @@ from prefect.client.schemas.filters import LogFilter
 
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
+from seaglass.privacy.accounting.ledger import Ledger
 from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import dask_server, web_server
-from seaglass_tasks.private.ledger import Ledger
 from seaglass_tasks.runs.home import work_root
 from tests.flows.mishaps import PARTS, SEAGLASS, HeldRun, connect, processes_of, wait_for
 

@@ -16,9 +16,9 @@ from prefect.client.schemas import filters
 from prefect.logging.handlers import APILogHandler
 
 from seaglass.data.example import example_cohort
-from seaglass_tasks import dp_sgd
-from seaglass_tasks.private.run import PrivateRun
-from seaglass_tasks.private.sealed import sealed
+from seaglass.privacy.dp_sgd import pipeline
+from seaglass.privacy.run import PrivateRun
+from seaglass.privacy.sealed import sealed
 from seaglass_tasks.runs.home import home
 from seaglass_tasks.runs.storage import fingerprint
 from tests.flows.mishaps import wait_for
@@ -145,7 +145,7 @@ def test_a_chosen_subject_is_named_only_in_the_folder(seaglass, planted, leaks):
 
 
 def test_an_error_that_quotes_a_record_is_withheld(seaglass, planted, leaks, monkeypatch):
-    monkeypatch.setattr(dp_sgd, "trained_weights", lambda model, data, *_: float(max(data.units)))
+    monkeypatch.setattr(pipeline, "examples_and_loss", lambda model, data: float(max(data.units)))
     monkeypatch.setattr("seaglass.privacy.held_out.SHARE", 0)
     with pytest.raises(RuntimeError, match=r"ValueError at test_leaks\.py"):
         private_run(seaglass, planted, "dp-sgd", "failed")

@@ -8,9 +8,8 @@ from seaglass import Model
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
 from seaglass.data.example import example_cohort
-from seaglass.privacy.pate import aggregation
-from seaglass_tasks import pate
-from seaglass_tasks.private.ledger import Ledger
+from seaglass.privacy.accounting.ledger import Ledger
+from seaglass.privacy.pate import aggregation, pipeline
 from seaglass_tasks.runs.home import work_root
 
 WINDOWS = ["--subject", "window", "--time", "step", "--label", "pattern"]
@@ -90,7 +89,7 @@ def test_a_retry_redoes_no_teacher_and_pays_only_for_new_draws(
     written, votes = first.stat().st_mtime_ns, lost.read_bytes()
     lost.unlink()  # as if its worker had been killed
 
-    assert attempt(pate, "train_student").status == 1
+    assert attempt(pipeline, "train_student").status == 1
     assert kinds() == ["noisy-size", "gaussian", "gaussian"]
     assert (first.stat().st_mtime_ns, lost.read_bytes()) == (written, votes)
 

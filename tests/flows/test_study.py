@@ -5,7 +5,7 @@ import pytest
 
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
-from seaglass_tasks.private.ledger import Ledger
+from seaglass.privacy.accounting.ledger import Ledger
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ def test_a_guarantee_still_verifies(release, name, capsys):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_ledger_keeps_its_charges_and_its_cap(release, tmp_path, monkeypatch, capsys):
     from seaglass.privacy.accounting.guarantee import Guarantee
-    from seaglass_tasks.private.ledger import Ledger
+    from seaglass.privacy.accounting.ledger import Ledger
 
     ledger = shutil.copy(release / "ledger.db", tmp_path)
     monkeypatch.setenv("SEAGLASS_LEDGER_URL", f"sqlite:///{ledger}")

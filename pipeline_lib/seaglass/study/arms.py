@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import nn
 
 from seaglass.data.schema import Schema
@@ -16,18 +15,19 @@ from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.audit import audit
 from seaglass.privacy.dp_sgd.descent import EpochCallback
 from seaglass.privacy.dp_sgd.options import Descent
-from seaglass.privacy.dp_sgd.plan import Plan, schedule
-from seaglass.privacy.dp_sgd.subjects import trained_weights, untrained_model
+from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
+from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.subjects import examples_and_loss, untrained_model
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
-from seaglass.privacy.pate.learning import Schedule, with_answers
+from seaglass.privacy.pate.learning import MakeModule, Schedule, with_answers
 from seaglass.privacy.pate.options import Ensemble
-from seaglass.privacy.pate.plan import choose_questions, plan_pate, question_rows
-from seaglass.privacy.pate.student import train_student
-from seaglass.privacy.pate.teachers import Exam, Votes, asking, poll, tally
-from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
+from seaglass.privacy.pate.plan import choose_questions, question_rows
+from seaglass.privacy.pate.teachers import Exam, asking, poll, tally
+from seaglass.privacy.run import PrivateRun
 from seaglass.settings import ReadOptions, Settings, Training
 from seaglass.study.grid import Arm, Recipe
 
@@ -84,8 +84,10 @@ class Study:
             optimiser="momentum",
         )
         exam = Exam.on(self.test, by_subject, min(LOOKS, arm.epochs))
-        votes, examined = self._poll(
-            self._untrained("paper"), arm.teachers, questions, teaching, exam
+        make, asked = self._like(self._untrained("paper")), asking(self.public, questions)
+        units = range(len(self.train))
+        votes, examined = poll(
+            make, self.train, units, arm.teachers, asked, teaching, self.seed, exam
         )
         counts = tally(votes, len(self.schema.label.classes))
         learning = design.model_copy(update={"epochs": arm.epochs, "learning_rate": PAPER_RATE})
@@ -113,24 +115,12 @@ class Study:
         return Outcome(arm=arm, models=[student(gamma) for gamma in arm.gammas], curve=curve)
 
     def _our_pate(self, arm: Arm) -> Outcome:
-        label, model, count = (
-            self.schema.label,
-            self._untrained("seaglass"),
-            size_mechanism(arm.epsilon),
-        )
-        size, available = (
-            noisy_size(len(self.train), count),
-            question_rows(self.public, label.by_subject),
-        )
-        plan = plan_pate(size, len(available), arm.epsilon - count.epsilon, self.delta, Ensemble())
-        questions = choose_questions(self.public, label.by_subject, plan.vote.questions, self.seed)
-        votes, _ = self._poll(model, plan.vote.teachers, questions, plan.teaching)
-        shares = plan.vote.answer(tally(votes, len(label.classes)))
-        train_student(model.network, self.public, questions, shares, label.by_subject, self.seed)
-        epsilon = epsilon_of([count, *plan.vote.mechanisms], self.delta)
-        return Outcome(
-            arm=arm, models=[self._scored(model.network, f"ε = {arm.epsilon:g}", epsilon=epsilon)]
-        )
+        run, model = PrivateRun(arm.epsilon, self.delta), self._untrained("seaglass")
+        size, pool = run.count(len(self.train)), QueryPool.of(self._public)
+        polling = local_poll(self._like(model), self.train, range(len(self.train)), self.seed)
+        run_pate(run, size, model.network, pool, polling, Ensemble(), self.seed)
+        scored = self._scored(model.network, f"ε = {arm.epsilon:g}", epsilon=run.spent)
+        return Outcome(arm=arm, models=[scored])
 
     def _papers_descent(self, arm: Arm) -> Outcome:
         descent = Descent(
@@ -140,28 +130,24 @@ class Study:
             optimiser="momentum",
             learning_rate=PAPER_RATE,
         )
-        plan = schedule(len(self.train), 1, descent).with_noise(arm.noise)  # it leaves ε no choice
+        run = PrivateRun(1, self.delta, strict=False)  # these settings leave ε no choice
         curve = []
 
         def on_epoch(epoch: int, network: nn.Module) -> None:
             accuracy = scores(network, self.test, self.schema.label)["accuracy"]
             curve.append({"epoch": epoch, "accuracy": accuracy})
 
-        model = self._scored(
-            self._descend("paper", plan, on_epoch),
-            f"clip {arm.clip:g}, noise {arm.noise:g}",
-            epsilon=epsilon_of([plan.mechanism], self.delta),
-        )
+        network, _ = self._descend(run, len(self.train), "paper", descent, arm.noise, on_epoch)
+        model = self._scored(network, f"clip {arm.clip:g}, noise {arm.noise:g}", epsilon=run.spent)
         return Outcome(arm=arm, models=[model], curve=curve)
 
     def _our_descent(self, arm: Arm) -> Outcome:
-        count = size_mechanism(arm.epsilon)
-        size, left = noisy_size(len(self.train), count), arm.epsilon - count.epsilon
-        plan = schedule(size, left, Descent()).within(left, self.delta)
+        run = PrivateRun(arm.epsilon, self.delta)
+        network, plan = self._descend(run, run.count(len(self.train)), "seaglass", Descent())
         model = self._scored(
-            self._descend("seaglass", plan),
+            network,
             f"ε = {arm.epsilon:g}",
-            epsilon=epsilon_of([count, plan.mechanism], self.delta),
+            epsilon=run.spent,
             audit_lower_bound=audit(plan, self.delta).lower_bound,
             audit_without_noise=audit(plan.with_noise(0), self.delta).lower_bound,
         )
@@ -172,33 +158,30 @@ class Study:
         fits = len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
         return self.training.model_copy(update={"recipe": recipe if fits else "seaglass"})
 
+    @property
+    def _public(self) -> Public:
+        return Public(self.schema, self.public, self.test, ReadOptions())
+
     def _untrained(self, recipe: Recipe) -> Model:
-        public = Public(self.schema, self.public, self.test, ReadOptions())
-        return untrained_model(public, self._design(recipe), self.seed)
+        return untrained_model(self._public, self._design(recipe), self.seed)
 
-    def _poll(
-        self,
-        like: Model,
-        teachers: int,
-        questions: NDArray,
-        teaching: Schedule,
-        exam: Exam | None = None,
-    ) -> Votes:
-        def make() -> nn.Module:
-            return network_for(self.schema, like.design)
-
-        units, asked = range(len(self.train)), asking(self.public, questions)
-        return poll(make, self.train, units, teachers, asked, teaching, self.seed, exam)
+    def _like(self, model: Model) -> MakeModule:
+        return lambda: network_for(self.schema, model.design)
 
     def _descend(
-        self, recipe: Recipe, plan: Plan, on_epoch: EpochCallback | None = None
-    ) -> nn.Module:
-        model, data = (
-            self._untrained(recipe),
-            PrivateData(self.train, np.arange(len(self.train), dtype=object)),
+        self,
+        run: PrivateRun,
+        size: int,
+        recipe: Recipe,
+        descent: Descent,
+        noise: float | None = None,
+        on_epoch: EpochCallback | None = None,
+    ) -> tuple[nn.Module, Plan]:
+        model, units = self._untrained(recipe), np.arange(len(self.train), dtype=object)
+        examples, loss = examples_and_loss(model, PrivateData(self.train, units))
+        return run_dp_sgd(
+            run, size, model.network, examples, loss, descent, noise=noise, on_epoch=on_epoch
         )
-        model.network.load_state_dict(trained_weights(model, data, plan, on_epoch))
-        return model.network
 
     def _scored(self, network: nn.Module, setting: str, **more: float) -> Trained:
         return Trained(

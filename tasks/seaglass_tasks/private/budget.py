@@ -8,14 +8,15 @@ from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.accounting.filter import uncapped_total
 from seaglass.privacy.accounting.guarantee import Guarantee, round_up, spending
-from seaglass_tasks.private.ledger import Account, Ledger
+from seaglass.privacy.accounting.ledger import Account
+from seaglass_tasks.private.ledger import open_ledger
 
 DELTA = 1e-5  # at which a dataset without a cap is shown
 TOLERANCE = 1e-6  # relative: another machine rounds differently
 
 
 def describe_ledger() -> str:
-    return "\n".join(map(describe_account, Ledger().accounts())) or "The ledger is empty."
+    return "\n".join(map(describe_account, open_ledger().accounts())) or "The ledger is empty."
 
 
 def describe_account(account: Account) -> str:
@@ -29,7 +30,7 @@ def describe_account(account: Account) -> str:
 
 
 def describe_dataset(dataset: str) -> str:
-    account = Ledger().account(dataset)
+    account = open_ledger().account(dataset)
     if not (account.runs or account.cap):
         raise InputError(f"The ledger has no dataset {dataset!r}. `seaglass budget` lists them.")
     delta = account.cap.delta if account.cap else DELTA

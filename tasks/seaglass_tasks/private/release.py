@@ -1,57 +1,44 @@
-"""The end of a private run: its scores, its model and its guarantee."""
+"""The end of a private run: what goes to its folder and the servers, and what may not."""
+
+import logging
+from typing import Any
 
 from seaglass.models.model import Model
-from seaglass.models.scores import scores
-from seaglass.privacy import held_out
-from seaglass.privacy.accounting.epsilon import epsilon_of
-from seaglass.privacy.accounting.guarantee import Guarantee
-from seaglass_tasks.private.run import PrivateRun
-from seaglass_tasks.private.sealed import sealed
+from seaglass.privacy.sealed import sealed
+from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.statement import write_statement
+from seaglass_tasks.runs.home import work_root
+from seaglass_tasks.runs.run import Run
+from seaglass_tasks.runs.storage import is_local, write_json
+from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.task import task
 
-
-@sealed
-def score(private: PrivateRun, model: Model) -> dict[str, float]:
-    """The last of the private work."""
-    label = model.schema.label
-    if private.public.test is not None:
-        return scores(model.network, private.public.test, label)
-    noise = private.allowance.scores
-    sums = private.draw(
-        "scores",
-        [noise],
-        lambda: {"sums": held_out.noisy_sums(model.network, private.held_out, label, noise)},
-    )["sums"]
-    found = held_out.scores_from(sums, label, noise.noise)
-    private.summary.append(
-        "The scores are noisy estimates from held-out units."
-        if found
-        else "Too few units were held out for a score to show through the noise. Give `test`."
-    )
-    return found
+logger = logging.getLogger("seaglass.privacy")
 
 
 @task
 @sealed
-def release(private: PrivateRun, model: Model, found: dict[str, float], method: str) -> None:
+def release(run: Run, settings: PrivateSettings, private: TableRun, model: Model) -> None:
     """Save the model, and state its scores and guarantee in the folder and in MLflow."""
-    run, settings, label = private.run, private.settings, model.schema.label
-    guarantee = Guarantee(
-        method=method,
-        unit=settings.unit or model.schema.subject,
-        epsilon=epsilon_of(private.mechanisms, settings.delta),
-        delta=settings.delta,
-        size=private.units,
-        mechanisms=private.mechanisms,
-        ledger=private.entry,
-    )
+    guarantee, curve, label = model.guarantee, private.curve, model.schema.label
+    assert guarantee
     for paragraph in private.summary:
         run.log_summary(paragraph)
-    for step, spent in enumerate(private.curve):
+    for step, spent in enumerate(curve):
         run.log_curve(step, {"epsilon": spent})
     run.save_model(model)
     run.log_model(settings.model_name or f"{label.name}-{settings.flow}-{settings.architecture}")
-    run.log_metrics(private.metrics | {f"test_{name}": value for name, value in found.items()})
+    run.log_metrics(private.metrics | model.scores)
     run.log_metrics({"epsilon": guarantee.epsilon, "delta": guarantee.delta})
-    write_statement(run, guarantee, private.curve)
+    write_statement(run, guarantee, curve)
+
+
+def keep_diagnostics(private: TableRun, figures: dict[str, Any]) -> None:
+    """Write figures that ε does not cover, in a folder of their own that outlives the run."""
+    assert private.entry
+    folder = work_root() / f"diagnostics-{private.entry.run}"
+    if is_local(folder):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    warning = "NOT PRIVATE. No ε covers these figures. Protect them as the data itself."
+    write_json(folder / "NOT-PRIVATE.json", {"warning": warning} | figures)
+    logger.info("The diagnostics, which are NOT private, are in %s.", folder)

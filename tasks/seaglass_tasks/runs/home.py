@@ -8,13 +8,7 @@ from typing import Any
 from upath import UPath
 
 from seaglass.errors import InputError
-
-
-def home() -> Path:
-    """SEAGLASS_HOME, by default ~/.seaglass. If new, only its owner can open it."""
-    folder = Path(os.environ.get("SEAGLASS_HOME") or "~/.seaglass").expanduser().resolve()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+from seaglass.home import home as home
 
 
 def runs_root() -> UPath:

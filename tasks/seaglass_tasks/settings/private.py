@@ -4,7 +4,8 @@ from typing import Any
 from pydantic import Field
 
 from seaglass.privacy.dp_sgd.options import Descent
-from seaglass.settings import Design, ReadOptions, Settings
+from seaglass.privacy.options import Privacy
+from seaglass.settings import Design, ReadOptions
 from seaglass_tasks.settings.run import Location, RunSettings
 from seaglass_tasks.settings.train import TableSettings
 
@@ -12,23 +13,15 @@ from seaglass_tasks.settings.train import TableSettings
 warnings.filterwarnings("ignore", 'Field name "schema" in "Terms" shadows')
 
 
-class Terms(Settings):
+class Terms(Privacy):
     """What a private run protects, what it may spend, and what it may take as public."""
 
     dataset: str = Field(min_length=1, max_length=200)
     """The name under which the ledger charges this run. Use one name for the same people."""
-    epsilon: float = Field(gt=0)
-    """The privacy budget ε, which the run never exceeds. Smaller is more private."""
-    delta: float = Field(default=1e-5, gt=0, lt=1)
-    """The guarantee's δ. Keep it well below 1 / the number of units."""
     public: Location | None = None
     """A table like DATA that is public. It gives the columns' kinds and scales; labels optional."""
     schema: Location | None = None  # type: ignore[assignment]
     """A YAML file that declares the columns' kinds and usual ranges, and the label's classes."""
-    unit: str | None = None
-    """A column that names a larger unit to protect, such as the patient behind several stays."""
-    size: int | None = Field(default=None, ge=1)
-    """A public, rough number of units in DATA. By default the run plans from a noisy count."""
     diagnostics: bool = False
     """Keep figures that are NOT private, apart from the run's folder."""
     draw_again: bool = False

@@ -1,6 +1,7 @@
 """What a private run promises: the contents of privacy.json, and the same in plain words."""
 
 import math
+import secrets
 from typing import Literal
 
 from pydantic import Field
@@ -11,9 +12,16 @@ from seaglass.settings import Settings
 
 
 class LedgerEntry(Settings):
+    """Where the ledger holds a run's charges."""
+
     dataset: str
     run: str
     """The run's random name in the ledger, which also holds any draws of failed attempts."""
+
+    @classmethod
+    def new(cls, dataset: str) -> "LedgerEntry":
+        """For a run that has not been charged yet."""
+        return cls(dataset=dataset, run=secrets.token_hex(16))
 
 
 class Guarantee(Settings):

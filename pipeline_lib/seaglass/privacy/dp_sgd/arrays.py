@@ -10,16 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seaglass.errors import InputError
-from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
+from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.mechanisms import Mechanism
-from seaglass.privacy.dp_sgd.descent import EpochCallback, descend
+from seaglass.privacy.dp_sgd.descent import EpochCallback
 from seaglass.privacy.dp_sgd.examples import Arrays
 from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.losses import Separable
 from seaglass.privacy.dp_sgd.options import CLIP, Descent
-from seaglass.privacy.dp_sgd.plan import Plan, schedule
+from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
+from seaglass.privacy.dp_sgd.plan import Plan
 from seaglass.privacy.dp_sgd.tokens import Embedding
-from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.run import PrivateRun
 from seaglass.settings import OptimiserKind
 
 NOMINAL_EPSILON = 5.0  # sets the defaults where the noise is given instead of ε
@@ -80,18 +81,18 @@ def train_dp_sgd(
         raise InputError(str(error)) from None
     examples = _examples(module, x, y)
 
-    mechanisms: list[Mechanism] = []
-    if size is None:
-        mechanisms.append(count := size_mechanism(budget))
-        size = noisy_size(len(examples.x), count)
-    plan = schedule(size, budget, descent)
-    if noise_multiplier is None:
-        plan = plan.within(budget - epsilon_of(mechanisms, delta), delta)
-    else:
-        plan = plan.with_noise(noise_multiplier)
-    mechanisms.append(plan.mechanism)
-    model = descend(module, examples, loss or Separable(default_losses), plan, on_epoch)
-    return PrivateTraining(model, epsilon_of(mechanisms, delta), delta, mechanisms, plan)
+    run = PrivateRun(budget, delta, strict=noise_multiplier is None)
+    model, plan = run_dp_sgd(
+        run,
+        size or run.count(len(examples.x)),
+        module,
+        examples,
+        loss or Separable(default_losses),
+        descent,
+        noise=noise_multiplier,
+        on_epoch=on_epoch,
+    )
+    return PrivateTraining(model, run.spent, delta, run.mechanisms, plan)
 
 
 def default_losses(outputs: Tensor, y: Tensor) -> Tensor:

@@ -52,3 +52,11 @@ def schedule(size: int, epsilon: float, descent: Descent) -> Plan:
     wander = WANDER[descent.optimiser] / (1 if descent.optimiser == "adam" else descent.clip)
     learning_rate = descent.learning_rate or wander / math.sqrt(max(steps, 25))
     return Plan(mechanism, batch, epochs, descent.clip, descent.optimiser, learning_rate)
+
+
+def plan_dp_sgd(
+    size: int, epsilon: float, delta: float, descent: Descent, noise: float | None = None
+) -> Plan:
+    """The plan that costs at most ε, or else the one with this `noise` multiplier."""
+    plan = schedule(size, epsilon, descent)
+    return plan.within(epsilon, delta) if noise is None else plan.with_noise(noise)

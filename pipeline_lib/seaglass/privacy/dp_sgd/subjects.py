@@ -2,17 +2,14 @@
 
 from functools import partial
 
-import torch
-
 from seaglass.models.architectures import architecture
 from seaglass.models.loss import subject_losses
 from seaglass.models.model import Model, network_for
 from seaglass.models.networks import adapt, is_causal
 from seaglass.models.seeding import seeded
-from seaglass.privacy.dp_sgd.descent import EpochCallback, descend
 from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.losses import Separable
-from seaglass.privacy.dp_sgd.plan import Plan
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
 from seaglass.settings import Design
@@ -27,10 +24,9 @@ def untrained_model(public: Public, design: Design, seed: int) -> Model:
     return Model(public.schema, design, network.eval(), private=True)
 
 
-def trained_weights(
-    model: Model, data: PrivateData, plan: Plan, on_epoch: EpochCallback | None = None
-) -> dict[str, torch.Tensor]:
+def examples_and_loss(model: Model, data: PrivateData) -> tuple[Subjects, Loss]:
+    """What DP-SGD samples from, and each subject's loss."""
     subjects = Subjects(data.sequences, data.units, model.schema.steps, is_causal(model.network))
     label = model.schema.label
     loss = Separable(partial(subject_losses, task=label.task, by_subject=label.by_subject))
-    return descend(model.network, subjects, loss, plan, on_epoch).state_dict()
+    return subjects, loss

@@ -1,6 +1,8 @@
 """The schema file: a short description of a private table, written without looking at it."""
 
-from typing import Literal, Self
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
 
 import yaml
 from pydantic import Field, ValidationError, model_validator
@@ -60,14 +62,17 @@ class Declared(Settings):
         return self
 
     @classmethod
-    def read(cls, source: str) -> "Declared":
-        """From YAML or JSON. Every value is read as text, so that `no` stays a level's name."""
+    def read(cls, source: str | os.PathLike[str] | Mapping[str, Any]) -> "Declared":
+        """From a YAML or JSON file, or a dict. Values are read as text, so `no` stays a level."""
         try:
+            if isinstance(source, Mapping):
+                return cls.model_validate(_as_text(source))
             return cls.model_validate(yaml.load(UPath(source).read_bytes(), yaml.BaseLoader))
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
-            raise InputError(f"Correct the schema file {source}. {'; '.join(faults)}.") from None
-        except (OSError, yaml.YAMLError) as error:
+            name = "`schema`" if isinstance(source, Mapping) else f"the schema file {source}"
+            raise InputError(f"Correct {name}. {'; '.join(faults)}.") from None
+        except (OSError, TypeError, yaml.YAMLError) as error:
             raise InputError(f"The schema file {source} cannot be read as YAML: {error}") from None
 
     def codes(self, label: str) -> list[str]:
@@ -93,6 +98,14 @@ class Declared(Settings):
         return features + [
             Category(name=n, levels=each, as_written=True) for n, each in self.categories.items()
         ]
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _as_text(each) for name, each in value.items() if each is not None}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_as_text(each) for each in value]
+    return str(value)
 
 
 def _centre_and_scale(usual: Range) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from seaglass.io.levels import NONE, level_codes, to_levels
 from seaglass.io.text import by_distinct, is_among, names_in, text_of, without
 from seaglass.io.times import dates_in_numbers, out_of_order, to_seconds
 from seaglass.io.values import to_numbers
+from seaglass.privacy.inputs.frames import by_type
 from seaglass.settings import ReadOptions
 
 LARGEST = 1e30  # a number past this does not fit single precision for long
@@ -55,7 +57,7 @@ def take_in(
     options: ReadOptions,
     unit: str | None = None,
 ) -> PrivateData:
-    """`cells` is a frame, or those of `read_cells`. A cell that does not fit is missing.
+    """`cells` are those of `cells_of` or of `read_cells`. A cell that does not fit is missing.
 
     Left out are rows without an id or a time, subjects without a label or whose times leave
     their order open, and incomplete windows.
@@ -92,13 +94,17 @@ def _keys(
     times = cells[schema.time]
     return pd.DataFrame(
         {
-            "unit": _ids(cells[unit or schema.subject]),
-            "subject": _ids(cells[schema.subject]),
-            "seconds": to_seconds(times, options),
-            "written": times if isinstance(times.dtype, pd.StringDtype) else pd.Series(dtype="str"),
+            "unit": by_type(cells[unit or schema.subject], _ids),
+            "subject": by_type(cells[schema.subject], _ids),
+            "seconds": by_type(times, partial(to_seconds, options=options)),
+            "written": by_type(times, _written),
         },
         cells.index,
     )
+
+
+def _written(times: pd.Series) -> pd.Series:
+    return times if isinstance(times.dtype, pd.StringDtype) else pd.Series(None, times.index, "str")
 
 
 def _ids(cells: pd.Series) -> pd.Series:
@@ -108,18 +114,19 @@ def _ids(cells: pd.Series) -> pd.Series:
 
 
 def _values(cells: pd.DataFrame, schema: Schema, options: ReadOptions) -> pd.DataFrame:
-    def fitting(column: Number | Category | Label, levels: list[str]) -> pd.Series:
+    def fitting(column: Number | Category | Label, typed: pd.Series) -> pd.Series:
+        levels = column.classes if isinstance(column, Label) else getattr(column, "levels", [])
         if isinstance(column, Number) or not levels:
-            numbers = to_numbers(cells[column.name], options)
+            numbers = to_numbers(typed, options)
             return numbers.where(numbers.abs() < LARGEST)
-        codes = level_codes(cells[column.name], levels, column.as_written)
+        codes = level_codes(typed, levels, column.as_written)
         if not column.as_written:  # a plain table's reader would have made numbers of them
-            numbers = to_numbers(cells[column.name], options)
+            numbers = to_numbers(typed, options)
             codes = np.where(codes < 0, level_codes(numbers, levels, as_written=False), codes)
-        return pd.Series(texts(levels, codes.clip(NONE)), cells.index)
+        return pd.Series(texts(levels, codes.clip(NONE)), typed.index)
 
-    values = {each.name: fitting(each, getattr(each, "levels", [])) for each in schema.features}
-    return pd.DataFrame(values | {schema.label.name: fitting(schema.label, schema.label.classes)})
+    columns: list[Number | Category | Label] = [*schema.features, schema.label]
+    return pd.DataFrame({c.name: by_type(cells[c.name], partial(fitting, c)) for c in columns})
 
 
 def _times(keys: pd.DataFrame, owners: NDArray, options: ReadOptions) -> pd.Series:

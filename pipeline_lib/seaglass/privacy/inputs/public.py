@@ -24,6 +24,7 @@ class Public:
     rows: Sequences | None  # without labels
     test: Sequences | None
     options: ReadOptions  # for the private table, with what the public tables show
+    source: str = "the public sources"  # of the schema, as a message names it
 
     @classmethod
     def of(

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,14 +14,13 @@ from torch import Tensor, nn
 from seaglass.errors import InputError
 from seaglass.models.architectures.contract import Architecture
 from seaglass.models.seeding import seeded
-from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
+from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.pate.learning import MakeModule, as_sequences, class_scores, of_one_step
 from seaglass.privacy.pate.options import Aggregator, Ensemble
-from seaglass.privacy.pate.plan import Plan, choose_questions, plan_pate, question_rows
-from seaglass.privacy.pate.student import train_student
-from seaglass.privacy.pate.teachers import asking, poll, tally
-from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
+from seaglass.privacy.pate.plan import Plan
+from seaglass.privacy.run import PrivateRun
 
 
 @dataclass(frozen=True)
@@ -90,21 +88,10 @@ def train_pate(
     private = as_sequences(inputs, np.broadcast_to(known, inputs.shape[:2]))
     public = as_sequences(public_inputs, np.full(public_inputs.shape[:2], np.nan, np.float32))
 
-    mechanisms: list[Mechanism] = []
-    if size is None:
-        mechanisms.append(count := size_mechanism(epsilon))
-        size = noisy_size(len(set(ids)), count)
-    left = epsilon - epsilon_of(mechanisms, delta)
-    plan = plan_pate(size, len(question_rows(public, by_subject)), left, delta, ensemble)
-    mechanisms += plan.vote.mechanisms
-
-    questions = choose_questions(public, by_subject, plan.vote.questions, seed)
-    asked = asking(public, questions)
-    with warnings.catch_warnings(action="ignore"):  # one could tell of a record
-        votes, _ = poll(make_teacher, private, ids, plan.vote.teachers, asked, plan.teaching, seed)
-    shares = plan.vote.answer(tally(votes, classes))
-    train_student(student, public, questions, shares, by_subject, seed)
-    return PateTraining(module.to(device), epsilon_of(mechanisms, delta), delta, mechanisms, plan)
+    run, pool = PrivateRun(epsilon, delta), QueryPool(public, by_subject, classes)
+    poll = local_poll(make_teacher, private, ids, seed)
+    plan = run_pate(run, size or run.count(len(set(ids))), student, pool, poll, ensemble, seed)
+    return PateTraining(module.to(device), run.spent, delta, run.mechanisms, plan)
 
 
 def _array(values: ArrayLike | Tensor) -> NDArray:

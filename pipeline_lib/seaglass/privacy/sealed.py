@@ -1,4 +1,4 @@
-"""Errors and warnings may quote the data, and Prefect's server gets their text."""
+"""Errors and warnings may quote the data, and their text reaches servers, logs and notebooks."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 
 def sealed(function: Callable[P, R]) -> Callable[P, R]:
-    """For a function that handles private data: put it under `@task`.
+    """For a function that handles private data. In a task, it goes under `@task`.
 
     Only Seaglass's own InputError keeps its text. Other errors keep their kind and place.
     """

@@ -1,0 +1,116 @@
+"""What both methods do around their training on a table: hold out, count, score and state."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from seaglass.errors import InputError
+from seaglass.models.model import Model
+from seaglass.models.scores import scores
+from seaglass.privacy import held_out
+from seaglass.privacy.accounting.guarantee import round_up
+from seaglass.privacy.accounting.mechanisms import Mechanism
+from seaglass.privacy.inputs.intake import PrivateData
+from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.options import Privacy
+from seaglass.privacy.run import Charges, Draws, PrivateRun
+from seaglass.privacy.sealed import sealed
+from seaglass.privacy.size import largest_near_nothing, recount_mechanism, size_mechanism
+
+ASSUMED_SIZE = 10_000  # for a plan that is made before any count
+
+
+class TableRun(PrivateRun):
+    """A run that trains on a private table. Making one pays for counting its units.
+
+    `training`, `held_out` and `key` are private. The secret `key` decides who is held out.
+    """
+
+    def __init__(
+        self,
+        privacy: Privacy,
+        public: Public,
+        data: PrivateData,
+        key: bytes,
+        charges: Charges | None = None,
+        draws: Draws | None = None,
+    ) -> None:
+        super().__init__(privacy.epsilon, privacy.delta, charges, draws)
+        self.public, self.key = public, key
+        self.unit = privacy.unit or public.schema.subject
+        aside = np.zeros(len(data.units), bool)
+        if public.test is None:
+            aside = data.places(key, "held out") < held_out.SHARE
+        self.training, self.held_out = data.take(~aside), data.take(aside)
+
+        counted = self._count_fitting(data.size, privacy.size)
+        self.units = privacy.size or counted
+        self.size = _training_size(self.units, public)
+        """The number of training units to plan for."""
+
+    def finish(self, model: Model, method: str) -> Model:
+        """The model with its scores and its guarantee. This ends the private work."""
+        found = {f"test_{name}": value for name, value in self._scores(model).items()}
+        return replace(model, scores=found, guarantee=self.guarantee(method, self.unit, self.units))
+
+    @sealed
+    def _scores(self, model: Model) -> dict[str, float]:
+        label = model.schema.label
+        if self.public.test is not None:
+            return scores(model.network, self.public.test, label)
+        noise = held_out.scores_mechanism(label, self.left, self.delta)
+        sums = self.draw(
+            "scores",
+            [noise],
+            lambda: {"sums": held_out.noisy_sums(model.network, self.held_out, label, noise)},
+        )["sums"]
+        found = held_out.scores_from(sums, label, noise.noise)
+        self.summary.append(
+            "The scores are noisy estimates from held-out units."
+            if found
+            else "Too few units were held out for a score to show through the noise. Give `test`."
+        )
+        return found
+
+    def _count_fitting(self, units: int, declared: int | None) -> int:
+        """Records that do not fit vanish silently, so the count must tell that some are left."""
+        counts = {
+            "size": size_mechanism(self.epsilon, declared),
+            "recount": recount_mechanism(self.epsilon),
+        }
+        for name, mechanism in counts.items():
+            if (size := self.count(units, mechanism, name)) > largest_near_nothing(mechanism):
+                return size
+        self._draws.clear()  # the corrected run will be another, which counts anew
+        schema, label = self.public.schema, self.public.schema.label
+        expected = f"one of {label.classes}" if label.classes else "a number"
+        raise InputError(
+            f"By a noisy count, at most {largest_near_nothing(mechanism):,} units of the private "
+            f"table fit the schema from {self.public.source}, and perhaps none. A unit needs a "
+            f"{label.name!r} that is {expected}, and a {schema.time!r} that can be read: dates "
+            "such as 13/02/2020 need `date_order`. Correct the schema or the table; one that "
+            "really is so small needs a larger `epsilon`. Nothing was trained, and counting cost "
+            f"ε = {round_up(self.spent)}."
+        )
+
+
+def expected_mechanisms(
+    privacy: Privacy, public: Public, plan: Callable[[int, float], Sequence[Mechanism]]
+) -> list[Mechanism]:
+    """What a run would draw, without counting. `plan(size, epsilon)` gives the method's part."""
+    count, scoring = cheapest_run(privacy, public)
+    size = _training_size(privacy.size or ASSUMED_SIZE, public)
+    left = privacy.epsilon - size_mechanism(privacy.epsilon, privacy.size).epsilon
+    return [count, *plan(size, left), *[scoring] * (public.test is None)]
+
+
+def cheapest_run(privacy: Privacy, public: Public) -> list[Mechanism]:
+    """The count, and one Gaussian of the ε left: no plan costs a cap much less."""
+    count = size_mechanism(privacy.epsilon, privacy.size)
+    left = privacy.epsilon - count.epsilon
+    return [count, held_out.scores_mechanism(public.schema.label, left, privacy.delta)]
+
+
+def _training_size(units: int, public: Public) -> int:
+    return max(1, round(units * (1 - held_out.SHARE))) if public.test is None else units
