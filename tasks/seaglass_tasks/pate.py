@@ -14,9 +14,9 @@ from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
 from seaglass.privacy.pate.learning import Schedule
 from seaglass.privacy.pate.pipeline import QueryPool, pate_model
-from seaglass.privacy.pate.plan import Plan
+from seaglass.privacy.pate.plan import PatePlan
 from seaglass.privacy.pate.teachers import (
-    Exam,
+    ValidationSet,
     Votes,
     assign_teachers,
     groups_of,
@@ -47,7 +47,7 @@ def train_model(
     """The scored student with its guarantee. `fan_out` runs jobs of `train_teachers`."""
     student = untrained_model(private.public, settings, settings.seed)
 
-    def poll(plan: Plan, questions: Sequences) -> NDArray[np.int64]:
+    def poll(plan: PatePlan, questions: Sequences) -> NDArray[np.int64]:
         student.save(work / "untrained")
         write_sequences(work / "questions", questions)
         fan_out(_stage_teachers(settings, private, work, plan))
@@ -57,11 +57,11 @@ def train_model(
 
 
 @sealed
-def _stage_teachers(settings: PateSettings, private: TableRun, work: UPath, plan: Plan) -> Jobs:
+def _stage_teachers(settings: PateSettings, private: TableRun, work: UPath, plan: PatePlan) -> Jobs:
     """Put each group's shards in the work folder, and return the jobs that are still to do."""
     data, teachers = private.training, plan.vote.teachers
     if settings.diagnostics:
-        write_sequences(work / "exam", _exam(private).sequences)
+        write_sequences(work / "validation", _validation(private).sequences)
     assigned = assign_teachers(data.units, private.key, teachers)
     groups = [group for group in groups_of(teachers) if not _votes_of(work, group).exists()]
     for group in groups:
@@ -80,25 +80,27 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
         return
     untrained, arrays = Model.load(work / "untrained"), read_arrays(work / f"shards-{group.start}")
     assigned = arrays.pop("assigned")
-    votes, examined = teach(
+    votes, validated = teach(
         lambda: network_for(untrained.schema, untrained.design),
         shards_of(Sequences(**arrays), assigned, group),
         read_sequences(work / "questions"),
         schedule,
         seed + group.start,
-        Exam(read_sequences(work / "exam")) if (work / "exam").exists() else None,
+        ValidationSet(read_sequences(work / "validation"))
+        if (work / "validation").exists()
+        else None,
     )
     require_staged(work / "questions")
-    write_arrays(_votes_of(work, group), votes=votes, examined=examined)
+    write_arrays(_votes_of(work, group), votes=votes, validated=validated)
 
 
 @task
 @sealed
 def diagnose_teachers(settings: PateSettings, private: TableRun, work: UPath) -> None:
     """The teachers' accuracy and the data-dependent ε."""
-    pool, truth = QueryPool.of(private.public), _exam(private).truth
+    pool, truth = QueryPool.of(private.public), _validation(private).truth
     vote = pool.plan(private.size, private.left, private.delta, settings).vote
-    votes, examined = _all_votes(work, vote)
+    votes, validated = _all_votes(work, vote)
     figures: dict[str, Any] = {
         "training_units": private.training.size,
         "data_dependent_epsilon": data_dependent_epsilon(
@@ -108,15 +110,17 @@ def diagnose_teachers(settings: PateSettings, private: TableRun, work: UPath) ->
         "It is not this run's guarantee.",
     }
     if len(truth):
-        winners = tally(examined[:, -1], pool.classes).argmax(1)
+        winners = tally(validated[:, -1], pool.classes).argmax(1)
         figures["noiseless_vote_accuracy"] = (winners == truth).mean()
-        figures["teacher_accuracy"] = (examined[:, -1] == truth).mean(1).tolist()
+        figures["teacher_accuracy"] = (validated[:, -1] == truth).mean(1).tolist()
     keep_diagnostics(private, figures)
 
 
-def _exam(private: TableRun) -> Exam:
+def _validation(private: TableRun) -> ValidationSet:
     public = private.public
-    return Exam.on(public.test or private.held_out.sequences, public.schema.label.by_subject)
+    return ValidationSet.on(
+        public.test or private.held_out.sequences, public.schema.label.by_subject
+    )
 
 
 def _votes_of(work: UPath, group: range) -> UPath:
@@ -126,4 +130,4 @@ def _votes_of(work: UPath, group: range) -> UPath:
 @sealed
 def _all_votes(work: UPath, vote: Vote) -> Votes:
     stored = (read_arrays(_votes_of(work, group)) for group in groups_of(vote.teachers))
-    return joined((arrays["votes"], arrays["examined"]) for arrays in stored)
+    return joined((arrays["votes"], arrays["validated"]) for arrays in stored)

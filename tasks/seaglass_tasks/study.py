@@ -35,6 +35,7 @@ PARTS = ("train", "validation", "test", "public")
 
 @task
 def load_study(settings: StudySettings) -> Study:
+    """Read and split the tables, and refuse a capped dataset or shared subjects."""
     if settings.dataset and open_ledger().account(settings.dataset).cap:
         raise InputError(
             f"The dataset {settings.dataset!r} has a privacy cap, and a study is not private. "
@@ -77,6 +78,7 @@ def _shared_subjects(schema: Schema, public: Cohort, data: Cohort) -> int:
 
 @task
 def stage_study(work: UPath, study: Study) -> None:
+    """Put the study where the workers find it."""
     for name in PARTS:
         write_sequences(work / name, getattr(study, name))
     training = study.training.model_dump(include=set(Training.model_fields))
@@ -100,6 +102,7 @@ def run_arm(work: UPath, arm: Arm) -> Outcome:
 
 @task
 def report_study(run: Run, outcomes: list[Outcome], delta: float) -> None:
+    """Write the comparison and the report, and log each model."""
     models, figures = report.model_table(outcomes), report.figures(outcomes)
     comparison = report.comparison(models)
     write_table(run.result("comparison.parquet"), comparison)

@@ -13,7 +13,7 @@ from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.privacy.pate import teachers
 from seaglass.privacy.pate.learning import Schedule
 from seaglass.privacy.pate.teachers import (
-    Exam,
+    ValidationSet,
     asking,
     assign_teachers,
     shards_of,
@@ -116,18 +116,20 @@ def test_a_stack_learns_what_a_plain_loop_does():
             nn.functional.cross_entropy(network(x[batch]), y[batch, -1].long()).backward()
             optimiser.step()
         expected.append(network(torch.from_numpy(asked.padded()[0])).argmax(1))
-    votes, examined = teach(MODULES["gaf-cnn"], shards, asked, schedule, 0, Exam(asked, looks=3))
+    votes, validated = teach(
+        MODULES["gaf-cnn"], shards, asked, schedule, 0, ValidationSet(asked, checkpoints=3)
+    )
     np.testing.assert_array_equal(votes, torch.stack(expected))
-    np.testing.assert_array_equal(examined[:, -1], votes)
-    assert (examined[:, 0] != votes).any()
+    np.testing.assert_array_equal(validated[:, -1], votes)
+    assert (validated[:, 0] != votes).any()
 
 
 @pytest.mark.parametrize("name", MODULES)
 @pytest.mark.parametrize("subjects", [0, 30])
 def test_an_exam_changes_no_vote(name, subjects):
     lesson = MODULES[name], [cohort(10, seed) for seed in range(3)], questions(), SCHEDULE, 0
-    exam = Exam.on(cohort(subjects, 5), by_subject=True, looks=2)
-    np.testing.assert_array_equal(teach(*lesson, exam)[0], teach(*lesson)[0])
+    validation = ValidationSet.on(cohort(subjects, 5), by_subject=True, checkpoints=2)
+    np.testing.assert_array_equal(teach(*lesson, validation)[0], teach(*lesson)[0])
 
 
 def test_votes_come_in_the_order_of_the_rows_asked():

@@ -12,7 +12,7 @@ from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.audit import audit, epsilon_lower_bound
 from seaglass.privacy.dp_sgd import descent
-from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.dp_sgd.examples import UnitSampler
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.plan import schedule
 
@@ -129,7 +129,7 @@ def test_nothing_that_a_layer_keeps_leaves_with_the_model():
 def test_a_unit_gives_one_subject_a_step_however_many_it_has():
     units = np.array([5, 9, 5, 5, 7, 9])
     ids = np.arange(6, dtype=np.float32)
-    subjects = Subjects(Sequences(ids[:, None], ids, np.ones(6, int)), units)
+    subjects = UnitSampler(Sequences(ids[:, None], ids, np.ones(6, int)), units)
     draws = [torch.cat([y for _, y in subjects.sample(1)]).long().flatten() for _ in range(80)]
     assert all(sorted(units[draw]) == [5, 7, 9] for draw in draws)
     assert set(torch.cat(draws).tolist()) == set(range(6))

@@ -49,12 +49,27 @@ def balanced(outputs, y):
     return functional.cross_entropy(outputs, y, weights, reduction="none")
 
 
-def test_a_cox_loss_sees_one_example_and_says_so():
+def test_a_cox_loss_is_refused():
+    with pytest.raises(InputError, match="compares examples"):
+        clipped_sum(linear(1), torch.randn(60, 4), torch.arange(60.0), cox)
+
+
+def test_a_loss_that_is_partly_coxs_sees_one_example():
+    def partly(outputs, times):
+        return cox(outputs, times) + outputs[:, 0].square()
+
     x, module = torch.randn(60, 4), linear(1)
     x[0] = 30 * module.weight.detach()[0]
-    with warnings.catch_warnings(record=True, action="always") as said:
-        assert moved_by_the_first(module, x, torch.arange(60.0).flip(0), cox) <= 1.001
-    assert "learns nothing" in str(said[0].message)
+    assert moved_by_the_first(module, x, torch.arange(60.0).flip(0), partly) <= 1.001
+
+
+def test_a_loss_that_is_flat_only_on_made_up_examples_trains():
+    def tolerant(outputs, y):
+        return ((outputs[:, 0] - y).abs() - 50).relu()
+
+    with pytest.warns(UserWarning, match="may learn nothing") as said:
+        moved = clipped_sum(linear(1), torch.ones(9, 4), torch.full((9,), 99.0), tolerant)
+    assert moved.norm() > 8 * CLIP and said[0].filename == __file__
 
 
 def test_class_weights_cannot_come_from_the_batch():

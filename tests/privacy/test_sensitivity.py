@@ -18,9 +18,10 @@ from seaglass.models import networks
 from seaglass.models.loss import subject_losses
 from seaglass.privacy.accounting.mechanisms import SampledGaussian
 from seaglass.privacy.dp_sgd import clipping
-from seaglass.privacy.dp_sgd.examples import Subjects
-from seaglass.privacy.dp_sgd.plan import Plan
-from seaglass.privacy.dp_sgd.subjects import trained_weights
+from seaglass.privacy.dp_sgd.descent import descend
+from seaglass.privacy.dp_sgd.examples import UnitSampler
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan
+from seaglass.privacy.dp_sgd.subjects import examples_and_loss
 from seaglass.privacy.pate import teachers
 from seaglass.privacy.pate.learning import Schedule
 from seaglass.privacy.pate.teachers import asking, teach
@@ -51,11 +52,12 @@ def test_a_subject_moves_a_step_of_dp_sgd_by_at_most_the_clip(name):
         steps=steps_of(name), label=SimpleNamespace(task="multiclass", by_subject=True)
     )
     everyone = SampledGaussian(purpose="one step", noise=0, rate=1, repeats=1)
-    plan = Plan(everyone, divisor=1, epochs=1, clip=CLIP, optimiser="sgd", learning_rate=100)
+    plan = DpSgdPlan(everyone, divisor=1, epochs=1, clip=CLIP, optimiser="sgd", learning_rate=100)
 
     def clipped_sum(cohort):
         data = SimpleNamespace(sequences=cohort, units=np.arange(len(cohort)))
-        after = trained_weights(SimpleNamespace(network=network, schema=schema), data, plan)
+        model = SimpleNamespace(network=network, schema=schema)
+        after = descend(network, *examples_and_loss(model, data), plan).state_dict()
         return torch.cat([(w - after[k]).flatten() for k, w in network.state_dict().items()]) / 100
 
     assert_adds_only_its_own(clipped_sum, neighbours(name, 0, classes=3))
@@ -74,7 +76,7 @@ def test_the_clip_bounds_a_subject_on_every_route_and_loss(name, route, monkeypa
     causal = networks.is_causal(network_of(name, 1))
 
     def subjects(cohort):
-        return Subjects(cohort, np.arange(len(cohort)), steps_of(name), causal)
+        return UnitSampler(cohort, np.arange(len(cohort)), steps_of(name), causal)
 
     def clipped_sum(clipper, loss, cohort):
         return sum(clipper.clipped_sum(x, y, loss, CLIP) for x, y in subjects(cohort).sample(1))

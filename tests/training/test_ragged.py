@@ -14,7 +14,7 @@ from seaglass.models.networks import logits_of
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.models.training import fit, mean_loss
-from seaglass.privacy.dp_sgd.examples import Subjects
+from seaglass.privacy.dp_sgd.examples import UnitSampler
 from seaglass.privacy.pate import student
 from seaglass.privacy.pate.learning import Schedule
 from seaglass.privacy.pate.teachers import asking, teach
@@ -80,7 +80,7 @@ def predict(network, cohort, monkeypatch):
 
 
 def sample_for_dp_sgd(network, cohort, monkeypatch):
-    for x, _ in Subjects(cohort, np.arange(len(cohort)), causal=True).sample(1):
+    for x, _ in UnitSampler(cohort, np.arange(len(cohort)), causal=True).sample(1):
         network(x)
 
 

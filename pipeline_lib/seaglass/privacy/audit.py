@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.dp_sgd.descent import descend
-from seaglass.privacy.dp_sgd.examples import Arrays
+from seaglass.privacy.dp_sgd.examples import ExampleSampler
 from seaglass.privacy.dp_sgd.losses import Separable
-from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan
 from seaglass.privacy.noise import poisson_sample
 
 SIGNIFICANCE = 0.05
@@ -26,6 +26,8 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True)
 class Audit:
+    """An attack's result. A `lower_bound` above `claimed_epsilon` shows a fault."""
+
     canaries: int
     guesses: int
     correct: int
@@ -33,7 +35,7 @@ class Audit:
     lower_bound: float  # with 95% confidence
 
 
-def audit(plan: Plan, delta: float, canaries: int = 1000, guesses: int = 200) -> Audit:
+def audit(plan: DpSgdPlan, delta: float, canaries: int = 1000, guesses: int = 200) -> Audit:
     """Attack the real sampling, clipping, noise and optimiser of `plan`. It needs no data.
 
     The canaries are the worst case: each pushes one weight of its own, far harder than the clip.
@@ -45,7 +47,7 @@ def audit(plan: Plan, delta: float, canaries: int = 1000, guesses: int = 200) ->
         module = nn.Linear(canaries, 1, bias=False)
     nn.init.zeros_(module.weight)
     x = 100 * plan.clip * torch.eye(canaries)[members]
-    model = descend(module, Arrays(x, torch.zeros(len(x))), Separable(_push_up), plan)
+    model = descend(module, ExampleSampler(x, torch.zeros(len(x))), Separable(_push_up), plan)
 
     weights = next(model.parameters()).detach()[0].numpy()
     ranked = np.isin(np.argsort(weights, kind="stable"), members)

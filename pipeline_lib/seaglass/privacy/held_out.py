@@ -19,6 +19,8 @@ SETS = {"multiclass": 1, "binary": 2, "regression": 4}
 
 
 def scores_mechanism(label: Label, epsilon: float, delta: float) -> Gaussian:
+    """The least noise at which the sums for this label cost at most ε."""
+
     def build(noise: float) -> Gaussian:
         purpose = "the sums behind the scores on held-out units"
         return Gaussian(purpose=purpose, noise=noise, changed=SETS[label.task], part="held-out")
@@ -27,6 +29,7 @@ def scores_mechanism(label: Label, epsilon: float, delta: float) -> Gaussian:
 
 
 def noisy_sums(network: nn.Module, data: PrivateData, label: Label, mechanism: Gaussian) -> NDArray:
+    """The release from which `scores_from` estimates the scores."""
     return add_noise(exact_sums(network, data, label), mechanism)
 
 

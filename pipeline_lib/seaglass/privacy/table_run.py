@@ -52,7 +52,8 @@ class TableRun(PrivateRun):
     def finish(self, model: Model, method: str) -> Model:
         """The model with its scores and its guarantee. This ends the private work."""
         found = {f"test_{name}": value for name, value in self._scores(model).items()}
-        return replace(model, scores=found, guarantee=self.guarantee(method, self.unit, self.units))
+        guarantee = self.guarantee(method, self.unit, self.units)
+        return replace(model, scores=found, guarantee=guarantee, summary=" ".join(self.summary))
 
     @sealed
     def _scores(self, model: Model) -> dict[str, float]:

@@ -44,6 +44,7 @@ def comparison(models: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdict(models: pd.DataFrame) -> str:
+    """Each method's best accuracy at a practical ε, in words."""
     plain = models[models.method == "no privacy"].accuracy.max()
     usable = _within(models, PRACTICAL)
     best = usable.loc[usable.groupby(["method", "recipe"]).accuracy.idxmax()]
@@ -55,6 +56,7 @@ def verdict(models: pd.DataFrame) -> str:
 
 
 def figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
+    """The report's figures, by name."""
     with_curves = [outcome for outcome in outcomes if outcome.curve]
     return {
         "accuracy_by_epsilon": _accuracy_by_epsilon(model_table(outcomes)),
@@ -64,6 +66,7 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
 
 
 def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> list[Section]:
+    """The report, from `model_table` and `figures`."""
     audited = models.dropna(subset="audit_lower_bound")
     audits = pd.DataFrame(
         {

@@ -16,7 +16,7 @@ from seaglass.privacy.audit import audit
 from seaglass.privacy.dp_sgd.descent import EpochCallback
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
-from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan
 from seaglass.privacy.dp_sgd.subjects import examples_and_loss, untrained_model
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
@@ -26,12 +26,12 @@ from seaglass.privacy.pate.learning import MakeModule, Schedule, with_answers
 from seaglass.privacy.pate.options import Ensemble
 from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
 from seaglass.privacy.pate.plan import choose_questions, question_rows
-from seaglass.privacy.pate.teachers import Exam, asking, poll, tally
+from seaglass.privacy.pate.teachers import ValidationSet, asking, poll, tally
 from seaglass.privacy.run import PrivateRun
 from seaglass.settings import ReadOptions, Settings, Training
 from seaglass.study.grid import Arm, Recipe
 
-LOOKS = 10  # points on a curve
+CHECKPOINTS = 10  # points on a curve
 # The paper gives its batch size, but neither its learning rates nor its number of answers.
 PAPER_BATCH, PAPER_ANSWERS, PAPER_RATE = 100, 300, 0.03
 
@@ -44,6 +44,8 @@ class Trained(Settings):
 
 
 class Outcome(Settings):
+    """What one arm trained."""
+
     arm: Arm
     models: list[Trained]
     curve: list[dict[str, float]] = []  # noqa: RUF012
@@ -52,6 +54,8 @@ class Outcome(Settings):
 
 @dataclass(frozen=True)
 class Study:
+    """The encoded tables and the settings that all arms share."""
+
     schema: Schema
     train: Sequences
     validation: Sequences
@@ -62,6 +66,7 @@ class Study:
     seed: int
 
     def run(self, arm: Arm) -> Outcome:
+        """Train and score one arm."""
         if arm.method == "no privacy":
             model = train_model(
                 self.schema, self.train, self.validation, self._design(arm.recipe), self.seed
@@ -83,11 +88,11 @@ class Study:
             learning_rate=PAPER_RATE,
             optimiser="momentum",
         )
-        exam = Exam.on(self.test, by_subject, min(LOOKS, arm.epochs))
+        validation = ValidationSet.on(self.test, by_subject, min(CHECKPOINTS, arm.epochs))
         make, asked = self._like(self._untrained("paper")), asking(self.public, questions)
         units = range(len(self.train))
-        votes, examined = poll(
-            make, self.train, units, arm.teachers, asked, teaching, self.seed, exam
+        votes, validated = poll(
+            make, self.train, units, arm.teachers, asked, teaching, self.seed, validation
         )
         counts = tally(votes, len(self.schema.label.classes))
         learning = design.model_copy(update={"epochs": arm.epochs, "learning_rate": PAPER_RATE})
@@ -105,12 +110,12 @@ class Study:
 
         curve = [
             {
-                "epoch": arm.epochs * (look + 1) / exam.looks,
+                "epoch": arm.epochs * (point + 1) / validation.checkpoints,
                 "accuracy": np.median(accuracies),
                 "lowest": accuracies.min(),
                 "highest": accuracies.max(),
             }
-            for look, accuracies in enumerate((examined == exam.truth).mean(2).T)
+            for point, accuracies in enumerate((validated == validation.truth).mean(2).T)
         ]
         return Outcome(arm=arm, models=[student(gamma) for gamma in arm.gammas], curve=curve)
 
@@ -176,7 +181,7 @@ class Study:
         descent: Descent,
         noise: float | None = None,
         on_epoch: EpochCallback | None = None,
-    ) -> tuple[nn.Module, Plan]:
+    ) -> tuple[nn.Module, DpSgdPlan]:
         model, units = self._untrained(recipe), np.arange(len(self.train), dtype=object)
         examples, loss = examples_and_loss(model, PrivateData(self.train, units))
         return run_dp_sgd(

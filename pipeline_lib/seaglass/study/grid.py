@@ -27,7 +27,9 @@ class Arm(Settings):
 
 
 @dataclass(frozen=True)
-class Grid:
+class StudyGrid:
+    """The values from which a study's arms are made."""
+
     epsilons: tuple[float, ...] = EPSILONS
     teachers: tuple[int, ...] = (10, 20, 50)
     gammas: tuple[float, ...] = GAMMAS
@@ -63,8 +65,8 @@ class Grid:
         ]
 
 
-GRIDS: dict[GridName, Grid] = {
-    "small": Grid(
+GRIDS: dict[GridName, StudyGrid] = {
+    "small": StudyGrid(
         epsilons=(6.32,),
         teachers=(10,),
         gammas=(0.03, 1.0),
@@ -73,6 +75,6 @@ GRIDS: dict[GridName, Grid] = {
         noises=(1.0,),
         descent_epochs=2,
     ),
-    "medium": Grid(descent_epochs=20),
-    "paper": Grid(),
+    "medium": StudyGrid(descent_epochs=20),
+    "paper": StudyGrid(),
 }

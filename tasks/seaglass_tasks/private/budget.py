@@ -16,10 +16,12 @@ TOLERANCE = 1e-6  # relative: another machine rounds differently
 
 
 def describe_ledger() -> str:
+    """A line for each dataset."""
     return "\n".join(map(describe_account, open_ledger().accounts())) or "The ledger is empty."
 
 
 def describe_account(account: Account) -> str:
+    """One dataset's runs, total and cap, on one line."""
     runs, cap = account.runs.values(), account.cap
     if cap:
         spent = f"ε = {round_up(cap.spent(runs))} of a cap of {cap.epsilon:g}"
@@ -30,6 +32,7 @@ def describe_account(account: Account) -> str:
 
 
 def describe_dataset(dataset: str) -> str:
+    """One dataset's total, and a row for each run."""
     account = open_ledger().account(dataset)
     if not (account.runs or account.cap):
         raise InputError(f"The ledger has no dataset {dataset!r}. `seaglass budget` lists them.")
@@ -47,6 +50,7 @@ def describe_dataset(dataset: str) -> str:
 
 
 def verify(location: str) -> str:
+    """Recompute the ε in a run's privacy.json, and refuse one that claims less."""
     path = UPath(location)
     path = path / "privacy.json" if path.is_dir() else path
     try:

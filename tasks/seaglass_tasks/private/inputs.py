@@ -1,17 +1,12 @@
 """What the private flows read and check before anything is charged."""
 
-from functools import partial
-
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.io.files import PlainTable, read_cells, read_header, read_plain
 from seaglass.privacy.accounting.epsilon import check_budget
-from seaglass.privacy.inputs.declared import Declared
-from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
+from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
-from seaglass.privacy.inputs.sources import settle_public
-from seaglass.privacy.sealed import sealed
+from seaglass.privacy.inputs.sources import read_private, read_public
 from seaglass_tasks.runs.home import work_root
 from seaglass_tasks.runs.storage import fingerprint
 from seaglass_tasks.settings.private import PrivateSettings
@@ -32,28 +27,19 @@ def load_public(settings: PrivateSettings) -> Public:
                 "without noise. Give a file that is public, or describe the columns in `schema`."
             )
 
-    declared = Declared.read(settings.schema) if settings.schema else Declared()
-    codes = [*settings.codes, *declared.codes(settings.label)]
-    tables: dict[str, PlainTable] = {}
-    for name in ("public", "test"):
-        if location := getattr(settings, name):
-            tables[name] = read_plain(location, settings, [settings.subject], settings.time, codes)
-            codes += list(tables[name].frame.select_dtypes("str"))
-    return settle_public(
+    return read_public(
         settings,
         settings,
         settings,
+        private=settings.data,
         unit=settings.unit,
-        tables=tables,
-        declared=declared,
-        header=partial(read_header, settings.data, settings),
-        source=settings.schema or settings.public or settings.test or "",
+        schema=settings.schema,
+        public=settings.public,
+        test=settings.test,
     )
 
 
 @task
-@sealed
 def load_private(settings: PrivateSettings, public: Public) -> PrivateData:
     """Read DATA silently, by the public rules."""
-    cells = read_cells(settings.data, public.options, columns_needed(public.schema, settings.unit))
-    return take_in(cells, public.schema, public.options, settings.unit)
+    return read_private(settings.data, public, settings.unit)

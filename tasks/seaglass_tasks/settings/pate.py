@@ -1,3 +1,5 @@
+"""The settings of the pate flow."""
+
 from seaglass.privacy.pate.options import Ensemble
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.settings.run import ClusterSettings, Location

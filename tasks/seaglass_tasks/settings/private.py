@@ -1,3 +1,5 @@
+"""The settings of the private flows, and of dp-sgd."""
+
 import warnings
 from typing import Any
 
@@ -41,6 +43,7 @@ class PrivateSettings(ReadOptions, RunSettings, Design, Terms, TableSettings):
 
     @property
     def identity(self) -> dict[str, Any]:
+        """Without `draw_again`, which asks for the same command once more."""
         return {name: value for name, value in super().identity.items() if name != "draw_again"}
 
 

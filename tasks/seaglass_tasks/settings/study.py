@@ -1,3 +1,5 @@
+"""The settings of the study flow."""
+
 from pydantic import Field
 
 from seaglass.settings import Columns, ReadOptions, Split, Training

@@ -21,6 +21,7 @@ _MEANINGLESS = 1e7  # an ε that is not worth tightening
 
 
 def check_budget(epsilon: float, delta: float) -> None:
+    """Refuse an ε or a δ that the accountant cannot price."""
     if not EPSILONS[0] <= epsilon <= EPSILONS[1]:
         raise InputError(
             f"epsilon must be between {EPSILONS[0]:g} and {EPSILONS[1]:g}, not {epsilon:g}. "

@@ -10,6 +10,8 @@ Runs = Iterable[Sequence[Mechanism]]
 
 
 class Cap(Settings):
+    """The most that a dataset's runs may spend, and the Rényi order at which they add."""
+
     epsilon: float
     delta: float
     order: int

@@ -25,6 +25,8 @@ class LedgerEntry(Settings):
 
 
 class Guarantee(Settings):
+    """A private run's promise: `epsilon` and `delta`, with `statement()` in plain words."""
+
     format: Literal[1] = 1
     method: str
     unit: str
@@ -38,6 +40,7 @@ class Guarantee(Settings):
     ledger: LedgerEntry | None = None
 
     def recomputed_epsilon(self) -> float:
+        """What its mechanisms cost, to check `epsilon` against."""
         return epsilon_of(self.mechanisms, self.delta)
 
     def statement(self) -> list[str]:

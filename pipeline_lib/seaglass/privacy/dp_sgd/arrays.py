@@ -13,12 +13,12 @@ from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.dp_sgd.descent import EpochCallback
-from seaglass.privacy.dp_sgd.examples import Arrays
+from seaglass.privacy.dp_sgd.examples import ExampleSampler
 from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.losses import Separable
 from seaglass.privacy.dp_sgd.options import CLIP, Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
-from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan
 from seaglass.privacy.dp_sgd.tokens import Embedding
 from seaglass.privacy.run import PrivateRun
 from seaglass.settings import OptimiserKind
@@ -34,7 +34,7 @@ class PrivateTraining:
     epsilon: float
     delta: float
     mechanisms: list[Mechanism]
-    plan: Plan
+    plan: DpSgdPlan
 
 
 def train_dp_sgd(
@@ -126,7 +126,7 @@ def default_losses(outputs: Tensor, y: Tensor) -> Tensor:
     return (losses * known).sum(1) / known.sum(1).clamp(min=1)
 
 
-def _examples(module: nn.Module, x: ArrayLike | Tensor, y: ArrayLike | Tensor) -> Arrays:
+def _examples(module: nn.Module, x: ArrayLike | Tensor, y: ArrayLike | Tensor) -> ExampleSampler:
     weights = next(module.parameters(), torch.zeros(0))
     embeds = any(isinstance(layer, Embedding) for layer in module.modules())
 
@@ -136,7 +136,7 @@ def _examples(module: nn.Module, x: ArrayLike | Tensor, y: ArrayLike | Tensor) -
         return found.to(weights.device, torch.int64 if integers else weights.dtype)
 
     try:
-        examples = Arrays(tensor(x, embeds), tensor(y, True))
+        examples = ExampleSampler(tensor(x, embeds), tensor(y, True))
     except (TypeError, ValueError):
         raise InputError("x and y must be arrays of numbers.") from None
     if not examples.x.ndim or examples.x.shape[:1] != examples.y.shape[:1]:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from seaglass.models.optimisers import optimiser_for
 from seaglass.privacy.dp_sgd.clipping import Clipper
-from seaglass.privacy.dp_sgd.examples import Arrays, Subjects
+from seaglass.privacy.dp_sgd.examples import ExampleSampler, UnitSampler
 from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.losses import screened_loss
-from seaglass.privacy.dp_sgd.plan import Plan
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan
 from seaglass.privacy.dp_sgd.routes import trainable
 from seaglass.privacy.noise import normal, secret_generator
 
@@ -21,9 +21,9 @@ AVERAGED = 0.2  # the share of the steps so far that the weights' moving average
 
 def descend(
     module: nn.Module,
-    examples: Arrays | Subjects,
+    examples: ExampleSampler | UnitSampler,
     loss: Loss,
-    plan: Plan,
+    plan: DpSgdPlan,
     on_epoch: EpochCallback | None = None,
 ) -> nn.Module:
     """A trained copy of `module`, in eval mode. It costs `plan.mechanism`, and nothing else."""
@@ -45,7 +45,7 @@ def descend(
 
 
 def _noisy_gradient(
-    clipper: Clipper, examples: Arrays | Subjects, loss: Loss, plan: Plan
+    clipper: Clipper, examples: ExampleSampler | UnitSampler, loss: Loss, plan: DpSgdPlan
 ) -> Tensor:
     """An empty sample is noised and counted like any other."""
     total = normal(len(clipper.weights), plan.mechanism.noise * plan.clip)

@@ -16,7 +16,7 @@ Batches = Iterator[tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
-class Arrays:
+class ExampleSampler:
     """Examples of one shape, each a unit."""
 
     x: Tensor
@@ -24,18 +24,21 @@ class Arrays:
 
     @property
     def like(self) -> Tensor:
+        """No examples, but their shape and type."""
         return self.x[:0]
 
     @property
     def labels_like(self) -> Tensor:
+        """No labels, but their shape and type."""
         return self.y[:0]
 
     def sample(self, rate: float) -> Batches:
+        """A Poisson sample, in one batch."""
         chosen = torch.from_numpy(poisson_sample(len(self.x), rate)).to(self.x.device)
         yield self.x.index_select(0, chosen), self.y.index_select(0, chosen)
 
 
-class Subjects:
+class UnitSampler:
     """Ragged sequences. `units` gives each one's unit, where a unit may hold several.
 
     A sampled unit is stood for by one of its subjects, at random, so it gives one clipped gradient.
@@ -54,6 +57,7 @@ class Subjects:
         )
 
     def sample(self, rate: float) -> Batches:
+        """A Poisson sample of units, in batches of like lengths."""
         units = poisson_sample(len(self._firsts), rate)
         places = (uniform(len(units)) * self._sizes[units]).astype(int)
         subjects = self._by_unit[self._firsts[units] + places]

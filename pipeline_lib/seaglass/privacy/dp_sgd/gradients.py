@@ -11,18 +11,24 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # outputs and labels to one loss for 
 
 @dataclass(frozen=True)
 class Whole:
+    """Each example's gradient, element by element."""
+
     values: Tensor  # (examples, elements)
 
     def whole(self) -> Tensor:
+        """(examples, elements)."""
         return self.values
 
     def squared_norms(self) -> Tensor:
+        """One for each example."""
         return torch.linalg.vector_norm(self.values, dim=1).square()
 
     def weighted_sum(self, weights: Tensor) -> Tensor:
+        """The flat sum, with a weight for each example."""
         return weights @ self.values
 
     def take(self, examples: Tensor) -> "Whole":
+        """Only these examples."""
         return Whole(self.values[examples])
 
 
@@ -34,9 +40,11 @@ class Factored:
     forward: Tensor  # (examples, positions, inputs): the layer's input
 
     def whole(self) -> Tensor:
+        """(examples, elements)."""
         return (self.backward.mT @ self.forward).flatten(1)
 
     def squared_norms(self) -> Tensor:
+        """One for each example."""
         if self.forward.shape[1] == 1:
             return self.backward.square().sum((1, 2)) * self.forward.square().sum((1, 2))
         terms = (self.backward @ self.backward.mT) * (self.forward @ self.forward.mT)
@@ -44,10 +52,12 @@ class Factored:
         return terms.sum((1, 2)) + 8 * torch.finfo(terms.dtype).eps * terms.abs().sum((1, 2))
 
     def weighted_sum(self, weights: Tensor) -> Tensor:
+        """The flat sum, with a weight for each example."""
         weighted = self.backward * weights[:, None, None]
         return (weighted.flatten(0, 1).T @ self.forward.flatten(0, 1)).flatten()
 
     def take(self, examples: Tensor) -> "Factored":
+        """Only these examples."""
         return Factored(self.backward[examples], self.forward[examples])
 
 

@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from seaglass.privacy.dp_sgd.gradients import Factored, Loss, PerExample, Whole, combine
 from seaglass.privacy.dp_sgd.losses import each_loss
+from seaglass.privacy.dp_sgd.opacus_samplers import opacus_rule
 from seaglass.privacy.dp_sgd.unrolled import unrolled
 
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
@@ -90,7 +91,7 @@ class Layerwise:
             return partial(self._linear, layer)
         if isinstance(layer, Convolution) and _is_plain(layer):
             return partial(self._convolution, layer)
-        return partial(self._other, layer.forward, _left_to_opacus(layer))
+        return partial(self._other, layer.forward, opacus_rule(layer))
 
     def _tap(self, output: Tensor, rule: Callable, by_example: Callable = lambda g: g) -> Tensor:
         """`output` must be no view: a later change in place would then pass its edge by."""
@@ -164,19 +165,3 @@ def _patch_places(
         places = places.unfold(axis, (size - 1) * gap + 1, step)[..., ::gap]
     within = [axis + len(sides) for axis in sides]
     return places.permute(0, *within, *sides).flatten(0, len(sides)).contiguous()
-
-
-def _left_to_opacus(layer: nn.Module) -> Callable[[Tensor, Tensor], Gradients]:
-    from opacus.grad_sample import GradSampleModule, functorch
-
-    sampler = GradSampleModule.GRAD_SAMPLERS.get(type(layer))
-    if sampler is None:
-        functorch.prepare_layer(layer)  # NotImplementedError, for a layer with buffers
-        sampler = functorch.ft_compute_per_sample_gradient
-    own = set(layer.parameters(recurse=False))  # its children have taps of their own
-
-    def rule(x: Tensor, gradient: Tensor) -> Gradients:
-        found = sampler(layer, [x], gradient.contiguous())
-        return {p: Whole(each.reshape(len(x), -1)) for p, each in found.items() if p in own}
-
-    return rule

@@ -58,16 +58,39 @@ def screened_loss(loss: Loss, outputs: Tensor, like: Tensor) -> Loss:
                 failures.append(error)
         if found:
             if (torch.cat(found).abs() < 1e-6).all():
+                _refuse_if_comparing(form, outputs, like)
                 warnings.warn(
-                    "The loss has no gradient on made-up examples. It sees one example at a time, "
-                    "so a loss that compares examples, such as Cox's, learns nothing.",
-                    stacklevel=4,
+                    "The loss has no gradient on made-up examples, so it may learn nothing. "
+                    "It sees one example at a time.",
+                    stacklevel=7,
                 )
             return form
     raise InputError(
         f"The loss fails on one example, with outputs of shape {(1, *outputs.shape[1:])} and "
         f"{like.dtype} labels of shape {(1, *like.shape[1:])}: {failures[0]}"
     ) from failures[0]
+
+
+def _refuse_if_comparing(loss: Loss, outputs: Tensor, like: Tensor) -> None:
+    """For a loss that is flat on single examples, as a hinge may be by chance.
+
+    A sum over examples would be flat on their batch too. One that is not compares them.
+    """
+    spread = torch.cat([outputs.detach() + shift for shift in (-3, 0, 3)])
+    labels = like.new_zeros(len(spread), *like.shape[1:])
+    labels[::2] = 1
+    try:
+        together = _gradient(loss, spread, labels).abs().max()
+        pairs = zip(spread.split(1), labels.split(1), strict=True)
+        alone = torch.cat([_gradient(loss, *pair) for pair in pairs]).abs().max()
+    except Exception:  # it need not take a batch
+        return
+    if alone < 1e-3 * together:
+        raise InputError(
+            "The loss compares examples, as Cox's does, and has no gradient on one alone. DP-SGD "
+            "gives it one at a time, so it would learn nothing. Use a loss of each example's own "
+            "output and label, such as a discrete-time hazard's."
+        )
 
 
 def _of_two_copies(loss: Loss, outputs: Tensor, y: Tensor) -> Tensor:
@@ -77,14 +100,17 @@ def _of_two_copies(loss: Loss, outputs: Tensor, y: Tensor) -> Tensor:
 
 
 @torch.enable_grad()
-def _gradients(loss: Loss, outputs: Tensor, label: Tensor) -> Tensor:
-    def gradient(output: Tensor) -> Tensor:
-        output = output.detach().requires_grad_()
-        with seeded(0):
-            value = loss(output.clone(), label.clone()).sum()
-        return torch.autograd.grad(value + 0 * output.sum(), output)[0]
+def _gradient(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
+    outputs = outputs.detach().requires_grad_()
+    with seeded(0):
+        value = loss(outputs.clone(), labels.clone()).sum()
+    return torch.autograd.grad(value + 0 * outputs.sum(), outputs)[0]
 
-    first, again = (torch.cat([gradient(one) for one in outputs.split(1)]) for _ in range(2))
+
+def _gradients(loss: Loss, outputs: Tensor, label: Tensor) -> Tensor:
+    first, again = (
+        torch.cat([_gradient(loss, one, label) for one in outputs.split(1)]) for _ in range(2)
+    )
     if not torch.allclose(first, again, equal_nan=True):
         raise InputError(
             "The loss remembers earlier examples, so one could move the others' gradients. "

@@ -11,10 +11,10 @@ from torch import nn
 
 from seaglass.models.model import Model
 from seaglass.privacy.dp_sgd.descent import EpochCallback, descend
-from seaglass.privacy.dp_sgd.examples import Arrays, Subjects
+from seaglass.privacy.dp_sgd.examples import ExampleSampler, UnitSampler
 from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.options import Descent
-from seaglass.privacy.dp_sgd.plan import Plan, plan_dp_sgd
+from seaglass.privacy.dp_sgd.plan import DpSgdPlan, plan_dp_sgd
 from seaglass.privacy.dp_sgd.subjects import examples_and_loss
 from seaglass.privacy.run import PrivateRun, Release
 from seaglass.privacy.sealed import sealed
@@ -31,14 +31,14 @@ def run_dp_sgd(
     run: PrivateRun,
     size: int,
     module: nn.Module,
-    examples: Arrays | Subjects,
+    examples: ExampleSampler | UnitSampler,
     loss: Loss,
     descent: Descent,
     *,
     noise: float | None = None,
     on_epoch: EpochCallback | None = None,
     progress: Progress = _no_progress,
-) -> tuple[nn.Module, Plan]:
+) -> tuple[nn.Module, DpSgdPlan]:
     """A trained copy of `module`, and its plan for a declared or noisy `size`.
 
     It spends all that `run` has left, unless the `noise` multiplier is given.

@@ -15,7 +15,9 @@ WANDER = {"adam": 0.2, "momentum": 4.0, "sgd": 40.0}
 
 
 @dataclass(frozen=True)
-class Plan:
+class DpSgdPlan:
+    """The steps of DP-SGD. `mechanism` has their number, sampling rate and noise multiplier."""
+
     mechanism: SampledGaussian
     divisor: int  # the expected batch size, never the realised one
     epochs: int
@@ -28,16 +30,17 @@ class Plan:
         steps = round(self.mechanism.repeats * epochs / self.epochs)
         return self.mechanism.model_copy(update={"repeats": steps})
 
-    def with_noise(self, noise: float) -> "Plan":
+    def with_noise(self, noise: float) -> "DpSgdPlan":
+        """This plan with another noise multiplier."""
         return replace(self, mechanism=self.mechanism.model_copy(update={"noise": noise}))
 
-    def within(self, epsilon: float, delta: float) -> "Plan":
+    def within(self, epsilon: float, delta: float) -> "DpSgdPlan":
         """This plan with the least noise at which its steps cost at most ε."""
         noise = calibrate(lambda noise: [self.with_noise(noise).mechanism], epsilon, delta)
         return self.with_noise(noise)
 
 
-def schedule(size: int, epsilon: float, descent: Descent) -> Plan:
+def schedule(size: int, epsilon: float, descent: Descent) -> DpSgdPlan:
     """A plan that has no noise yet, for a declared or noisy number of units.
 
     More units or more ε leave more signal in a step, which pays for more steps.
@@ -51,12 +54,12 @@ def schedule(size: int, epsilon: float, descent: Descent) -> Plan:
     )
     wander = WANDER[descent.optimiser] / (1 if descent.optimiser == "adam" else descent.clip)
     learning_rate = descent.learning_rate or wander / math.sqrt(max(steps, 25))
-    return Plan(mechanism, batch, epochs, descent.clip, descent.optimiser, learning_rate)
+    return DpSgdPlan(mechanism, batch, epochs, descent.clip, descent.optimiser, learning_rate)
 
 
 def plan_dp_sgd(
     size: int, epsilon: float, delta: float, descent: Descent, noise: float | None = None
-) -> Plan:
+) -> DpSgdPlan:
     """The plan that costs at most ε, or else the one with this `noise` multiplier."""
     plan = schedule(size, epsilon, descent)
     return plan.within(epsilon, delta) if noise is None else plan.with_noise(noise)

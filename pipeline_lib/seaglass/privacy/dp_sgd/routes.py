@@ -55,4 +55,5 @@ Route = Layerwise | Vectorised | OneByOne
 
 
 def trainable(module: nn.Module) -> list[Tensor]:
+    """The parameters that take a gradient."""
     return [p for p in module.parameters() if p.requires_grad]

@@ -13,10 +13,13 @@ from seaglass.data.columns import Category, Label, Number
 from seaglass.errors import InputError
 from seaglass.settings import Settings
 
+SchemaSource = str | os.PathLike[str] | Mapping[str, Any]
 Range = tuple[float, float]  # of the usual values, taken as the mean ± 2 standard deviations
 
 
 class DeclaredLabel(Settings):
+    """A label's classes or its usual range, and whether it is given by subject or by step."""
+
     per: Literal["subject", "step"]
     classes: list[str] = Field(default_factory=list, max_length=limits.CATEGORIES)
     range: Range | None = None
@@ -31,6 +34,7 @@ class DeclaredLabel(Settings):
         return self
 
     def named(self, name: str) -> Label:
+        """As a schema's label."""
         by_subject = self.per == "subject"
         if self.range:
             mean, scale = _centre_and_scale(self.range)
@@ -62,7 +66,7 @@ class Declared(Settings):
         return self
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str] | Mapping[str, Any]) -> "Declared":
+    def read(cls, source: SchemaSource) -> "Declared":
         """From a YAML or JSON file, or a dict. Values are read as text, so `no` stays a level."""
         try:
             if isinstance(source, Mapping):

@@ -29,6 +29,8 @@ LARGEST = 1e30  # a number past this does not fit single precision for long
 
 @dataclass(frozen=True, repr=False)
 class PrivateData:
+    """The subjects that fit the schema, and the unit that each belongs to."""
+
     sequences: Sequences
     units: NDArray[np.object_]  # the id of each subject's unit
 
@@ -43,10 +45,12 @@ class PrivateData:
         return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in digests])
 
     def take(self, chosen: NDArray[np.bool_]) -> "PrivateData":
+        """Only the chosen subjects."""
         return PrivateData(self.sequences.take(np.flatnonzero(chosen)), self.units[chosen])
 
 
 def columns_needed(schema: Schema, unit: str | None) -> list[str]:
+    """The private table's columns that are read, the subject's first."""
     roles = [schema.subject, schema.time, schema.label.name, unit or schema.subject]
     return list(dict.fromkeys([*roles, *(feature.name for feature in schema.features)]))
 

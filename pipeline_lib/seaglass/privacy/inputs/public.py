@@ -20,6 +20,8 @@ from seaglass.settings import Columns, ReadOptions
 
 @dataclass(frozen=True)
 class Public:
+    """The schema, and the public and test tables encoded by it."""
+
     schema: Schema
     rows: Sequences | None  # without labels
     test: Sequences | None

@@ -45,10 +45,12 @@ class Vote(Settings):
 
     @property
     def questions(self) -> int:
+        """How many public examples the teachers vote on."""
         return self.mechanisms[0].repeats
 
     @property
     def threshold(self) -> float:
+        """The noisy top count at which Confident-GNMax answers."""
         return AGREEMENT * self.teachers
 
     def answer(self, counts: NDArray) -> NDArray[np.float32]:

@@ -19,7 +19,7 @@ from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.pate.learning import MakeModule, as_sequences, class_scores, of_one_step
 from seaglass.privacy.pate.options import Aggregator, Ensemble
 from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
-from seaglass.privacy.pate.plan import Plan
+from seaglass.privacy.pate.plan import PatePlan
 from seaglass.privacy.run import PrivateRun
 
 
@@ -31,7 +31,7 @@ class PateTraining:
     epsilon: float
     delta: float
     mechanisms: list[Mechanism]
-    plan: Plan
+    plan: PatePlan
 
 
 def train_pate(

@@ -30,6 +30,7 @@ def data_dependent_epsilon(vote: Vote, counts: NDArray, delta: float) -> float:
 
 
 def lnmax_cost(counts: NDArray, gamma: float, orders: ArrayLike) -> NDArray:
+    """Of the winners under Laplace noise of scale 1/γ."""
     gaps = gamma * _gaps(counts)
     log_q = _log_upset(np.log((2 + gaps) / 4) - gaps)[:, None]
     order, pure = np.asarray(orders), 2 * gamma
@@ -41,10 +42,12 @@ def lnmax_cost(counts: NDArray, gamma: float, orders: ArrayLike) -> NDArray:
 
 
 def gnmax_cost(counts: NDArray, sigma: float, orders: ArrayLike) -> NDArray:
+    """Of the winners under Gaussian noise."""
     return _gaussian_cost(_log_upset(log_ndtr(-_gaps(counts) / (2**0.5 * sigma))), sigma, orders)
 
 
 def check_cost(counts: NDArray, threshold: float, sigma: float, orders: ArrayLike) -> NDArray:
+    """Of telling whether each noisy top count reaches the threshold."""
     margin = np.abs(counts.max(1) - threshold) / sigma
     return _gaussian_cost(log_ndtr(-margin), 2**0.5 * sigma, orders)
 

@@ -20,7 +20,7 @@ MakeModule = Callable[[], nn.Module]
 
 
 class Schedule(Settings):
-    """A fixed course of training. It never follows from private data."""
+    """Fixed steps of training. It never follows from private data."""
 
     steps: int
     batch_size: int
@@ -58,6 +58,7 @@ def with_answers(
 
 
 def learned_part(network: nn.Module) -> nn.Module:
+    """The network after any fixed encoding."""
     return of_one_step(network.layers) if isinstance(network, FixedEncoding) else network
 
 

@@ -15,7 +15,7 @@ from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.pate.learning import MakeModule
 from seaglass.privacy.pate.options import Ensemble
 from seaglass.privacy.pate.plan import (
-    Plan,
+    PatePlan,
     choose_questions,
     plan_pate,
     question_rows,
@@ -29,7 +29,7 @@ from seaglass.privacy.table_run import TableRun
 
 CURVE_POINTS = 10
 
-Poll = Callable[[Plan, Sequences], NDArray[np.int64]]
+Poll = Callable[[PatePlan, Sequences], NDArray[np.int64]]
 """Trains the plan's teachers, and gives their votes (teachers, questions) on the marked rows."""
 
 
@@ -49,7 +49,7 @@ class QueryPool:
         assert public.rows is not None
         return cls(public.rows, label.by_subject, len(label.classes))
 
-    def plan(self, size: int, epsilon: float, delta: float, ensemble: Ensemble) -> Plan:
+    def plan(self, size: int, epsilon: float, delta: float, ensemble: Ensemble) -> PatePlan:
         """The plan that costs at most ε, for a declared or noisy `size`."""
         available = len(question_rows(self.rows, self.by_subject))
         return plan_pate(size, available, epsilon, delta, ensemble)
@@ -60,7 +60,7 @@ def local_poll(
 ) -> Poll:
     """A `Poll` whose teachers train in this process."""
 
-    def votes(plan: Plan, asked: Sequences) -> NDArray[np.int64]:
+    def votes(plan: PatePlan, asked: Sequences) -> NDArray[np.int64]:
         teachers = plan.vote.teachers
         with warnings.catch_warnings(action="ignore"):  # one could tell of a record
             return poll(make_teacher, private, units, teachers, asked, plan.teaching, seed)[0]
@@ -76,7 +76,7 @@ def run_pate(
     poll_teachers: Poll,
     ensemble: Ensemble,
     seed: int,
-) -> Plan:
+) -> PatePlan:
     """Train `student` in place with all that `run` has left, and give the plan for `size` units."""
     plan = pool.plan(size, run.left, run.delta, ensemble)
     vote = plan.vote

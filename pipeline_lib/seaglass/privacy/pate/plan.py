@@ -22,12 +22,16 @@ MOST_QUESTIONS = 2_000
 CHECKS_PER_ANSWER = 3
 
 
-class Plan(Settings):
+class PatePlan(Settings):
+    """The noisy `vote`, with its teachers and its mechanisms, and how each teacher trains."""
+
     vote: Vote
     teaching: Schedule
 
 
-def plan_pate(size: int, questions: int, epsilon: float, delta: float, ensemble: Ensemble) -> Plan:
+def plan_pate(
+    size: int, questions: int, epsilon: float, delta: float, ensemble: Ensemble
+) -> PatePlan:
     """The plan that costs at most ε, for a declared or noisy `size` and so many public examples."""
     unit_noise = calibrate(lambda noise: [Gaussian(purpose="", noise=noise)], epsilon, delta)
     wanted = int(np.clip(TEACHERS_PER_NOISE * unit_noise, *TEACHERS))
@@ -45,10 +49,11 @@ def plan_pate(size: int, questions: int, epsilon: float, delta: float, ensemble:
         return Vote.of(ensemble.aggregator, teachers, checks, answers, noise)
 
     noise = calibrate(lambda noise: vote(noise).mechanisms, epsilon, delta)
-    return Plan(vote=vote(noise), teaching=_teaching(size // teachers))
+    return PatePlan(vote=vote(noise), teaching=_teaching(size // teachers))
 
 
 def require_classes(label: Label) -> None:
+    """Refuse a label that teachers cannot vote on."""
     if label.task == "regression":
         raise InputError(
             f"PATE's teachers vote on classes, but {label.name!r} is a quantity. Use dp-sgd for "

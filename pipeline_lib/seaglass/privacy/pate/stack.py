@@ -45,6 +45,7 @@ class Single:
         return self.network(x if shared else x[:, 0])[:, None]
 
     def parts(self, sequences: Sequences, subjects: NDArray) -> Iterator[NDArray]:
+        """The batch, in the parts that the network can take at once."""
         return (part[:, None] for part in parts_of_batch(self.network, sequences, subjects[:, 0]))
 
 

@@ -42,19 +42,21 @@ Train = Callable[[Stack | Single, Sequence[Sequences]], Votes]
 
 
 @dataclass(frozen=True)
-class Exam:
+class ValidationSet:
     """Labelled rows on which the teachers also vote, for diagnostics. It affects no training."""
 
     sequences: Sequences
-    looks: int = 1  # at even intervals, the last at the end of training
+    checkpoints: int = 1  # at even intervals, the last at the end of training
 
     @classmethod
-    def on(cls, sequences: Sequences, by_subject: bool, looks: int = 1) -> "Exam":
+    def on(cls, sequences: Sequences, by_subject: bool, checkpoints: int = 1) -> "ValidationSet":
+        """The labelled ones among the rows that could be questions."""
         rows = question_rows(sequences, by_subject)
-        return cls(with_answers(sequences, rows, sequences.y[rows]), looks)
+        return cls(with_answers(sequences, rows, sequences.y[rows]), checkpoints)
 
     @property
     def truth(self) -> NDArray[np.float32]:
+        """The labels, in the order of the votes."""
         return self.sequences.y[~np.isnan(self.sequences.y)]
 
 
@@ -71,6 +73,7 @@ def shards_of(private: Sequences, assigned: NDArray, teachers: Iterable[int]) ->
 
 
 def groups_of(teachers: int) -> list[range]:
+    """The teachers' numbers, in groups that train together."""
     return [range(first, min(first + GROUP, teachers)) for first in range(0, teachers, GROUP)]
 
 
@@ -85,21 +88,21 @@ def teach(
     questions: Sequences,
     schedule: Schedule,
     seed: int,
-    exam: Exam | None = None,
+    validation: ValidationSet | None = None,
 ) -> Votes:
     """Train a teacher on each shard. One whose shard is empty votes with its first weights.
 
-    The votes are (teachers, questions) on the public `questions`, and (teachers, looks, rows) on
-    the exam. Nothing in one shard, be it a length or an error, reaches another's teacher.
+    The votes are (teachers, questions) on the public `questions`, and (teachers, checkpoints, rows)
+    on `validation`. Nothing in one shard, be it a length or an error, reaches another's teacher.
     """
     with seeded(seed):
         networks = [clamp_tokens(copy.deepcopy(make_module()).cpu()) for _ in shards]
         adapt(networks[0], questions)
         encode = partial(encoded, networks[0])
         questions, shards = encode(questions), [encode(shard) for shard in shards]
-        exam = exam and replace(exam, sequences=encode(exam.sequences))
+        validation = validation and replace(validation, sequences=encode(validation.sequences))
         networks = [learned_part(network) for network in networks]
-        train = partial(_train, questions=questions, schedule=schedule, exam=exam)
+        train = partial(_train, questions=questions, schedule=schedule, validation=validation)
         stacked = _in_a_stack(train, networks, shards, questions)
         # Dropout draws more for longer sequences, so each teacher has its own stream.
         seeds = torch.randint(2**31, (len(shards),)).tolist()
@@ -127,8 +130,8 @@ def _in_a_stack(
     def votes_of(chosen: list[int]) -> dict[int, Votes]:
         given = [shard if i in chosen else _emptied(shard) for i, shard in enumerate(shards)]
         with suppress(Exception), torch.random.fork_rng(devices=[]):
-            votes, examined = train(Stack(networks), given)
-            return {i: (votes[i : i + 1], examined[i : i + 1]) for i in chosen}
+            votes, validated = train(Stack(networks), given)
+            return {i: (votes[i : i + 1], validated[i : i + 1]) for i in chosen}
         return {}
 
     fitting = [i for i, shard in enumerate(shards) if (shard.lengths == steps).all()]
@@ -169,19 +172,27 @@ def poll(
     questions: Sequences,
     schedule: Schedule,
     seed: int,
-    exam: Exam | None = None,
+    validation: ValidationSet | None = None,
 ) -> Votes:
     """Shard by a new secret key and `teach` every group, all in this process."""
     assigned = assign_teachers(units, secrets.token_bytes(32), teachers)
     return joined(
-        teach(make_module, shards_of(private, assigned, g), questions, schedule, seed + g[0], exam)
+        teach(
+            make_module,
+            shards_of(private, assigned, g),
+            questions,
+            schedule,
+            seed + g[0],
+            validation,
+        )
         for g in groups_of(teachers)
     )
 
 
 def joined(groups: Iterable[Votes]) -> Votes:
-    on_questions, on_exam = zip(*groups, strict=True)
-    return np.concatenate(on_questions), np.concatenate(on_exam)
+    """Several groups' votes as one group's."""
+    on_questions, on_validation = zip(*groups, strict=True)
+    return np.concatenate(on_questions), np.concatenate(on_validation)
 
 
 def tally(votes: NDArray, classes: int) -> NDArray[np.int64]:
@@ -195,7 +206,7 @@ def _train(
     shards: Sequence[Sequences],
     questions: Sequences,
     schedule: Schedule,
-    exam: Exam | None,
+    validation: ValidationSet | None,
 ) -> Votes:
     blank = questions.take([0])
     blank.y.fill(np.nan)
@@ -217,15 +228,17 @@ def _train(
             task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
             yield subject_losses(logits, y, task).sum() / schedule.batch_size
 
-    looks = exam.looks if exam and exam.sequences else 0
-    examined = np.zeros((len(shards), looks, len(exam.truth) if exam else 0), np.int64)
-    moments = np.ceil(np.linspace(0, schedule.steps, looks + 1)[1:])
+    checkpoints = validation.checkpoints if validation and validation.sequences else 0
+    validated = np.zeros(
+        (len(shards), checkpoints, len(validation.truth) if validation else 0), np.int64
+    )
+    moments = np.ceil(np.linspace(0, schedule.steps, checkpoints + 1)[1:])
     teachers.network.train()
     for done in descend(teachers.weights, losses, schedule):
-        if exam and done in moments:
-            examined[:, moments == done] = _votes(teachers, exam.sequences)[:, None]
+        if validation and done in moments:
+            validated[:, moments == done] = _votes(teachers, validation.sequences)[:, None]
             teachers.network.train()
-    return _votes(teachers, questions), examined
+    return _votes(teachers, questions), validated
 
 
 @torch.no_grad()
