@@ -18,7 +18,7 @@ MOST_COMPARED = 8  # past this many channels, each is compared with its own last
 class GafCnn(FixedEncoding):
     """Raw windows (batch, steps, channels) to logits (batch, outputs)."""
 
-    search_space: ClassVar = {"hidden": Range(8, 64, log=True)}
+    search_space: ClassVar[dict[str, Range]] = {"hidden": Range(8, 64, log=True)}
 
     def __init__(
         self,

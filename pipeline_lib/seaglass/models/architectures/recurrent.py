@@ -24,7 +24,7 @@ class Recurrent(Architecture):
     """(batch, steps, inputs) to logits (batch, steps, outputs). Padding at the end is harmless."""
 
     causal = True
-    search_space: ClassVar = {
+    search_space: ClassVar[dict[str, Range]] = {
         "hidden": Range(16, 192, log=True),
         "layers": Range(1, 2),
         "dropout": Range(0.0, 0.5),
