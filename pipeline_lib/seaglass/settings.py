@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from seaglass.errors import InputError, describe
+from seaglass.field_docs import with_fields, without_fields
 from seaglass.models.architectures import ARCHITECTURES
 
 if TYPE_CHECKING:
@@ -26,8 +27,16 @@ class Settings(BaseModel):
 
     # A field's docstring is its description in the form and in --help.
     model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        json_schema_extra=without_fields,
     )
+
+    @classmethod
+    def __pydantic_on_complete__(cls) -> None:
+        cls.__doc__ = with_fields(cls)
 
 
 def settings_from(kind: type[S], arguments: Mapping[str, Any], also: Sequence[str] = ()) -> S:
