@@ -14,6 +14,7 @@ ARCHITECTURES = {
     "lstm": "recurrent:Recurrent",
     "rnn": "recurrent:Recurrent",
     "gaf-cnn": "gaf_cnn:GafCnn",
+    "transformer": "transformer:Transformer",
 }
 
 
