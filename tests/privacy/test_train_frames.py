@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import seaglass
 from seaglass import InputError, Model
 from seaglass.data.example import example_cohort
 from seaglass.privacy.accounting.ledger import URL_VARIABLE, Ledger
 from seaglass.privacy.dp_sgd import descent
 from seaglass.privacy.inputs.sources import read_private, read_public
-from seaglass.privacy.training import train_privately
 from seaglass.settings import Columns, Design, ReadOptions
 
 ROLES = {"subject": "patient", "time": "hour", "label": "deteriorated"}
@@ -37,7 +37,7 @@ PRIVATE, PUBLIC = cohort(600), cohort(100, seed=1)
 
 
 def train(table=PRIVATE, **settings):
-    return train_privately(table, **ROLES | settings)
+    return seaglass.train(table, **ROLES | settings)
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +68,13 @@ def test_a_model_learns_and_keeps_its_guarantee(settings, ledger, tmp_path):
     loaded = Model.load(tmp_path / "model")
     assert (loaded.private, loaded.guarantee) == (True, model.guarantee)
     pd.testing.assert_frame_equal(loaded.predict(public), model.predict(public))
+
+
+def test_noisy_scores_of_a_file_with_a_larger_unit(tmp_path):
+    PRIVATE.assign(family=PRIVATE.patient // 2).to_csv(tmp_path / "private.csv", index=False)
+    model = train(tmp_path / "private.csv", **QUICK | {"epsilon": 100}, unit="family")
+    assert model.guarantee.unit == "family" and abs(model.guarantee.size - 300) < 15
+    assert "test_accuracy" in model.scores and "noisy estimates" in model.summary
 
 
 def test_a_dataset_is_charged_before_each_draw_and_refused_past_its_cap(ledger, monkeypatch):
@@ -165,6 +172,14 @@ def test_a_frame_of_any_dtypes_is_read_as_its_file(table, tmp_path):
         table.set_axis([7] * 4),
     ]:
         assert read(same) == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("column", ["id", "t", "x", "code", "y"])
+def test_no_column_of_extreme_values_raises(column):
+    for dtype in ["datetime64[s]", "timedelta64[s]", "uint64", "complex64", "longdouble", ">i8"]:
+        cells = np.array([1, 2, 3, 2**62]).astype(dtype)
+        assert len(read(SMALL.assign(**{column: cells}))[2]) <= 2
 
 
 ODD = [None, pd.NA, pd.NaT, np.inf, 1e300, 7, 10**400, True, 3j, "x", "\ud800", b"\xff", [1], {}]

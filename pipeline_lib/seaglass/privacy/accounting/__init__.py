@@ -1,1 +1,1 @@
-"""What releases cost: mechanisms, their ε, caps and the guarantee that a run states."""
+"""What releases cost: mechanisms, their ε, the ledger, its caps and a run's guarantee."""
