@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +34,7 @@ def publish(name: str, title: str, *paragraphs: str) -> None:
     body = "\n\n".join([f"## {title}", f"`python -m benchmarks {name}`", *paragraphs])
     print(body)
     section = f"<!-- {name} -->\n{body}\n<!-- end -->\n"
-    with FileLock(ROOT / ".git" / "performance.lock"):
+    with FileLock(Path(tempfile.gettempdir(), "seaglass-performance.lock")):
         pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->\n", re.DOTALL)
         page, found = pattern.subn(lambda _: section, PAGE.read_text())
         PAGE.write_text(page if found else f"{page}\n{section}")
