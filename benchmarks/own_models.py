@@ -174,6 +174,7 @@ def patchtst(x: NDArray, y: NDArray) -> Foreign:
         num_hidden_layers=1,
         num_attention_heads=2,
         channel_attention=True,
+        init_std=0.3,  # with the default weights it is all but linear
     )
     model = PatchTSTForPrediction(config).eval()
 

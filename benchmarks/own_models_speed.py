@@ -64,7 +64,9 @@ class Race:
 
     def peer(self, method: Callable[..., NDArray]) -> Method:
         method(self.games[0], LADDER[0])  # shap compiles on its first call
-        return lambda budget: [method(game, budget or "auto") for game in self.games]
+        return lambda budget: [
+            method(game, budget or "auto").reshape(game.players, -1) for game in self.games
+        ]
 
     def run(self, method: Method, budget: int | None) -> tuple[float, float]:
         """Milliseconds a subject, and the error."""
@@ -122,7 +124,7 @@ def main() -> None:
         "Other libraries' models",
         f"The `cells` game on {STEPS} steps × {FEATURES} generated features, by the "
         "[recipes](other-models.md). The models are small and briefly trained, and PatchTST is "
-        f"untrained. The forecasters give {HORIZON} horizons of each feature. BRITS gets 30% of "
+        f"untrained, with large weights. The forecasters give {HORIZON} horizons of each feature. BRITS gets 30% of "
         "its cells as NaN, which is also its reference; the others' is 0. Times are processor "
         "time a subject, on one thread, from one run. Seaglass's are of its whole call, with its "
         "checks. shap is handed only the measured cells, and calls the library in batches: Kernel "
