@@ -137,7 +137,7 @@ def pypots(x: NDArray, y: NDArray) -> Foreign:
     def model(x):
         return brits.predict_proba({"X": x})
 
-    explain = partial(seaglass.explain, model, reference=[np.nan] * FEATURES)
+    explain = partial(seaglass.explain, model, reference=np.nan)
     return Foreign(model, explain, np.nan, subjects=3)
 
 

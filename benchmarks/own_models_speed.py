@@ -124,8 +124,9 @@ def main() -> None:
         "Other libraries' models",
         f"The `cells` game on {STEPS} steps × {FEATURES} generated features, by the "
         "[recipes](other-models.md). The models are small and briefly trained, and PatchTST is "
-        f"untrained, with large weights. The forecasters give {HORIZON} horizons of each feature. BRITS gets 30% of "
-        "its cells as NaN, which is also its reference; the others' is 0. Times are processor "
+        f"untrained, with large weights. The forecasters give {HORIZON} horizons of each feature. "
+        "BRITS gets 30% of its cells as NaN, which is also its reference; the others' is 0. "
+        "Times are processor "
         "time a subject, on one thread, from one run. Seaglass's are of its whole call, with its "
         "checks. shap is handed only the measured cells, and calls the library in batches: Kernel "
         "once a subject, and Permutation once a permutation.",

@@ -1,6 +1,5 @@
 """A table's columns as the numbers that are explained, and back in a model's own types."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from seaglass.errors import InputError
 from seaglass.io.values import find_column, numbers_of
-from seaglass.models.own import Inputs
+from seaglass.models.inputs import Inputs
 from seaglass.settings import ReadOptions
 
 MOST_LEVELS = 1000
@@ -23,15 +22,17 @@ class Columns:
     """By the model's name for each column, in its order."""
     levels: dict[str, list[str]]
     options: ReadOptions
+    dtype: np.dtype | None = None
+    """Of all the inputs, if the model takes them as one tensor."""
 
     def encode(self, table: pd.DataFrame) -> Inputs:
         """The inputs of each row: an `OwnModel`'s `prepare`."""
         blocks = [self._block(name, table[find_column(table.columns, name)]) for name in self.types]
-        return Inputs(np.hstack(blocks), [name for name, _ in self._inputs()])
+        return Inputs(np.hstack(blocks).astype(self.dtype or float), self._sources())
 
     def decode(self, rows: NDArray) -> pd.DataFrame:
         """Rows of inputs as the model takes them. A mean becomes the nearest value of its type."""
-        sources, frame = np.array([name for name, _ in self._inputs()]), {}
+        sources, frame = np.array(self._sources()), {}
         for name, dtype in self.types.items():
             block = rows[:, sources == name]
             if name in self.levels:
@@ -41,8 +42,8 @@ class Columns:
                 frame[name] = as_type(block[:, 0], dtype)
         return pd.DataFrame(frame)
 
-    def _inputs(self) -> Iterator[tuple[str, str | None]]:
-        return ((name, level) for name in self.types for level in self.levels.get(name) or [None])
+    def _sources(self) -> list[str]:
+        return [name for name in self.types for _ in self.levels.get(name) or [name]]
 
     def _block(self, name: str, cells: pd.Series) -> NDArray:
         if name in self.levels:

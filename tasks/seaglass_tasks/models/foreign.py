@@ -1,6 +1,6 @@
 """A model that someone else logged to MLflow, as an `OwnModel`. Loading it runs its code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from seaglass.attribution.arrays import as_numbers
+from seaglass.attribution.predictors.outputs import select
 from seaglass.errors import InputError
 from seaglass.models.own import OwnModel
 from seaglass.settings import ReadOptions
@@ -23,11 +25,8 @@ from seaglass_tasks.settings.foreign import ForeignSettings
 mlflow = lazy_loader.load("mlflow")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ForeignModel(OwnModel):
-    """An `OwnModel` that is known by its files, and whose text columns are read as written."""
-
-    codes: Sequence[str] = ()
+    """An `OwnModel` that was opened from MLflow's files."""
 
     def attributes_hash(self) -> str:
         """Nothing: the files hold all that there is to it."""
@@ -85,7 +84,7 @@ def as_own_model(
             "MLflow does not record what the model's output is. Say with `gives`: values, "
             "probabilities, or logits, which are turned into probabilities."
         )
-    columns = Columns(signature.types, levels, options)
+    columns = Columns(signature.types, levels, options, signature.dtype)
     # Of two classes the second is explained, as in Seaglass's own models.
     kept = slice(1 if classes and len(classes) == 2 else 0, None)
 
@@ -123,32 +122,20 @@ def _argument(loaded: Loaded, columns: Columns, x: NDArray) -> Any:
 
 
 def _numbers(result: Any, output: str | None) -> NDArray:
-    if isinstance(result, Mapping | pd.DataFrame):
-        keys = [str(key) for key in result]
-        if output not in keys and (output or (len(keys) > 1 and isinstance(result, Mapping))):
-            raise InputError(f"The model returns {keys}. Name one of them with `output`.")
-        if output or isinstance(result, Mapping):
-            result = result[list(result)[keys.index(output) if output else 0]]
-    elif isinstance(result, tuple):
-        result = result[0]
-    try:
-        y = np.asarray(result.detach() if isinstance(result, torch.Tensor) else result)
-        return y if y.dtype.kind == "f" else y.astype(float, casting="same_kind")
-    except (TypeError, ValueError):
-        raise InputError(
-            "The model's result is not numbers alone. Log one that gives scores or probabilities, "
-            "or name the column that holds them with `output`."
-        ) from None
+    if output and isinstance(result, pd.DataFrame):
+        result = dict(result.rename(columns=str))
+    return as_numbers(select(result, output), "The model's output")
 
 
 def _row_by_row(predict: Callable[[NDArray], NDArray]) -> Callable[[NDArray], NDArray]:
     """A model of single rows as one of sequences, with an output at every step."""
 
     def of_sequences(x: NDArray) -> NDArray:
-        # A game's sequences share most rows, so a row like the one above it takes that result.
+        # The sequences of a step's game differ only in their last row. An earlier row that
+        # repeats the previous sequence's takes its result.
         bits = np.ascontiguousarray(x).view(f"i{x.itemsize}")  # NaN then equals NaN
         new = np.ones(x.shape[:2], bool)
-        new[1:] = (bits[1:] != bits[:-1]).any(axis=2)
+        new[1:, :-1] = (bits[1:, :-1] != bits[:-1, :-1]).any(axis=2)
         place = np.where(new, new.cumsum().reshape(new.shape) - 1, 0)
         y = predict(x[new])
         if len(y) != new.sum():
