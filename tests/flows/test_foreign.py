@@ -225,11 +225,11 @@ def test_a_regression_without_a_signature_names_its_own_columns(log, data):
         predicted(data, uri, gives="values", columns=["a", "b"], **ROLES)
 
 
-@pytest.mark.parametrize("mixed", [lambda a: a.cumsum(), lambda a: a.diff().fillna(0)])
+@pytest.mark.parametrize("mixed", [lambda a: a.ffill().fillna(0), lambda a: a.diff().fillna(0)])
 def test_a_model_whose_rows_depend_on_each_other_is_refused(log, data, mixed):
-    model = python_model(lambda rows: mixed(rows["a"]))
-    uri = log(mlflow.pyfunc, python_model=model, signature=infer_signature(TABLE[["a"]]))
-    with pytest.raises(InputError, match=r"depends on the others|two results"):
+    model = python_model(lambda rows: mixed(rows["lactate"]))
+    uri = log(mlflow.pyfunc, python_model=model, signature=infer_signature(TABLE[["lactate"]]))
+    with pytest.raises(InputError, match="depends on other rows"):
         predicted(data, uri, gives="values", **ROLES)
 
 

@@ -1,6 +1,5 @@
 """A model that someone else logged to MLflow, as an `OwnModel`. Loading it runs its code."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +14,12 @@ from numpy.typing import NDArray
 from seaglass.attribution.arrays import as_numbers
 from seaglass.attribution.predictors.outputs import select
 from seaglass.errors import InputError
+from seaglass.models.inputs import Inputs
 from seaglass.models.own import OwnModel
 from seaglass.settings import ReadOptions
 from seaglass_tasks.models.columns import Columns, as_type
 from seaglass_tasks.models.own_code import forget_modules_of
+from seaglass_tasks.models.rows import require_single_rows, row_by_row
 from seaglass_tasks.models.signature import Signature, read_signature
 from seaglass_tasks.settings.foreign import ForeignSettings
 
@@ -92,14 +93,20 @@ def as_own_model(
         y = _numbers(loaded.call(_argument(loaded, columns, x)), settings.output)
         return y[:, kept] if classes else y
 
+    def prepare(table: pd.DataFrame) -> Inputs:
+        inputs = columns.encode(table)
+        if signature.rows:
+            require_single_rows(predict, inputs.values)
+        return inputs
+
     # A module's own layers allow the fast paths. An exported graph shows none, and has no eval().
     direct = isinstance(loaded.call, torch.nn.Module) and not (
         signature.rows or isinstance(loaded.call, torch.fx.GraphModule)
     )
     assert settings.subject and settings.time
     return ForeignModel(
-        module=loaded.call if direct else _row_by_row(predict) if signature.rows else predict,
-        prepare=columns.encode,
+        module=loaded.call if direct else row_by_row(predict) if signature.rows else predict,
+        prepare=prepare,
         subject=settings.subject,
         time=settings.time,
         gives=gives,
@@ -125,24 +132,3 @@ def _numbers(result: Any, output: str | None) -> NDArray:
     if output and isinstance(result, pd.DataFrame):
         result = dict(result.rename(columns=str))
     return as_numbers(select(result, output), "The model's output")
-
-
-def _row_by_row(predict: Callable[[NDArray], NDArray]) -> Callable[[NDArray], NDArray]:
-    """A model of single rows as one of sequences, with an output at every step."""
-
-    def of_sequences(x: NDArray) -> NDArray:
-        # The sequences of a step's game differ only in their last row. An earlier row that
-        # repeats the previous sequence's takes its result.
-        bits = np.ascontiguousarray(x).view(f"i{x.itemsize}")  # NaN then equals NaN
-        new = np.ones(x.shape[:2], bool)
-        new[1:, :-1] = (bits[1:, :-1] != bits[:-1, :-1]).any(axis=2)
-        place = np.where(new, new.cumsum().reshape(new.shape) - 1, 0)
-        y = predict(x[new])
-        if len(y) != new.sum():
-            raise InputError(
-                f"The model gave {len(y):,} results for {new.sum():,} rows. One that reads a "
-                "subject's rows together needs a seaglass.OwnModel."
-            )
-        return y.reshape(len(y), -1)[np.maximum.accumulate(place, axis=0)]
-
-    return of_sequences
