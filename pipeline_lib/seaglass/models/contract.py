@@ -15,27 +15,29 @@ if TYPE_CHECKING:
 
 
 class TableModel(ABC):
-    """A model that predicts from a raw long table, and explains its predictions.
-
-    Attributes:
-        subject, time: the columns that name and order the rows.
-        label: the column that it predicts, or "" if that is not known.
-        codes: the columns to read as text, even where they look like numbers.
-        private: whether it was trained with differential privacy.
-    """
+    """A model that predicts from a raw long table, and explains its predictions."""
 
     if TYPE_CHECKING:  # a kind of model may hold these as fields or as properties
 
         @property
-        def subject(self) -> str: ...
+        def subject(self) -> str:
+            """The column that names each row's subject."""
+
         @property
-        def time(self) -> str: ...
+        def time(self) -> str:
+            """The column that orders a subject's rows."""
+
         @property
-        def label(self) -> str: ...
+        def label(self) -> str:
+            """The column that it predicts, or nothing if that is not known."""
+
         @property
-        def codes(self) -> Sequence[str]: ...
+        def codes(self) -> Sequence[str]:
+            """The columns to read as text, even where they look like numbers."""
+
         @property
-        def private(self) -> bool: ...
+        def private(self) -> bool:
+            """Whether it was trained with differential privacy."""
 
     def predict(
         self, table: Table, options: ReadOptions | None = None, **reading: Any

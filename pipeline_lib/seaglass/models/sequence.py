@@ -20,37 +20,45 @@ if TYPE_CHECKING:
 
 
 class SequenceModel(TableModel):
-    """A table model that is explained by playing games on its module.
+    """A table model that is explained by playing games on its module."""
 
-    Attributes:
-        module, per_step, output, channels_first: as for `seaglass.explain`.
-        gives: "values", "probabilities" or "logits".
-        outputs: the outputs' names, if they are known.
-        windows: whether it takes whole windows of one length.
-        opaque: whether its weights cannot be read, so that only its outputs identify it.
-        trusted: whether its module is known to read nothing but each subject's own rows.
-    """
-
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # a kind of model may hold these as fields or as properties
 
         @property
-        def module(self) -> Callable[..., Any]: ...
+        def module(self) -> Callable[..., Any]:
+            """The `model` of `seaglass.explain`."""
+
         @property
-        def gives(self) -> str: ...
+        def gives(self) -> str:
+            """What the module gives: values, probabilities or logits."""
+
         @property
-        def outputs(self) -> Sequence[Any] | None: ...
+        def outputs(self) -> Sequence[Any] | None:
+            """The outputs' names, if they are known."""
+
         @property
-        def per_step(self) -> bool | None: ...
+        def per_step(self) -> bool | None:
+            """Whether the module has an output at each step, if that is known."""
+
         @property
-        def output(self) -> str | int | None: ...
+        def output(self) -> str | int | None:
+            """The key, attribute or position that holds the module's result."""
+
         @property
-        def channels_first(self) -> bool: ...
+        def channels_first(self) -> bool:
+            """Whether the module takes (batch, inputs, steps)."""
+
         @property
-        def windows(self) -> bool: ...
+        def windows(self) -> bool:
+            """Whether it takes only whole windows of one length."""
+
         @property
-        def trusted(self) -> bool: ...
+        def trusted(self) -> bool:
+            """Whether the module is known to read nothing but each subject's own rows."""
+
         @property
-        def opaque(self) -> bool: ...
+        def opaque(self) -> bool:
+            """Whether its weights cannot be read, so that only its outputs identify it."""
 
     @abstractmethod
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:

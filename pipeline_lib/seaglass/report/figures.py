@@ -151,6 +151,7 @@ def dependence(
 
 
 def has_values(points: pd.DataFrame) -> bool:
+    """Whether any of a player's sampled rows has a raw value or a level."""
     return bool(points[["value", "level"]].notna().any(axis=None))
 
 

@@ -70,12 +70,14 @@ def named_rows(names: list[str], width: float) -> tuple[Figure, Axes]:
 
 
 def legend(axes: Axes, **options: Any) -> None:
+    """Add a legend in the report's style."""
     """A legend in one line above the axes, where it hides nothing."""
     placing = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 5, "borderaxespad": 0}
     axes.legend(**{"frameon": False, "fontsize": 8, **placing, **options})
 
 
 def step_axis(axes: Axes) -> None:
+    """Label the x axis as steps, with ticks at whole numbers."""
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     axes.set_xlabel("step")
 

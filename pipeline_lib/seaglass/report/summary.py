@@ -40,10 +40,12 @@ class Summary:
 
     @property
     def outputs(self) -> list[str]:
+        """The outputs' names, in the tables' order."""
         return list(self.totals["output"].unique())
 
     @property
     def has_steps(self) -> bool:
+        """Whether any player belongs to one step."""
         return bool((self.totals["period"] >= 0).any())
 
     def ranking(self, output: str | None = None) -> pd.DataFrame:

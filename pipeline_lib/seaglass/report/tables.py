@@ -12,6 +12,7 @@ MERGED = "earlier steps, merged"
 
 
 def each_part(attributions: Parts) -> Iterable[pd.DataFrame]:
+    """The parts, of which a single frame is the only one."""
     return [attributions] if isinstance(attributions, pd.DataFrame) else attributions
 
 

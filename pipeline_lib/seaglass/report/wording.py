@@ -18,10 +18,12 @@ def rounded(value: float, digits: int = 7) -> float:
 
 
 def count(how_many: int, noun: str) -> str:
+    """Such as "1 step" or "1,200 steps"."""
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
 
 
 def listing(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -44,6 +46,7 @@ def predicted(output: str, label: str, unit: str) -> str:
 
 
 def leaders(names: list[str], share: float, players: str, subjects: int) -> str:
+    """The sentence that names the leading players, with their share of the total effect."""
     part = f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
     return (
         f"The prediction moved most with {listing(names)}: {part} of the total effect of "
@@ -66,6 +69,7 @@ def directions(points: dict[str, pd.DataFrame]) -> str:
 
 
 def precision(error: float, size: float) -> str:
+    """The sentence on the usual size and standard error of a value."""
     if not error:
         return "Every SHAP value has a standard error of 0."
     return (

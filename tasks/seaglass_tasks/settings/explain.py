@@ -1,3 +1,5 @@
+"""The settings of the explain flow."""
+
 from pydantic import SerializationInfo, field_serializer
 
 from seaglass.attribution.table.request import Request

@@ -123,7 +123,8 @@ def make_explainer(
     )
     if reference is not None:
         require_gaps_absent(reference, inputs)
-        reference = np.where(np.isnan(reference), None, reference)  # JSON has no NaN
+        reference = reference.astype(object)
+        reference[pd.isna(reference)] = None  # JSON has no NaN
     explainer = Explainer(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
         | {

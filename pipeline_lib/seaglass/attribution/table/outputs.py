@@ -87,17 +87,19 @@ def survey(
     rows = inputs.matrix()
     extremes = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
     first: Network | None = None
+    steps, per_step = None, model.per_step
     try:
         for chosen in similar_lengths(inputs.lengths):
             with probed(
                 model.module,
-                **inputs.take(chosen).padded(first and first.fixed_steps, model.channels_first),
+                **inputs.take(chosen).padded(steps, model.channels_first),
                 reference=reference,
                 groups=groups,
-                per_step=(first or model).per_step,
+                per_step=per_step,
                 output=model.output,
             ) as (network, part):
                 first = first or network
+                steps, per_step = first.fixed_steps, first.per_step
                 network.link = _link(model.gives, network.outputs, log_odds)
                 if not model.trusted:
                     # Further columns place a row among the fixed inputs. The first place will do.
@@ -111,7 +113,7 @@ def survey(
         if "NaN" not in str(error) or not (gaps := gaps_in(inputs)).any():
             raise
         raise InputError(
-            f"Your `prepare` left NaN in an input from {inputs.sources[gaps.argmax()]!r}, which "
+            f"Your `prepare` left NaN in an input from {inputs.sources[int(gaps.argmax())]!r}, which "
             "the model does not take. Fill it as you did for training."
         ) from error
     assert first
