@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from upath import UPath
 
 from seaglass.attribution.table.encoded import EncodedCohort
 from seaglass.attribution.table.explainer import Explainer, make_explainer
-from seaglass.attribution.table.outputs import behaviour
-from seaglass.errors import InputError
 from seaglass.io.files import read_table
 from seaglass.models.sequence import SequenceModel
 from seaglass_tasks.models.finding import LoadedModel, load_staged, stage_model
+from seaglass_tasks.models.sample_outputs import outputs_hash, require_same_outputs, stage_sample
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import require_staged
@@ -31,7 +29,6 @@ from seaglass_tasks.task import task, worker_task
 
 logger = logging.getLogger("seaglass.explain")
 PRIVATE_TASKS = 16  # always as many, so that their number says nothing about the data
-SAMPLE = 64  # subjects whose outputs identify a model whose weights cannot be read
 
 
 @task
@@ -50,19 +47,12 @@ def state_of(
     found: LoadedModel[SequenceModel], explainer: Explainer, encoded: EncodedCohort
 ) -> str:
     """Changes with the model, with a user's preprocessing, and with the chosen subjects."""
-    attributes = found.model.attributes_hash()
-    if found.model.opaque:
-        outputs = behaviour(found.model, _sample(encoded).inputs)
-        attributes = digest([f"{value:.4g}" for value in outputs.ravel()])
+    model = found.model
+    attributes = outputs_hash(model, encoded) if model.opaque else model.attributes_hash()
     subjects = encoded.cohort.ids.astype(str).tolist()
     return digest(
         [found.state, attributes, explainer.model_dump(), encoded.inputs.hash(), subjects]
     )
-
-
-def _sample(encoded: EncodedCohort) -> EncodedCohort:
-    count = len(encoded.cohort)
-    return encoded.take(np.linspace(0, count - 1, min(count, SAMPLE)).round().astype(int))
 
 
 @task
@@ -83,8 +73,7 @@ def stage(
     source = stage_model(found, staging)
     write_json(staging / "plan.json", explainer.model_dump())
     if found.model.opaque:
-        write_table(staging / "sample.parquet", (sample := _sample(encoded)).to_frame())
-        write_json(staging / "sample.json", behaviour(found.model, sample.inputs).tolist())
+        stage_sample(found.model, encoded, staging)
     written = [{p.name for p in run.folder.glob(f"{table}.parquet/part-*")} for table in tables]
     done, parts = set.intersection(*written), []
     for number, subjects in enumerate(encoded.split(explainer.part_rows)):
@@ -126,13 +115,7 @@ def _model(source: UPath | str, state: str, staging: UPath) -> SequenceModel:
     """Loaded once for each `staging`, and so never kept from another run."""
     model = load_staged(source, state)
     if model.opaque:
-        sample = EncodedCohort.from_frame(read_parquet(staging / "sample.parquet"))
-        here, first = behaviour(model, sample.inputs), np.array(read_json(staging / "sample.json"))
-        if here.shape != first.shape or np.abs(here - first).max() > 1e-4 * np.abs(first).max():
-            raise InputError(
-                "A worker's model predicts otherwise than the one that the run began with. It must "
-                "be the same everywhere: load it from a file, or train it with a fixed seed."
-            )
+        require_same_outputs(model, staging)
     return model
 
 

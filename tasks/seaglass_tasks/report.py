@@ -1,10 +1,11 @@
 """The task that turns a run's attributions into its report, figures and summary."""
 
 from seaglass.attribution.games.catalog import Game
+from seaglass.models.contract import NOT_COVERED
 from seaglass.report.explanation import write_report
 from seaglass.report.figures import aggregate_figures
 from seaglass_tasks.models.finding import LoadedModel
-from seaglass_tasks.private.withholding import NOT_COVERED, withholding
+from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import read_parquet, write_table, writing
 from seaglass_tasks.runs.tracking import distinct_names

@@ -40,16 +40,12 @@ def load():
     )
 
 
-def load_callable(slope=2.0):
+def load_callable():
     def risk(lactate, first):
-        return slope * np.nan_to_num(lactate[:, -1]) + first
+        return 2 * np.nan_to_num(lactate[:, -1]) + first
 
     def prepare(table):
         first = {"first": table.groupby("patient").heart_rate.first()}
         return seaglass.Inputs({"lactate": table.lactate}, ["lactate"], first, ["heart_rate"])
 
     return seaglass.OwnModel(module=risk, prepare=prepare, subject="patient", time="hour")
-
-
-def load_unseeded():
-    return load_callable(np.random.default_rng().uniform(1, 1000))

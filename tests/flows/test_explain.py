@@ -116,11 +116,6 @@ def test_a_callable_gives_what_it_gives_in_a_notebook(seaglass, cohort_file):
         pd.testing.assert_frame_equal(written, expected)
 
 
-def test_a_worker_refuses_a_callable_that_is_not_the_runs(seaglass, cohort_file):
-    outcome = seaglass("explain", cohort_file, "--model", f"{OWN}_unseeded", "--subjects", "1")
-    assert outcome.status == 2 and "predicts otherwise" in outcome.err
-
-
 def test_predict_takes_a_registry_alias(seaglass, trained, cohort_file, mlflow_client):
     run_id = json.loads((trained / "run.json").read_text())["mlflow_run_id"]
     (version,) = mlflow_client.search_model_versions(f"run_id = '{run_id}'")

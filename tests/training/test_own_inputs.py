@@ -9,6 +9,7 @@ import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingRegressor
 from torch import nn
+from upath import UPath
 
 from seaglass import InputError, Inputs, OwnModel
 from seaglass.attribution.table.encoded import EncodedCohort
@@ -18,6 +19,7 @@ from seaglass.models.seeding import seeded
 from seaglass.settings import ReadOptions
 from seaglass_tasks.explain import state_of
 from seaglass_tasks.models.finding import LoadedModel
+from seaglass_tasks.models.sample_outputs import require_same_outputs, stage_sample
 from tests.attribution import twins
 
 WARDS = ["icu", "home", "ward"]
@@ -193,6 +195,15 @@ def test_a_run_is_known_by_a_callables_outputs_and_by_its_fixed_inputs():
 
     assert state(2) == state(2)
     assert len({state(2), state(3), state(2, shift=1)}) == 3
+
+
+def test_a_worker_refuses_a_callable_that_is_not_the_runs(tmp_path):
+    model = own(lambda x: x.sum(axis=2))
+    _, encoded = make_explainer(model, TABLE, Request(), ReadOptions())
+    stage_sample(model, encoded, UPath(tmp_path))
+    require_same_outputs(own(lambda x: x[..., 1] + x[..., 0]), UPath(tmp_path))
+    with pytest.raises(InputError, match="other outputs"):
+        require_same_outputs(own(lambda x: x @ [1, 1.01]), UPath(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,11 @@ from seaglass.settings import ReadOptions, settings_from
 if TYPE_CHECKING:
     from seaglass.attribution.table.result import TableExplanation
 
+NOT_COVERED = (
+    "This model was trained privately, but its ε does not cover predictions or explanations: "
+    "they reveal the rows that they are about. Protect them as you do the data."
+)
+
 
 class TableModel(ABC):
     """A model that predicts from a raw long table, and explains its predictions."""

@@ -83,6 +83,7 @@ def step_axis(axes: Axes) -> None:
 
 
 def colour_bar(axes: Axes, colours: ScalarMappable, label: str, **options: Any) -> Colorbar:
+    """Add a slim colour bar beside the axes."""
     bar = axes.figure.colorbar(colours, ax=axes, aspect=35, pad=0.02, **options)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(labelsize=8, length=0, labelcolor=MUTED)

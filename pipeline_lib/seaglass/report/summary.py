@@ -82,7 +82,8 @@ class Summary:
     def headline(self) -> str:
         """The leading players and, with one output, which way they push, in plain words."""
         ranking = self.ranking()
-        noun = "feature" if self.has_features else "step"
+        static = (self._totals_of(None)["period"] < 0).any()
+        noun = "feature" if self.has_features else "player" if static else "step"
         notable = ranking["mean_abs_shap"] > ranking["mean_abs_shap"].max() / 4
         leading = list(ranking["player"][notable].head(3 if len(ranking) > 3 else 1))
         if not leading:

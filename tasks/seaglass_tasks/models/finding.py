@@ -14,7 +14,7 @@ from upath import UPath
 from seaglass.errors import InputError
 from seaglass.io.files import read_for
 from seaglass.models import saved
-from seaglass.models.contract import TableModel
+from seaglass.models.contract import NOT_COVERED, TableModel
 from seaglass.models.model import Model
 from seaglass.models.own import OwnModel
 from seaglass.models.sequence import SequenceModel
@@ -22,7 +22,6 @@ from seaglass.settings import ReadOptions
 from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
 from seaglass_tasks.models.packing import ARCHIVE, pack, unpack
-from seaglass_tasks.private.withholding import NOT_COVERED
 from seaglass_tasks.runs.contents import read_run
 from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, writing
 from seaglass_tasks.settings.explain import ExplainSettings

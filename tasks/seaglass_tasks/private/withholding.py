@@ -6,11 +6,6 @@ from contextlib import contextmanager
 
 from seaglass.errors import InputError, Withheld
 
-NOT_COVERED = (
-    "This model was trained privately, but its ε does not cover predictions or explanations: "
-    "they reveal the rows that they are about. Protect this folder as you do the data."
-)
-
 
 @contextmanager
 def withholding(active: bool) -> Iterator[None]:

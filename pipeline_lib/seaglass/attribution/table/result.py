@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from seaglass.attribution.games.catalog import Game
+from seaglass.models.contract import NOT_COVERED
 from seaglass.report.notebook import explanation_html
 from seaglass.report.selection import choose_subjects
 from seaglass.report.tables import player_names
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
     import shap
 
 Tables = tuple[pd.DataFrame, pd.DataFrame]
-NOT_COVERED = (
-    "This model was trained privately, but its ε does not cover predictions or explanations: "
-    "they reveal the rows that they are about. Protect them as you do the data."
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
