@@ -131,6 +131,13 @@ def test_a_required_mask_shap_437(length, lengths):
     assert_allclose(e.values[1, 3:], 0, atol=1e-6)
 
 
+def test_a_step_that_cannot_be_deleted_leaves_the_values():
+    mask = np.array([[False, False, False], [False, True, True]])
+    e = explain(Masked(), X, players="steps", fixed={"mask": mask})
+    assert e.importance is None
+    assert_allclose(e.values[1], [e.prediction[1] - e.base[1], 0, 0], atol=1e-5)
+
+
 def test_time_stamps_stay_exact_and_are_cut_with_the_rows():
     stamps = 10**18 + np.array([[0, 1, 3], [0, 2, 7]])
 

@@ -186,3 +186,18 @@ def test_the_default_scale_is_each_outputs_spread(unit):
         expected = instance_importance(module, x, lengths, scale=scale).importance[..., output]
         assert_allclose(e.importance.importance[..., output], expected, atol=1e-4)
     assert_allclose(instance_importance(module, x, lengths).importance, e.importance.importance)
+
+
+def test_a_rule_that_the_last_row_sets_off_is_found_among_many_subjects():
+    def forward(module, x):
+        y = module.head(module.rnn(x)[0])
+        rare = (x[:, -1, 0] > 50) != (x[:, -1, 1] > 50)  # true only in one subject's coalitions
+        return y + rare[:, None, None] * x[:, :1, :1] if rare.any() else y
+
+    module, x = zoo.around(forward)(2), zoo.normal(300, 2, 2)
+    x[1, 1] = 60
+    values, _, _ = twins.step_game(module, x[1], 1)
+    assert_allclose(explain(module, x).values[1, 1], values, atol=1e-4)
+    with evaluating(module):
+        network = Network(module, gather(x, None, None, None, np.float32), None, None)
+        assert len(network.worth_checking(300)) == 300

@@ -70,7 +70,7 @@ def pack(
         raise InputError(f"x has {steps:,} steps; the limit is {limits.STEPS:,}.")
     fixed = {name: _for_each_subject(values, name, subjects) for name, values in fixed.items()}
     if fixed:
-        parts.append(np.stack(np.indices((subjects, steps)), axis=2))
+        parts.append(np.indices((subjects, steps)).transpose(1, 2, 0))
     large = any(p.dtype.kind in "iu" and np.abs(p).max() > LARGEST_IN_FLOAT32 for p in parts)
     dtype = np.result_type(float if large else np.float32, *(each.dtype for each in fields))
     parts = [np.broadcast_to(part, (subjects, steps, part.shape[2])) for part in parts]

@@ -88,7 +88,10 @@ def timeline(
         scale = default_scale(y[subjects.valid])
     skipped = subjects.lengths > LONGEST_REPLAYED
     subjects = replace(subjects, lengths=np.where(skipped, 1, subjects.lengths))
-    importance = _score(network, subjects, *_from_rows(network, subjects, y), scale)
+    try:
+        importance = _score(network, subjects, *_from_rows(network, subjects, y), scale)
+    except InputError:  # no output for some shorter sequence, such as one whose rows are all masked
+        return every_step, None
     for scores in vars(importance).values():
         scores[skipped] = np.nan
     return every_step, importance
@@ -125,15 +128,16 @@ def _from_rows(
 def _from_states(
     network: Network, subjects: Subjects, trace: Trace | None
 ) -> tuple[NDArray, NDArray] | None:
-    """The same from carried states, unless the plain forward differs for any subject.
+    """The same from carried states, unless the plain forward differs.
 
-    One deletion of each is checked, or up to LONGEST_REPLAYED where there is reason to doubt.
+    One deletion a subject is checked, or up to LONGEST_REPLAYED where there is reason to doubt.
     """
     if trace is None:
         return None
     without, lengths = _carried(network, subjects, trace), subjects.lengths
     most = 1 if network.reach_past_state is Reach.NO else LONGEST_REPLAYED
-    counts = np.minimum(lengths, most) * (lengths > 1)
+    checked = np.isin(np.arange(len(lengths)), network.worth_checking(len(lengths)))
+    counts = np.minimum(lengths, most) * (checked & (lengths > 1))
     subject = np.repeat(np.arange(len(lengths)), counts)
     step = row_numbers(np.zeros_like(counts), counts) * lengths[subject] // counts[subject]
     step += (lengths // np.maximum(counts, 1) - 1)[subject] // 2

@@ -60,9 +60,10 @@ class Subjects:
 
     def by_column(self, by_group: NDArray, elsewhere: Any) -> NDArray:
         """From (..., groups + statics) to (..., columns). Columns of no player get `elsewhere`."""
-        columns = np.full((*by_group.shape[:-1], self.x.shape[2]), elsewhere, by_group.dtype)
-        columns[..., : len(self.group_of)] = by_group[..., self.group_of]
-        return columns
+        columns = by_group[..., self.group_of]
+        if not self.packing.fixed:
+            return columns
+        return np.concatenate([columns, np.full_like(columns[..., [0, 0]], elsewhere)], axis=-1)
 
     def differs(self) -> NDArray[np.bool_]:
         """(subjects, steps, groups + statics): the valid cells that differ from their reference."""

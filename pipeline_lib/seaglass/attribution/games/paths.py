@@ -1,7 +1,7 @@
-"""Choosing the quickest way to play the games that gives what the module's plain forward gives.
+"""Choosing the quickest way to play the games that gives what the model's plain forward gives.
 
-Each fast path is compared with a slower one on coalitions of every subject. One difference shows
-that the path does not suit the module, and then nobody takes it.
+Each fast path is compared with a slower one on coalitions of the subjects. One difference shows
+that the path does not suit the model, and then nobody takes it.
 """
 
 from collections.abc import Iterator
@@ -40,6 +40,8 @@ def choose(
         paths = _sequence_paths(plain, keys, trace)
     # Each subject's last game, which has the longest past.
     last = np.flatnonzero(np.diff(layout.subject, append=-1))
+    if trace:
+        last = last[network.worth_checking(len(last))]
     games = next((fast for fast, pairs in paths if _agree(fast, plain, last, pairs)), plain)
     # A carried state has already given the outputs of the whole sequences.
     if layout.game.stepwise and network.per_step and not isinstance(games, Carried):
@@ -50,7 +52,7 @@ def choose(
 def _step_paths(plain: Plain, keys: NDArray, trace: Trace | None) -> Iterator[tuple[Replayed, int]]:
     """Paths, the quickest first, each with the pairs of coalitions on which to try it.
 
-    Where older rows may reach the output by a way that the path leaves out, the module may hold
+    Where older rows may reach the output by a way that the path leaves out, the model may hold
     a rule for rare values. Then every game is checked closely.
     """
     network, subjects, layout = plain.network, plain.subjects, plain.layout

@@ -106,8 +106,8 @@ class Replayed:
         x = self.subjects.x[subject[:, None], first[:, None] + np.arange(steps)]
         absent = self.subjects.absent(subject, references)
         # As bits, because compiled loops may assume that no float is NaN.
-        bits = (np.ascontiguousarray(a).view(f"i{x.itemsize}") for a in (x, absent))
-        return _fill_cells(*bits, cells, np.ascontiguousarray(coalitions)).view(x.dtype)
+        real, absent = (np.ascontiguousarray(a).view(f"i{x.itemsize}") for a in (x, absent))
+        return _fill_cells(real, absent, cells, np.ascontiguousarray(coalitions)).view(x.dtype)
 
     def _start(
         self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice

@@ -1,12 +1,12 @@
 """Step games of a recurrent module whose state depends on its static players."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution.chunks import alike
-from seaglass.attribution.games.layout import Layout
 from seaglass.attribution.games.playing import Carried
 from seaglass.attribution.predictors.network import Network
 from seaglass.attribution.recurrent import carry
@@ -21,10 +21,11 @@ def carried_games(network: Network, subjects: Subjects, trace: Trace) -> type[Ca
     """The kind of game that carries this module's state, if one can in bounded memory."""
     if not subjects.statics:
         return Carried
-    everyone = np.arange(len(subjects.x))
-    nobody = np.zeros((1, subjects.statics), bool)
-    without = _variants(subjects, everyone, np.s_[:1], nobody)
-    if np.array_equal(carry.run(network, without, subjects.lengths).states, trace.states):
+    everyone, nobody = np.arange(len(subjects.x)), np.zeros((1, subjects.statics), bool)
+    references = (np.s_[row : row + 1] for row in range(subjects.reference.shape[1]))
+    without = (_variants(subjects, everyone, row, nobody) for row in references)
+    states = (carry.run(network, x, subjects.lengths).states for x in without)
+    if all(np.array_equal(each, trace.states) for each in states):
         return Carried  # they join after the recurrent layers
     fits = _count(subjects) <= MOST_VARIANTS and _numbers(subjects, trace) <= 2 * STATE_NUMBERS
     return CarriedByStatic if fits else None
@@ -33,26 +34,13 @@ def carried_games(network: Network, subjects: Subjects, trace: Trace) -> type[Ca
 class CarriedByStatic(Carried):
     """Each subject has a trace for every coalition of its static players, and every reference."""
 
-    def __init__(
-        self,
-        network: Network,
-        subjects: Subjects,
-        layout: Layout,
-        keys: NDArray,
-        trace: Trace,
-        window: int = 1,
-    ) -> None:
-        super().__init__(network, subjects, layout, keys, trace, window)
-        self._block = block = max(STATE_NUMBERS // _numbers(subjects, trace), 1)
-        present = (np.arange(2**subjects.statics)[:, None] >> np.arange(subjects.statics) & 1) > 0
+    @cached_property
+    def _block(self) -> int:
+        return max(STATE_NUMBERS // _numbers(self.subjects, self.trace), 1)
 
-        @lru_cache(2)
-        def traces(index: int) -> Trace:
-            chosen = np.arange(index * block, min((index + 1) * block, len(subjects.x)))
-            x = _variants(subjects, chosen, np.s_[:], present)
-            return carry.run(network, x, subjects.lengths[chosen].repeat(_count(subjects)))
-
-        self._traces = traces
+    @cached_property
+    def _traces(self) -> Callable[[int], Trace]:
+        return lru_cache(2)(partial(_trace_block, self.network, self.subjects, self._block))
 
     def _start(
         self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice
@@ -71,6 +59,14 @@ class CarriedByStatic(Carried):
         for block, some in alike(index):
             states[some] = self._traces(block).before(sequence[some], first[some])
         return states.reshape(-1, states.shape[-1])
+
+
+def _trace_block(network: Network, subjects: Subjects, size: int, block: int) -> Trace:
+    """The trace of every variant of one block of subjects."""
+    chosen = np.arange(block * size, min((block + 1) * size, len(subjects.x)))
+    present = (np.arange(2**subjects.statics)[:, None] >> np.arange(subjects.statics) & 1) > 0
+    x = _variants(subjects, chosen, np.s_[:], present)
+    return carry.run(network, x, subjects.lengths[chosen].repeat(_count(subjects)))
 
 
 def _count(subjects: Subjects) -> int:

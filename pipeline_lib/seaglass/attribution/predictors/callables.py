@@ -17,6 +17,7 @@ class CallablePredictor(Predictor):
     costly_calls = True
 
     def __call__(self, arguments: Arrays, recurrence: Recurrence | None = None) -> NDArray:
+        """It has no state to carry, so `recurrence` changes nothing."""
         y = self._call(arguments)
         try:
             return as_numbers(y, "The model's output")

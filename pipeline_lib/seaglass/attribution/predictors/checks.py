@@ -23,7 +23,7 @@ def require_own_rows(network: Network, subjects: Subjects, extremes: NDArray | N
             rows = subjects.x[subjects.valid]
             extremes = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
         if network.predictor.costly_calls:  # a call for each subject would outweigh the games
-            subjects = subjects.take(subjects.lengths.argmax(keepdims=True))
+            subjects = subjects.take(np.array([subjects.lengths.argmax()]))
         _require_batch_ignored(network, subjects, extremes)
 
 

@@ -48,6 +48,7 @@ class ModulePredictor(Predictor):
         self.eps, self.recurrent = torch.finfo(self._like.dtype).eps, is_recurrent(module)
 
     def __call__(self, arguments: Arrays, recurrence: Recurrence | None = None) -> NDArray:
+        """With `recurrence`, that runs its recurrent layers."""
         tensors = self._tensors(arguments)
         with recurrence or nullcontext():
             y = self._call(tensors)

@@ -25,6 +25,7 @@ from seaglass.attribution.recurrent.recurrence import Layer, Prepared, Recurrenc
 from seaglass.attribution.subjects import Groups, Subjects, gather
 from seaglass.errors import InputError
 
+CHECKED = 128  # subjects, where the model treats all alike
 MARKED_STEPS = 64  # in a sequence that shows how far rows reach, beyond those that may
 
 
@@ -217,6 +218,16 @@ class Network:
         axes = self.packing.step_axes()
         cells = {name: (*[np.s_[:]] * axis, np.s_[:-window]) for name, axis in axes.items()}
         return self._reach(window + MARKED_STEPS, cells, carried=True)
+
+    def worth_checking(self, count: int) -> NDArray:
+        """The positions, among so many subjects, at which to compare a carried state's outputs.
+
+        All, unless following the model's operations has shown that it neither branches on values
+        nor looks back past its state. Then no rare subject can take another way through it.
+        """
+        if count > CHECKED and self.reach_past_state is self.reach_across_batch is Reach.NO:
+            return np.linspace(0, count - 1, CHECKED).astype(int)
+        return np.arange(count)
 
     def _reach(self, steps: int, cells: dict[str, tuple], carried: bool) -> Reach:
         """Whether these cells bear on the first sequence's last output."""

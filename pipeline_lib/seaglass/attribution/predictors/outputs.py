@@ -24,7 +24,7 @@ def select(result: Any, output: Output) -> Any:
         except (LookupError, AttributeError, TypeError):
             raise _choose(result, f"has no {output!r}") from None
     if isinstance(result, tuple | list):  # unless it is a list of numbers, one for each sequence
-        is_arrays = result and (isinstance(result, tuple) or getattr(result[0], "ndim", 0))
+        is_arrays = result and (isinstance(result, tuple) or bool(getattr(result[0], "shape", ())))
         return select(result[0], None) if is_arrays else result
     if _is_array(result):
         return result

@@ -72,9 +72,10 @@ class Predictor(ABC):
             shapes = (f"{name} {tuple(value.shape)}".strip() for name, value in arguments.items())
             raise InputError(
                 f"The model failed on an input shaped {', '.join(shapes)}: "
-                f"{type(error).__name__}: {error}. It gets x as (subjects, steps, features), and "
-                "other arrays by their names. If it takes another shape, set `channels_first` or "
-                "wrap it, as in `lambda x: predict(x.reshape(len(x), -1))`."
+                f"{type(error).__name__}: {error}. It gets x as (subjects, steps, features) and "
+                "other arrays by their names: tensors for a torch module, or else NumPy arrays. "
+                "If it takes another shape, set `channels_first` or wrap it, as in "
+                "`lambda x: predict(x.reshape(len(x), -1))`."
             ) from error
         return select(result, self.output)
 
