@@ -1,7 +1,7 @@
 """Tables that are given in Python: DataFrames as people have them, or paths."""
 
 import os
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -25,7 +25,7 @@ def table_of(
     if isinstance(source, pd.DataFrame):
         return as_frame(source)
     if isinstance(source, str | os.PathLike | UPath):
-        return read_for(source, options, roles, like)
+        return read_for(cast(Source, source), options, roles, like)
     kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
     raise InputError(f"`{name}` must be a pandas DataFrame or a file's path, not a {kind}.")
 
