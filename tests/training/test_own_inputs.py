@@ -214,7 +214,10 @@ def test_a_worker_refuses_a_callable_that_is_not_the_runs(tmp_path):
         (lambda t: {"fixed": {"clock": t.t[1:]}}, "each of the table's 10 rows"),
         (lambda t: {"fixed": {"clock": t.t[::-1]}}, "reordered"),
         (lambda t: {"values": {"labs": t[["a", "b"]] / 0, "ward": 0 * t.t}}, "infinity.*'a'"),
-        (lambda t: {"values": {"labs": t[["a", "b"]] * [1, np.nan], "ward": 0 * t.t}}, "NaN.*'b'"),
+        (
+            lambda t: {"values": {"labs": t[["a", "b"]] * [1, np.nan], "ward": 0 * t.t}},
+            "'b' holds NaN",
+        ),
     ],
 )
 def test_inputs_that_do_not_fit_are_named(change, message):

@@ -113,8 +113,8 @@ def survey(
         if "NaN" not in str(error) or not (gaps := gaps_in(inputs)).any():
             raise
         raise InputError(
-            f"Your `prepare` left NaN in an input from {inputs.sources[int(gaps.argmax())]!r}, "
-            "which the model does not take. Fill it as you did for training."
+            f"An input from {inputs.sources[int(gaps.argmax())]!r} holds NaN, which the model "
+            "does not take. Fill it as you did for training."
         ) from error
     assert first
     return first
