@@ -53,6 +53,7 @@ class Layerwise:
                 layer.forward = self._tapped_forward(layer)
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
+        """Each example's gradients, from the layers' inputs and one backward pass."""
         self.taps.clear()
         losses = each_loss(loss, self.module(x), y)
         backward = self._backward(losses, torch.ones_like(losses), again=self.checked)

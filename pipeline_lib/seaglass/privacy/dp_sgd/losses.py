@@ -20,6 +20,7 @@ class Separable:
     loss: Loss
 
     def __call__(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """The loss of these outputs against their targets."""
         return self.loss(outputs, y)
 
 

@@ -17,6 +17,8 @@ class Vectorised:
         self.module = module
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
+        """Each example's gradients, by mapping over the batch."""
+
         def one(weights: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
             return loss(torch.func.functional_call(self.module, weights, x[None]), y[None]).sum()
 
@@ -34,6 +36,7 @@ class OneByOne:
         self.module = module
 
     def __call__(self, x: Tensor, y: Tensor, loss: Loss) -> dict[Tensor, PerExample]:
+        """Each example's gradients, by a backward pass for each."""
         pairs = zip(x.split(1), y.split(1), strict=True)
         return gradients_of((loss(self.module(xi), yi).sum() for xi, yi in pairs), self.module)
 

@@ -42,6 +42,7 @@ class Single:
         self.weights = list(network.parameters())
 
     def __call__(self, x: Tensor, shared: bool = False) -> Tensor:
+        """The one network's outputs, with an axis for the teachers."""
         return self.network(x if shared else x[:, 0])[:, None]
 
     def parts(self, sequences: Sequences, subjects: NDArray) -> Iterator[NDArray]:
