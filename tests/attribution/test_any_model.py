@@ -240,6 +240,7 @@ def total(x, age=0, mask=None):
         ({"reference": {"age": 1}}, "no key of x or of static"),
         ({"model": lambda x: np.full(len(x), "sick")}, "explain `predict_proba`"),
         ({"model": lambda x: x[:, 0, 0] / np.abs(x).max()}, "others in its batch"),
+        ({"model": lambda x: np.diff(x[:, 0, 0], prepend=x[0, 0, 0])}, "others in its batch"),
         ({"model": RandomForestClassifier()}, "give its method"),
         (
             {"model": lambda x: np.eye(3)[x].sum((1, 2)), "x": [[1, 2]], "reference": 0.5},

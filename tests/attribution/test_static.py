@@ -171,3 +171,24 @@ def test_a_static_category_is_one_player_with_its_own_reference():
     )
     assert_allclose(e.static_values, [[-9], [0], [0]], atol=1e-5)
     assert e.to_tables()[0].query("feature == 'ward'")["level"].iloc[0] == "surgical"
+
+
+def test_the_report_names_the_static_players(tmp_path):
+    e = explain(Clinical("rows"), X, LENGTHS, static=STATIC, names=["a", "b", "c", "years", "unit"])
+    e.report(tmp_path / "report.html")
+    assert "years" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("background", [None, [[0, 1], [2, -1]]])
+def test_fixed_inputs_keep_the_carried_state(background, taken):
+    class Timed(nn.Module):
+        def forward(self, x, gaps):
+            return self.inner(torch.cat([x, gaps[..., None]], dim=2))
+
+    module, gaps = Timed(), zoo.normal(3, 4, seed=1)
+    module.inner = zoo.build("gru", 3)
+    e = explain(module, VITALS, LENGTHS, reference=background, fixed={"gaps": gaps})
+    assert taken == ["Carried"]
+    rows, owners = np.dstack([VITALS, gaps])[2, :3], np.array([[-1] * 3] * 2 + [[0, 1, -1]])
+    absent = background and np.pad(background, [(0, 0), (0, 1)])
+    assert_allclose(e.values[2, 2], twins.game(module.inner, rows, owners, absent)[0], atol=1e-5)

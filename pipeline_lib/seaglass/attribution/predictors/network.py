@@ -295,7 +295,7 @@ class Network:
     def _require_a_function(self) -> None:
         # State shows most on a short sequence, and after another input.
         short = self.probe[:, :1] if self.takes_prefixes else self.probe
-        others = np.concatenate([short[:1], short[:-1]])
+        others = np.concatenate([short[:1], short[:-1]])[::-1]  # other company, other neighbours
         batches = (short, short, others, short)
         _, again, other, after_other = (self.raw(x.copy()).copy() for x in batches)
         if not self.agree(again, after_other):
@@ -303,5 +303,5 @@ class Network:
                 "The model gave two results for one input: it keeps state between calls, or "
                 "draws random numbers in eval mode. Start each call from a fresh state."
             )
-        self.require_unmixed(again[:-1], other[1:])
+        self.require_unmixed(again[:-1], other[::-1][1:])
         self.require_unmixed(again[:1], self.raw(short[:1].copy()))
