@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
+	$(BIN)/pip install --quiet --no-deps aeon==1.6.0 # it caps numba and pandas, but runs with ours
 	$(BIN)/python -m benchmarks
 
 constraints:
