@@ -13,10 +13,11 @@ from urllib.request import getproxies, proxy_bypass
 from filelock import FileLock, Timeout
 
 from seaglass.errors import InputError
+from seaglass.home import home
 from seaglass_flows.catalog import flow_for
 from seaglass_flows.servers.internals import flush_prefect
 from seaglass_flows.servers.processes import LOOPBACK, child, listen
-from seaglass_tasks.runs.home import home, local_tracking_uri, prefect_home
+from seaglass_tasks.runs.home import local_tracking_uri, prefect_home
 from seaglass_tasks.runs.urls import PREFECT_PORT, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 

@@ -16,10 +16,10 @@ from prefect.client.schemas import filters
 from prefect.logging.handlers import APILogHandler
 
 from seaglass.data.example import example_cohort
+from seaglass.home import home
 from seaglass.privacy.dp_sgd import pipeline
 from seaglass.privacy.run import PrivateRun
 from seaglass.privacy.sealed import sealed
-from seaglass_tasks.runs.home import home
 from seaglass_tasks.runs.storage import fingerprint
 from tests.flows.mishaps import wait_for
 

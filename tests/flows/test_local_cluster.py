@@ -7,10 +7,10 @@ import httpx
 import pytest
 from distributed import Client, Security
 
+from seaglass.home import home
 from seaglass_flows.dask.cluster import Profile, connecting, find_profile
 from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import dask_server
-from seaglass_tasks.runs.home import home
 
 
 @pytest.mark.parametrize("where", ["a child process", "this process"])

@@ -17,12 +17,13 @@ from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field, FilePath, ValidationError, model_validator
 
 from seaglass.errors import InputError, describe
+from seaglass.home import home
 from seaglass.settings import Settings
 from seaglass_flows.dask.client import TaskClient
 from seaglass_flows.dask.keys import PLAIN_HTTP, local_security
 from seaglass_flows.servers.processes import LOOPBACK
 from seaglass_flows.services import dask_server
-from seaglass_tasks.runs.home import cluster_profiles, home
+from seaglass_tasks.runs.home import cluster_profiles
 from seaglass_tasks.runs.urls import without_credentials
 
 # A lost cluster gets one message of ours, and not Dask's tracebacks too.

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from distributed import Security
 
-from seaglass_tasks.runs.home import home
+from seaglass.home import home
 
 # Dask's HTTP servers ask for no key. By default they also serve logs, call stacks and a proxy.
 PLAIN_HTTP = {

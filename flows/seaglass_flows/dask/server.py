@@ -14,9 +14,9 @@ import dask
 from distributed import LocalCluster, Security
 from distributed.utils import get_mp_context
 
+from seaglass.home import home
 from seaglass_flows.dask.keys import PLAIN_HTTP, keep_key, key_file
 from seaglass_flows.servers.processes import LOOPBACK, end_with_parent
-from seaglass_tasks.runs.home import home
 
 
 def main() -> None:

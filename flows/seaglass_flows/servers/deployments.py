@@ -10,9 +10,9 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import Field
 
 from seaglass.errors import InputError, describe
+from seaglass.home import home
 from seaglass.settings import Settings
 from seaglass_flows.catalog import FLOWS, flow_for
-from seaglass_tasks.runs.home import home
 from seaglass_tasks.settings.run import RunSettings
 
 

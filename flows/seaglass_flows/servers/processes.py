@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from seaglass.errors import InputError
-from seaglass_tasks.runs.home import home
+from seaglass.home import home
 
 LOOPBACK = "127.0.0.1"
 GRACE_SECONDS = 10

@@ -14,12 +14,12 @@ from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.states import Crashed
 
 from seaglass.errors import InputError
+from seaglass.home import home
 from seaglass_flows import services
 from seaglass_flows.catalog import FLOWS, flow_for
 from seaglass_flows.servers.deployments import deployments
 from seaglass_flows.servers.guard import is_loopback
 from seaglass_flows.servers.processes import LOOPBACK, listen
-from seaglass_tasks.runs.home import home
 from seaglass_tasks.runs.tracking import Tracker
 from seaglass_tasks.settings.up import UpSettings
 

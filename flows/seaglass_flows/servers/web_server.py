@@ -8,11 +8,11 @@ import uvicorn
 from filelock import FileLock
 from starlette.types import ASGIApp
 
+from seaglass.home import home
 from seaglass_flows.servers.guard import guarded
 from seaglass_flows.servers.internals import mlflow_application, prefect_application
 from seaglass_flows.servers.processes import end_with_parent
 from seaglass_flows.servers.retrying import retrying
-from seaglass_tasks.runs.home import home
 
 
 class Server(uvicorn.Server):

@@ -8,7 +8,7 @@ from typing import Any
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.home import home as home
+from seaglass.home import home
 
 
 def runs_root() -> UPath:

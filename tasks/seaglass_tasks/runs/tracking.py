@@ -19,7 +19,8 @@ from pydantic import BaseModel
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass_tasks.runs.home import home, local_tracking_uri, tracking_uri
+from seaglass.home import home
+from seaglass_tasks.runs.home import local_tracking_uri, tracking_uri
 from seaglass_tasks.runs.storage import copy_model, digest
 from seaglass_tasks.runs.urls import mlflow_ui, without_credentials
 
