@@ -153,6 +153,14 @@ def test_time_stamps_stay_exact_and_are_cut_with_the_rows():
     assert_allclose(occlusion[:, :2], (X.sum(axis=2) * weights)[:, :2], atol=1e-5)
 
 
+def test_a_fixed_array_as_wide_as_the_steps_by_chance_stays_whole():
+    def model(x, site, mask):
+        return (x.sum(axis=2) * mask).mean(axis=1) * (site @ [1, 2, 3])
+
+    e = explain(model, X, [3, 2], "cells", fixed={"site": np.eye(3)[1:], "mask": np.ones((2, 3))})
+    assert_allclose(e.values[1, :2], X[1, :2] * 3 / 2, atol=1e-5)
+
+
 @dataclass
 class Result:
     hidden: torch.Tensor

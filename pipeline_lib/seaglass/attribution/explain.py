@@ -77,7 +77,8 @@ def explain(
         static: a dict from argument names to arrays (subjects[, features]). Each column is a
             player with no step, whose value is in `static_values`.
         fixed: a dict from argument names to arrays (subjects, ...) that are no players, such as
-            masks and time stamps. One that runs along the steps is cut wherever x is.
+            masks and time stamps. One that runs along the steps is cut wherever x is,
+            unless the model takes it only whole.
         output: the key, attribute or position that holds the model's result.
         channels_first: whether x and the model have (subjects, features, steps). Results and the
             other arguments keep their usual shapes.

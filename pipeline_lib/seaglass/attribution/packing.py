@@ -52,6 +52,7 @@ class Packing:
     steps: int
     fixed: Mapping[str, NDArray] = field(default_factory=dict)
     channels_first: bool = False
+    whole: Collection[str] = ()  # fixed arrays with an axis that is as long as the steps by chance
 
     @property
     def names(self) -> list[str]:
@@ -87,7 +88,7 @@ class Packing:
             subject, step = x[:, 0, -2].astype(int), x[..., -1].astype(int)
             step[:, steps:] = np.arange(steps, x.shape[1])
             for name, array in self.fixed.items():
-                if axis := self._step_axis(array):
+                if axis := self._step_axis(name):
                     rows = np.moveaxis(array, axis, 1)[subject[:, None], step]
                     arguments[name] = np.ascontiguousarray(np.moveaxis(rows, 1, axis))
                 else:
@@ -101,8 +102,11 @@ class Packing:
             for each in self.fields
             if not each.static
         }
-        return axes | {name: axis for name, a in self.fixed.items() if (axis := self._step_axis(a))}
+        return axes | {name: axis for name in self.fixed if (axis := self._step_axis(name))}
 
-    def _step_axis(self, array: NDArray) -> int | None:
+    def _step_axis(self, name: str) -> int | None:
+        if name in self.whole:
+            return None
+        array = self.fixed[name]
         axis = array.ndim - 1 if self.channels_first else 1
         return axis if 0 < axis < array.ndim and array.shape[axis] == self.steps else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -20,7 +21,7 @@ from seaglass.attribution.predictors.links import Link, apply_link, check_link
 from seaglass.attribution.predictors.modules import ModulePredictor, evaluating, precision
 from seaglass.attribution.predictors.outputs import Output, Shape, read_axes
 from seaglass.attribution.predictors.predictor import Predictor, Reach
-from seaglass.attribution.predictors.probing import find_codes, make_probe
+from seaglass.attribution.predictors.probing import find_codes, find_whole, make_probe
 from seaglass.attribution.recurrent.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Groups, Subjects, gather
 from seaglass.errors import InputError
@@ -58,15 +59,17 @@ def probed(
     read = partial(gather, x, lengths, reference, groups, precision(model, x), **arrays)
     subjects = read()
     with evaluating(model):
+        predictor = adapt(model, output, subjects.packing)
+        more = read_arguments(predictor.parameters(), subjects.packing.names)
+
+        def forward(packing: Packing, x: NDArray) -> NDArray:
+            batch, steps, _ = x.shape
+            return predictor(packing.unpack(x, steps) | more.fill(batch, steps, steps))
+
         if any(each.integer is not None for each in subjects.packing.fields):
-            predictor = adapt(model, output, subjects.packing)
-            more = read_arguments(predictor.parameters(), subjects.packing.names)
-
-            def forward(packing: Packing, x: NDArray) -> NDArray:
-                batch, steps, _ = x.shape
-                return predictor(packing.unpack(x, steps) | more.fill(batch, steps, steps))
-
             subjects = read(codes=find_codes(subjects, forward))
+        if subjects.packing.fixed:
+            subjects = replace(subjects, packing=find_whole(subjects, forward))
         yield Network(model, subjects, link, per_step, output), subjects
 
 

@@ -1,6 +1,7 @@
 """Trial inputs, on which an unknown model shows what it takes and what it gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -39,7 +40,7 @@ def find_codes(subjects: Subjects, forward: Callable[[Packing, NDArray], NDArray
     for each in integers:
         probe[..., each.columns] = np.nan_to_num(probe[..., each.columns]).round()
     errors = []
-    for chosen in (c for size in range(len(integers) + 1) for c in combinations(integers, size)):
+    for chosen in _subsets(integers):
         codes = [each.name for each in chosen]
         try:
             y = forward(trial := packing.with_integers(codes), probe.copy())
@@ -62,3 +63,24 @@ def find_codes(subjects: Subjects, forward: Callable[[Packing, NDArray], NDArray
         except InputError:
             continue
     return codes
+
+
+def find_whole(subjects: Subjects, forward: Callable[[Packing, NDArray], NDArray]) -> Packing:
+    """The packing that leaves uncut the `fixed` arrays which only seem to run along the steps.
+
+    The model shows which they are, by refusing a longer sequence if they grow with it.
+    """
+    packing = subjects.packing
+    longer = make_probe(subjects)[:, [0, *range(packing.steps)]]
+    for whole in _subsets([name for name in packing.step_axes() if name in packing.fixed]):
+        try:
+            forward(trial := replace(packing, whole=whole), longer.copy())
+            return trial
+        except InputError:
+            continue
+    return packing  # it takes one length
+
+
+def _subsets(items: Sequence) -> Iterator[tuple]:
+    """The smallest first."""
+    return (chosen for size in range(len(items) + 1) for chosen in combinations(items, size))
