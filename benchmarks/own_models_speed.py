@@ -1,5 +1,6 @@
 """Other libraries' models, explained unchanged, and timed beside shap at equal error."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -117,8 +118,13 @@ def main() -> None:
     rows = []
     for name, build in MODELS.items():
         torch.manual_seed(0)
-        rows.append(measure(name, build(*series(600))))
+        model = build(*series(600))
+        torch.set_num_threads(1)  # aeon starts Numba's threads, which raises torch's too
+        rows.append(measure(name, model))
+        assert torch.get_num_threads() == 1, f"{name} raised the number of threads"
     versions = ", ".join(f"{name} {version(name)}" for name in [*LIBRARIES, "transformers"])
+    load = os.getloadavg()[1]
+    beside = f"It ran beside other work, at a load average of {load:.0f}. " if load > 1.5 else ""
     harness.publish(
         "own_models_speed",
         "Other libraries' models",
@@ -126,13 +132,13 @@ def main() -> None:
         "[recipes](other-models.md). The models are small and briefly trained, and PatchTST is "
         f"untrained, with large weights. The forecasters give {HORIZON} horizons of each feature. "
         "BRITS gets 30% of its cells as NaN, which is also its reference; the others' is 0. "
-        "Times are processor "
-        "time a subject, on one thread, from one run. Seaglass's are of its whole call, with its "
-        "checks. shap is handed only the measured cells, and calls the library in batches: Kernel "
-        "once a subject, and Permutation once a permutation.",
+        "Times are processor time a subject, on one thread, from one run. Seaglass's are of its "
+        "whole call, with its checks. shap is handed only the measured cells, and calls the "
+        "library in batches: Kernel once a subject, and Permutation once a permutation.",
         "The error to reach is that of shap's Kernel explainer, by default but with `l1_reg=0`. "
         "The others' budgets double until they reach it, and the time is interpolated between the "
         f"last two. {ERROR} shap's TreeExplainer, which takes trees alone, is not timed.",
         harness.table(rows),
-        f"With {versions}. aeon asks for an older numba and pandas, and ran with Seaglass's.",
+        f"{beside}The libraries were {versions}. aeon asks for an older numba and pandas, and ran "
+        "with Seaglass's.",
     )

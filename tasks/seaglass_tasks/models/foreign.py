@@ -51,7 +51,8 @@ def load(folder: Path, settings: ForeignSettings) -> Loaded:
     for flavor in description.flavors.values():
         if code := flavor.get("code"):
             forget_modules_of(folder / code)
-    is_torch, raw = "pytorch" in description.flavors, None
+    is_torch = "pytorch" in description.flavors
+    raw: Any = None
     try:
         if is_torch:
             call = mlflow.pytorch.load_model(str(folder), map_location="cpu")
