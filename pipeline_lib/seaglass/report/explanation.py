@@ -1,7 +1,7 @@
 """The explanation report: the cohort, the circle plot, and a sheet for chosen subjects."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,17 @@ def write_report(
     steps: pd.DataFrame,
     *,
     players: str | None = None,
-    drivers: pd.DataFrame | None = None,
+    drivers: Parts | None = None,
     reference: str = "",
     label: str = "",
     unit: str = "",
     notes: Sequence[str] = (),
     title: str = "Explanation report",
     seed: int = 0,
+    command: str = "",
+    about: Mapping[str, str] | None = None,
+    chosen: bool = False,
+    forecast: bool = False,
 ) -> Summary:
     """Write the report to a path or a binary file, and return the summary behind its figures.
 
@@ -41,6 +45,7 @@ def write_report(
     `label` is the column predicted, and `unit` is "probability", "log-odds" or nothing.
     """
     final = final_rows(steps)
+    drivers = None if drivers is None else pd.concat(each_part(drivers))
     chosen = selection.choose_subjects(steps)
     held: dict[tuple[Any, str], Sheet] = {}
     longest_sheet = max(selection.ROWS_OF_ONE_SHEET // final["output"].nunique(), 1)

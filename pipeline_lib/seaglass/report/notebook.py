@@ -7,16 +7,20 @@ import pandas as pd
 
 from seaglass.report import wording
 from seaglass.report.summary import summarise
-from seaglass.report.tables import final_rows
+from seaglass.report.tables import Parts, final_rows
 
 LISTED_PLAYERS = 10
 
 
 def explanation_html(
-    attributions: pd.DataFrame, steps: pd.DataFrame, players: str, notes: Sequence[str] = ()
+    attributions: pd.DataFrame,
+    steps: pd.DataFrame,
+    players: str,
+    notes: Sequence[str] = (),
+    drivers: Parts | None = None,
 ) -> str:
     """The report's findings, and the players that moved the prediction most."""
-    summary = summarise(attributions)
+    summary = summarise(attributions if drivers is None else drivers)
     ranking = summary.ranking()
     return _render(
         title=f"The {players} game, for {wording.count(summary.subjects, 'subject')}",
