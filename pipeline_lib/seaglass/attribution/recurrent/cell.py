@@ -13,7 +13,7 @@ LARGEST_SHARED = F(100)  # a larger input would swamp the other rows' digits
 
 
 @njit(inline="always")
-def _tanh(x: np.float32) -> np.float32:
+def tanh(x: np.float32) -> np.float32:
     """A minimax rational fit, as good as float32. Unlike the library's tanh, it vectorises."""
     x = min(max(x, F(-8.6)), F(8.6))
     z = x * x
@@ -23,8 +23,9 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @njit(inline="always")
-def _sigmoid(x: np.float32) -> np.float32:
-    return F(0.5) + F(0.5) * _tanh(F(0.5) * x)
+def sigmoid(x: np.float32) -> np.float32:
+    """By way of `tanh`, so that it vectorises too."""
+    return F(0.5) + F(0.5) * tanh(F(0.5) * x)
 
 
 @compiled
@@ -48,23 +49,23 @@ def activate(
         r = row if len(recurrent) > 1 else 0
         if kind == LSTM:
             for k in range(units):
-                enter = _sigmoid(centre[0, k] + s * moves[m, 0, k] + recurrent[r, 0, k])
-                keep = _sigmoid(centre[1, k] + s * moves[m, 1, k] + recurrent[r, 1, k])
-                new = _tanh(centre[2, k] + s * moves[m, 2, k] + recurrent[r, 2, k])
+                enter = sigmoid(centre[0, k] + s * moves[m, 0, k] + recurrent[r, 0, k])
+                keep = sigmoid(centre[1, k] + s * moves[m, 1, k] + recurrent[r, 1, k])
+                new = tanh(centre[2, k] + s * moves[m, 2, k] + recurrent[r, 2, k])
                 c[row, k] = keep * c[row, k] + enter * new
             for k in range(units):
-                show = _sigmoid(centre[3, k] + s * moves[m, 3, k] + recurrent[r, 3, k])
-                h[row, k] = show * _tanh(c[row, k])
+                show = sigmoid(centre[3, k] + s * moves[m, 3, k] + recurrent[r, 3, k])
+                h[row, k] = show * tanh(c[row, k])
         elif kind == GRU:
             for k in range(units):
-                reset = _sigmoid(centre[0, k] + s * moves[m, 0, k] + recurrent[r, 0, k])
-                keep = _sigmoid(centre[1, k] + s * moves[m, 1, k] + recurrent[r, 1, k])
-                new = _tanh(centre[2, k] + s * moves[m, 2, k] + reset * recurrent[r, 2, k])
+                reset = sigmoid(centre[0, k] + s * moves[m, 0, k] + recurrent[r, 0, k])
+                keep = sigmoid(centre[1, k] + s * moves[m, 1, k] + recurrent[r, 1, k])
+                new = tanh(centre[2, k] + s * moves[m, 2, k] + reset * recurrent[r, 2, k])
                 h[row, k] = new + keep * (h[row, k] - new)
         else:
             for k in range(units):
                 total = centre[0, k] + s * moves[m, 0, k] + recurrent[r, 0, k]
-                h[row, k] = _tanh(total) if kind == TANH else max(total, F(0))
+                h[row, k] = tanh(total) if kind == TANH else max(total, F(0))
 
 
 @njit(inline="always")

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from seaglass.attribution.arrays import as_array
 from seaglass.attribution.recurrent import cell
 
 KINDS = {
@@ -64,6 +67,28 @@ class Operation:
             case (x, sizes, state, [*weights], bool(), int(depth), _, bool(), bool(both)):
                 return cls(func, x, _parts(state), weights, depth, both, False, sizes, (*args[4:],))
         raise UnknownOperationError(func)
+
+    @property
+    def suits_our_cell(self) -> bool:
+        """Whether the compiled cell can run this stack of layers."""
+        return bool(
+            self.x.dtype == torch.float32
+            and self.x.device.type == "cpu"
+            and self.state[0].shape == self.state[-1].shape  # no LSTM with projections
+            and (self.batch_sizes is None or self.batch_sizes[-1] == self.state[0].shape[1])
+            and np.isfinite(as_array(self.x)).all()  # our cell would hide a NaN
+        )
+
+    @property
+    def levels(self) -> NDArray:
+        """(depth, directions): the layers' places in the state."""
+        return np.arange(len(self.state[0])).reshape(self.depth, -1)
+
+    @property
+    def layer_weights(self) -> list[list[Tensor]]:
+        """The weights of each direction of each layer."""
+        each = len(self.weights) // len(self.state[0])
+        return [self.weights[i : i + each] for i in range(0, len(self.weights), each)]
 
     def as_layer(self) -> "Operation":
         """A cell's call, as that of one layer on one step."""

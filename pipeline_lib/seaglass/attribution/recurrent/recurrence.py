@@ -107,20 +107,14 @@ class Recurrence(TorchFunctionMode):
         x, kind, sizes = operation.x, KINDS[operation.func], operation.batch_sizes
         packed, batch_first = sizes is not None, operation.batch_first
         block = self._block if self._block and rows % self._block == 0 else rows
-        if (
-            x.dtype != torch.float32
-            or x.device.type != "cpu"
-            or start[0].shape != start[-1].shape  # an LSTM with projections
-            or (sizes is not None and sizes[-1] != rows)  # sequences of several lengths
-            or start[0].shape[1] not in (rows, rows // block)
-            or not np.isfinite(u := as_array(x)).all()  # our cell would hide a NaN
-        ):
+        if not operation.suits_our_cell or start[0].shape[1] not in (rows, rows // block):
             return None
+        u = as_array(x)
         u = u.reshape(-1, rows, u.shape[1]) if packed else u.swapaxes(0, 1) if batch_first else u
         h0, c0 = as_array(start[0]), as_array(start[-1])
-        layers = self._layers(kind, operation.weights, len(h0))
+        layers = self._layers(kind, operation)
         last_h, last_c = [], []
-        for level in np.arange(len(layers)).reshape(operation.depth, 1 + operation.bidirectional):
+        for level in operation.levels:
             directions = []
             for index, order in zip(level, (1, -1), strict=False):
                 run = Layer.run if self._calls or index else self._first_layer
@@ -135,11 +129,9 @@ class Recurrence(TorchFunctionMode):
             last.append(np.stack(last_c) if len(last_c) > 1 else last_c[0][None])
         return tuple(map(torch.from_numpy, [u, *last]))
 
-    def _layers(self, kind: int, parameters: list[Tensor], count: int) -> list[Layer]:
-        if (key := tuple(parameters)) not in self._prepared:  # tensors hash by identity
-            each = len(parameters) // count
-            parts = [parameters[i * each : (i + 1) * each] for i in range(count)]
-            self._prepared[key] = [Layer.of(kind, part) for part in parts]
+    def _layers(self, kind: int, operation: Operation) -> list[Layer]:
+        if (key := tuple(operation.weights)) not in self._prepared:  # tensors hash by identity
+            self._prepared[key] = [Layer.of(kind, part) for part in operation.layer_weights]
         return self._prepared[key]
 
 
