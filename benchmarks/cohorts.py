@@ -1,4 +1,8 @@
-"""The real cohorts, and the trained ICU model that several benchmarks explain."""
+"""The real cohorts, and the trained models that several benchmarks explain."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
@@ -13,16 +17,38 @@ LIVER = SHARED / "data/cohorts/pbcseq_long.csv"
 LIVER_COLUMNS = Columns(subject="id", time="day", label="label_death_2y")
 TOY = SHARED / "data/cohorts/toy.csv"
 TOY_COLUMNS = Columns(subject="subject_id", time="ts", label="label")
+SEPSIS = SHARED / "data/cohorts/physionet2019_a.parquet"
+SEPSIS_COLUMNS = Columns(subject="patient", time="ICULOS", label="SepsisLabel")
+SEPSIS_STAYS, SEPSIS_EPOCHS = 4000, 8
 ICU_MODEL = ROOT / "build" / "icu" / "model"
+SEPSIS_MODEL = ROOT / "build" / "sepsis" / "model"
 
 
 def icu_problem(seed: int = 0) -> Problem:
     return Problem.of(pd.read_parquet(ICU), ICU_COLUMNS, seed=seed)
 
 
+@cache
+def sepsis_problem() -> Problem:
+    """The first stays of the cohort."""
+    table = pd.read_parquet(SEPSIS)
+    chosen = table.patient.isin(table.patient.unique()[:SEPSIS_STAYS])
+    return Problem.of(table[chosen], SEPSIS_COLUMNS)
+
+
 def icu_model() -> Model:
-    """The default model of split 0, trained once and then kept under build/."""
-    if not (ICU_MODEL / "model.json").exists():
-        problem = icu_problem()
-        train_model(problem.schema, problem.train, problem.validation, Training()).save(ICU_MODEL)
-    return Model.load(ICU_MODEL)
+    """The default model of split 0."""
+    return _trained(ICU_MODEL, icu_problem, Training())
+
+
+def sepsis_model() -> Model:
+    """The default model, but for its few epochs."""
+    return _trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
+
+
+def _trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:
+    """Trained once, and then kept under build/."""
+    if not (folder / "model.json").exists():
+        problem = pose()
+        train_model(problem.schema, problem.train, problem.validation, training).save(folder)
+    return Model.load(folder)

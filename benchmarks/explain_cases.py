@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,19 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import seaglass
 from benchmarks import cohorts
+from benchmarks.truth import Game
 from seaglass.attribution.estimators.design import least_pairs
 from seaglass.attribution.explanation import Explanation
-from seaglass.data.sequences import Sequences
+from seaglass.data.results import CARRIED, MEASURED, NEVER
+from seaglass.data.sequences import Sequences, pad
+from seaglass.data.split import TEST
 from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.model import Model
 from seaglass.models.seeding import seeded
+from seaglass.models.supervised import Problem
 
 SUBJECTS, STEPS, FEATURES, UNITS = 183, 20, 47, 128
+BATCH_CELLS = 2**19  # batches that stay in the processor's cache are the quickest
 ARTICLE = (
     "The article's shape is 183 subjects × 20 steps × 47 standard normal features, with 128 units. "
     "Its data are not public, so these models are untrained: torch's initial weights, tripled "
@@ -82,18 +87,6 @@ class LastStateGru(nn.Module):
 
 
 @dataclass(frozen=True)
-class Game:
-    """A function from masks (rows, players) to values, over the players that are not null."""
-
-    value: Callable[[NDArray], NDArray]
-    active: NDArray
-
-    @property
-    def players(self) -> int:
-        return int(self.active.sum())
-
-
-@dataclass(frozen=True)
 class Case:
     module: Any  # gives logits
     x: NDArray
@@ -101,6 +94,7 @@ class Case:
     reference: NDArray
     group_of: NDArray
     link: str = "sigmoid"
+    status: NDArray | None = None  # (subjects, steps, groups)
 
     @classmethod
     def article(cls, build: Callable[[], nn.Module], gain: float = 3) -> "Case":
@@ -126,10 +120,25 @@ class Case:
         test = cohorts.icu_problem().test
         return cls.trained(cohorts.icu_model(), test.take(np.arange(subjects)))
 
+    @classmethod
+    def measured(cls, model: Model, problem: Problem, subjects: int) -> "Case":
+        """Held-out subjects, with each cell's status. A constant column is measured once."""
+        cohort, names = problem.cohort, [feature.name for feature in model.schema.features]
+        cells = cohort.rows[names]
+        seen = cells.notna().groupby(cohort.owners).cumsum().to_numpy()
+        constant = (cells.groupby(cohort.owners).nunique() <= 1).all().to_numpy()
+        fresh = cells.notna().to_numpy() & (~constant | (seen == 1))
+        status = np.select([fresh, seen > 0], [MEASURED, CARRIED], NEVER).astype(np.int8)
+        chosen = np.flatnonzero(problem.parts[cohort.last_rows] == TEST)[:subjects]
+        case = cls.trained(model, model.schema.encode(cohort.take(chosen)))
+        return replace(case, status=pad(status[cohort.rows_of(chosen)], case.lengths, NEVER))
+
     def explain(self, subjects: int | None = None, **options: Any) -> Explanation:
         groups = [np.flatnonzero(self.group_of == group) for group in np.unique(self.group_of)]
         x, lengths = self.x[:subjects], self.lengths[:subjects]
         shared = {"reference": self.reference, "groups": groups, "link": self.link}
+        if self.status is not None:
+            shared["status"] = self.status[:subjects]
         return seaglass.explain(self.module, x, lengths, **shared | options)
 
     def step_game(self, subject: int) -> Game:
@@ -144,19 +153,39 @@ class Case:
 
         return self._game(output, rows[-1:], self.group_of[None])
 
+    def owners(self, subject: int, players: str) -> NDArray:
+        """(steps, groups): the player of each cell. A measurement owns its copies."""
+        shape = self.lengths[subject], self.group_of.max() + 1
+        row, group = np.indices(shape)
+        if self.status is not None:
+            fresh = self.status[subject, : len(row)] == MEASURED
+            row = np.maximum.accumulate(np.where(fresh, row, -1))
+        # Row −1 stands for the cells before a column's first measurement.
+        by_game = {"features": group, "steps": row + 1, "cells": (row + 1) * shape[1] + group}
+        return by_game[players]
+
     def sequence_game(self, subject: int, players: str) -> Game:
         rows = self.x[subject, : self.lengths[subject]]
-        step, groups = np.arange(len(rows))[:, None], self.group_of.max() + 1
-        owners = {"features": self.group_of, "steps": step, "cells": step * groups + self.group_of}
-        return self._game(self.module, rows, np.broadcast_to(owners[players], rows.shape))
+        return self._game(self.module, rows, self.owners(subject, players)[:, self.group_of])
 
     def _game(self, output: Callable[[Tensor], Tensor], rows: NDArray, owners: NDArray) -> Game:
         active = np.isin(np.arange(owners.max() + 1), owners[rows != self.reference])
         column = np.maximum(active.cumsum() - 1, 0)[owners]  # a null player may follow any other
+        reference, change = (
+            torch.from_numpy(self.reference),
+            torch.from_numpy(rows - self.reference),
+        )
+        batch = max(BATCH_CELLS // rows.size, 64)
+
+        @torch.inference_mode()
+        def part(masks: NDArray) -> Tensor:
+            present = torch.from_numpy(masks.astype(np.float32).take(column, axis=1))
+            x = torch.addcmul(reference, present, change, out=present)
+            return torch.as_tensor(output(x)).reshape(len(x), -1)[:, -1]
 
         def value(masks: NDArray) -> NDArray:
-            x = np.where((masks > 0.5).take(column, axis=1), rows, self.reference)
-            return output(torch.from_numpy(x)).reshape(len(x), -1)[:, -1].sigmoid().numpy()
+            logits = [part(masks[i : i + batch]) for i in range(0, len(masks), batch)]
+            return torch.cat(logits).double().sigmoid().numpy()
 
         return Game(value, active)
 
