@@ -1,53 +1,98 @@
-"""The sequence games against shap."""
+"""The sequence games against the best peer at equal error."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from torch import Tensor, nn
+import numpy as np
 
-from benchmarks import explain_cases as cases
-from benchmarks import harness
-from benchmarks.explain_cases import FEATURES, Case, Contest, seconds_a_game
+from benchmarks import harness, peers, truth
+from benchmarks import sequence_cases as cases
+from benchmarks.explain_cases import Case
+from benchmarks.sequence_cases import Convolution, Run, Thresholds, Transformer, gru, untrained
 
-
-class Convolution(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.conv, self.head = nn.Conv1d(FEATURES, 32, 3), nn.Linear(32, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.conv(x.mT).relu().mean(2))
+NETWORKS = {"GRU": gru, "convolution": Convolution, "Transformer": Transformer}
+DENSE = [(4, 25, 20), (3, 50, 40), (2, 100, 50)]  # subjects, steps, features
 
 
-def attention() -> nn.Module:
-    layer = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
-    return nn.Sequential(nn.Linear(FEATURES, 32), layer, nn.Linear(32, 1))
+@dataclass(frozen=True)
+class Race:
+    name: str
+    case: Case
+    players: str
+    evaluations: int  # of each game's truth
+    copies: int = 6
+
+    def field(self) -> peers.Field:
+        games = [self.case.sequence_game(s, self.players) for s in range(len(self.case.x))]
+        return peers.Field(games, self.evaluations)
+
+    def row(self) -> dict[str, object]:
+        field, run = self.field(), Run.of(self.case, self.players, self.copies)
+        error = float(np.mean([field.error(values) for values in run.values]))
+        noise = field.noise
+        # An error far below the truth's own variance cannot be told from it.
+        peer, seconds = field.best(max(error, noise / 4))
+        resolved = error >= noise / 4
+        return {
+            "model": self.name,
+            "game": f"`{self.players}`",
+            "players": f"{field.players:,}",
+            "games": len(field.games),
+            "Seaglass: ms": f"{1e3 * run.seconds:.1f}",
+            "error": f"{error:.1e}" if resolved else f"< {noise / 4:.1e}",
+            "best peer": peer,
+            "its ms": f"{1e3 * seconds:,.0f}",
+            "speed-up": "> " * (not resolved) + peers.ratio(seconds / run.seconds),
+        }
 
 
-def compare(name: str, case: Case, players: str, subjects: int) -> dict[str, object]:
-    contest = Contest(case, players, subjects, long_run=8_000)
-    our_seconds = partial(seconds_a_game, case, subjects, players=players)
-    row = {"model": name, "game": f"`{players}`", "games": subjects}
-    return row | contest.against_shap(our_seconds, seeds=2)
+def by_measurement() -> Iterator[Race]:
+    yield Race("ICU", cases.icu(), "cells", 100_000)
+    yield Race("sepsis", cases.sepsis(), "cells", 100_000)
+
+
+def dense() -> Iterator[Race]:
+    for name, build in NETWORKS.items():
+        for shape in DENSE:
+            yield Race(name, untrained(build, *shape), "cells", 30_000, copies=4)
+
+
+def few_players() -> Iterator[Race]:
+    for players in ("features", "steps"):
+        yield Race("ICU", cases.icu(), players, 40_000)
+        for name, build in NETWORKS.items():
+            yield Race(name, untrained(build, 6, 25, 20), players, 40_000)
+
+
+def without_gradients() -> Iterator[Race]:
+    thresholds, convolution = (untrained(build, 4, 25, 20) for build in (Thresholds, Convolution))
+    for players in ("cells", "features"):
+        yield Race("thresholds, then a convolution", thresholds, players, 60_000)
+        yield Race("convolution, from NumPy", cases.behind_numpy(convolution), players, 60_000)
+    yield Race("ICU, from NumPy", cases.behind_numpy(cases.icu()), "cells", 100_000, 2)
+
+
+TABLES = {
+    "By measurement, each with the cells that it is carried into:": by_measurement,
+    "Every cell a player, with none merged:": dense,
+    "Whole features and whole steps:": few_players,
+    "Models without gradients:": without_gradients,
+}
 
 
 def main() -> None:
-    icu, lstm = Case.icu(24), Case.article(cases.our_lstm)
-    rows = [
-        compare("trained ICU GRU", icu, "features", 24),
-        compare("trained ICU GRU", icu, "steps", 12),
-        compare("our LSTM", lstm, "features", 10),
-        compare("our LSTM", lstm, "steps", 10),
-        compare("our LSTM", lstm, "cells", 3),
-        compare("our LSTM, weights not tripled", Case.article(cases.our_lstm, 1), "features", 10),
-        compare("a user's GRU with a ReLU head", Case.article(cases.LastStateGru), "features", 10),
-        compare("convolution", Case.article(Convolution), "features", 10),
-        compare("attention, weights not tripled", Case.article(attention, gain=1), "features", 10),
+    parts = [
+        part
+        for caption, races in TABLES.items()
+        for part in (caption, harness.table([race.row() for race in races()]))
     ]
     harness.publish(
         "explain_sequence_speed",
         "Sequence games",
-        "Processor time for one game on one core, against "
-        "`shap.KernelExplainer(l1_reg=0)` on the module's plain forward. All but the ICU model "
-        f"have the article's shape. {cases.MATCHED} {cases.ERROR}",
-        harness.table(rows),
+        "Processor time for one subject's last prediction, on one thread. Seaglass's is a whole "
+        "warm `explain` call with default settings, on a few copies of each subject that get "
+        f"different seeds. {cases.MODELS}",
+        f"{peers.METHOD} {truth.METHOD} With so few games, a ratio is good to a factor of about "
+        f"two. {harness.load()}",
+        *parts,
     )

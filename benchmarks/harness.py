@@ -25,13 +25,21 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def load() -> str:
+    """A sentence for the method, if the machine was busy."""
+    average = os.getloadavg()[1]
+    return f"Other work was running, at a load average of {average:.0f}." * (average > 1.3)
+
+
 def table(rows: list[dict[str, object]]) -> str:
     return pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True)
 
 
 def publish(name: str, title: str, *paragraphs: str) -> None:
     """Write the section of the benchmark `benchmarks.<name>`: its method, then its figures."""
-    body = "\n\n".join([f"## {title}", f"`python -m benchmarks {name}`", *paragraphs])
+    body = "\n\n".join(
+        [f"## {title}", f"`python -m benchmarks {name}`", *map(str.strip, paragraphs)]
+    )
     print(body)
     section = f"<!-- {name} -->\n{body}\n<!-- end -->\n"
     with FileLock(Path(tempfile.gettempdir(), "seaglass-performance.lock")):

@@ -78,6 +78,11 @@ class Field:
         self.errors = kept(self._finalists, games, evaluations, self.ladder, list(PEERS))
         self._seconds = cache(self._time)
 
+    @property
+    def noise(self) -> float:
+        """The truths' own relative squared error."""
+        return float(np.mean([truth.noise for truth in self.truths]))
+
     def error(self, found: list[NDArray]) -> float:
         """The mean error of values for each game's active players."""
         return float(np.mean([t.error(f) for t, f in zip(self.truths, found, strict=True)]))

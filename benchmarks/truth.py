@@ -57,6 +57,11 @@ class Truth:
         variances = draws.var(axis=1, ddof=1).mean(axis=0) / (2 * strata)
         return cls(scored, 1 / chance[scored], draws.mean(axis=(0, 1)), variances)
 
+    @property
+    def noise(self) -> float:
+        """Its own relative squared error."""
+        return float(self.weights @ self.variances / (self.weights @ self.values**2))
+
     def error(self, found: NDArray) -> float:
         """The relative squared error of values for all of the game's players."""
         squares = (found[self.scored] - self.values) ** 2 - self.variances
