@@ -161,8 +161,8 @@ class Case:
             fresh = self.status[subject, : len(row)] == MEASURED
             row = np.maximum.accumulate(np.where(fresh, row, -1))
         # Row −1 stands for the cells before a column's first measurement.
-        by_game = {"features": group, "steps": row + 1, "cells": (row + 1) * shape[1] + group}
-        return by_game[players]
+        cells = (row + 1) * shape[1] + group
+        return {"features": group, "steps": np.maximum(row, 0), "cells": cells}[players]
 
     def sequence_game(self, subject: int, players: str) -> Game:
         rows = self.x[subject, : self.lengths[subject]]

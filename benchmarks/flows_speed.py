@@ -1,9 +1,8 @@
-"""Whole commands: what starting services costs, and what a second worker gains."""
+"""What starting services costs a command."""
 
 import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 from benchmarks import cohorts, harness
 from benchmarks.commands import SEAGLASS, as_a_user, cost, flags
@@ -43,40 +42,16 @@ def toy_rows(scratch):
         }
 
 
-def explain_icu(scratch, data, workers, *options):
-    cohorts.icu_model()
-    out = Path(tempfile.mkdtemp(dir=scratch))
-    command = [*SEAGLASS, "explain", data, "--model", cohorts.ICU_MODEL, "--out", out]
-    run = cost([*command, "--workers", workers, *options], as_a_user(scratch / "home"))
-    written = [part.stat().st_mtime for part in out.glob("steps.parquet/part-*")]
-    return SimpleNamespace(**vars(run), fan_out_seconds=max(written) - min(written))
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         toy = list(toy_rows(scratch))
         helping = cost([*SEAGLASS, "--help"], as_a_user(scratch))
-        runs = {workers: explain_icu(scratch, cohorts.ICU, workers) for workers in (1, 2)}
-    rows = [
-        {
-            "Workers": workers,
-            "Whole command, s": f"{run.seconds:.1f}",
-            "Gain": f"{runs[1].seconds / run.seconds:.2f}×",
-            "Fan-out alone, s": f"{run.fan_out_seconds:.1f}",
-            "Its gain": f"{runs[1].fan_out_seconds / run.fan_out_seconds:.2f}×",
-            "Largest process, MB": f"{run.megabytes:.0f}",
-        }
-        for workers, run in runs.items()
-    ]
     harness.publish(
         "flows_speed",
-        "Commands: start-up and workers",
+        "Commands: start-up",
         "One run each, with nothing configured. The baseline is the same flow called from a script "
         "without `PREFECT_API_URL`, with a Dask worker a core. `seaglass --help` takes "
         f"{helping.seconds:.1f} s.",
         harness.table(toy),
-        "`seaglass explain` on all 180,419 steps of the ICU cohort, with the report. The fan-out "
-        "is the time from the first part written to the last.",
-        harness.table(rows),
     )

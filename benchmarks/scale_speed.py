@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import cohorts, harness
-from benchmarks.flows_speed import explain_icu
+from benchmarks.cohort_speed import explain_icu
 
 BUDGET = 180  # it matches shap's error on this model
 

@@ -144,6 +144,4 @@ def _players(case: Case, players: str, subject: int, array: NDArray) -> NDArray:
     owners, active = case.owners(subject, players), case.sequence_game(subject, players).active
     if players == "cells":
         array = np.bincount(owners.ravel(), array[: len(owners)].ravel())
-    elif players == "steps":
-        array = np.append(0, array)
     return array[: len(active)][active]
