@@ -5,10 +5,9 @@ from upath import UPath
 from seaglass.attribution.table.encoded import EncodedCohort
 from seaglass.attribution.table.explainer import Explainer
 from seaglass.models.sequence import SequenceModel
-from seaglass.report.selection import choose_subjects
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.flow import flow
-from seaglass_tasks.explain import explain_parts, prepare, read_steps, stage, state_of
+from seaglass_tasks.explain import explain_parts, prepare, stage, state_of
 from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
@@ -52,24 +51,18 @@ def explain_into(
     settings: ExplainSettings,
 ) -> None:
     """Write the tables and the report into an open run."""
-    withheld, tasks = found.withholds(settings), workers.most_tasks
-    jobs = stage(run, found, explainer, encoded, ["attributions", "steps"], withheld, tasks)
+    jobs = stage(run, found, explainer, encoded, found.withholds(settings), workers.most_tasks)
     workers.map(explain_parts, jobs, "Explaining", shared=run.work)
-    if explainer.game.has_step:
-        shown = encoded.named(choose_subjects(read_steps(run)))
-        jobs = stage(run, found, explainer.for_drivers(), shown, ["drivers"], withheld, tasks)
-        workers.map(explain_parts, jobs, "Explaining the report's subjects", shared=run.work)
-    report(run, found, settings, explainer.game, explainer.reference_words, explainer.unit)
+    report(run, found, settings, explainer.description)
 
 
 def _explain_tensor(found: LoadedModel, settings: ExplainSettings, title: str) -> str:
-    from seaglass.tensor.forecasting.model import REFERENCE
     from seaglass_tasks.explain_tensor import explain_windows, read_panel
 
-    table, game, days = read_panel(found.model, settings)
+    table, description, days = read_panel(found.model, settings)
     with open_run(settings, title, found.files, digest([found.state, settings.subjects])) as run:
         if not run.finished:
             found.introduce(run)
-            explain_windows(run, found.model, table, game, days, settings)
-            report(run, found, settings, game, REFERENCE, "")
+            explain_windows(run, found.model, table, description, days, settings)
+            report(run, found, settings, description)
     return str(run.folder)

@@ -1,11 +1,9 @@
 """Tasks that explain a table in parts. Parts do not depend on the workers, so any can be kept."""
 
 import logging
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import pandas as pd
 from upath import UPath
 
 from seaglass.attribution.table.encoded import EncodedCohort
@@ -61,15 +59,11 @@ def stage(
     found: LoadedModel[SequenceModel],
     explainer: Explainer,
     encoded: EncodedCohort,
-    tables: Sequence[str],
     withheld: bool,
     most_tasks: int,
 ) -> list[dict[str, Any]]:
-    """Put the unfinished parts' inputs where workers can read them, and return their jobs.
-
-    `tables` names the results: attributions and, if there is a second name, steps.
-    """
-    staging = run.staging / tables[0]
+    """Put the unfinished parts' inputs where workers can read them, and return their jobs."""
+    staging, tables = run.staging / "explain", explainer.description.tables
     source = stage_model(found, staging)
     write_json(staging / "plan.json", explainer.model_dump())
     if found.model.opaque:
@@ -105,9 +99,9 @@ def explain_parts(
             encoded = EncodedCohort.from_frame(read_parquet(staging / name))
             tables = explainer.explain(model, encoded)
             require_staged(staging / name)
-            for result, table in zip(results, tables, strict=False):
+            for result, table in zip(results, tables, strict=True):
                 write_table(result / name, table)
-            logger.info("Wrote %s of %s.", name, results[0].name)
+            logger.info("Wrote %s.", name)
 
 
 @lru_cache(maxsize=1)
@@ -117,9 +111,3 @@ def _model(source: UPath | str, state: str, staging: UPath) -> SequenceModel:
     if model.opaque:
         require_same_outputs(model, staging)
     return model
-
-
-@task
-def read_steps(run: Run) -> pd.DataFrame:
-    """The steps table that the workers wrote."""
-    return read_parquet(run.folder / "steps.parquet")

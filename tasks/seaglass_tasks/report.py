@@ -1,9 +1,13 @@
 """The task that turns a run's attributions into its report, figures and summary."""
 
-from seaglass.attribution.games.catalog import Game
-from seaglass.models.contract import NOT_COVERED
-from seaglass.report.explanation import write_report
+from collections.abc import Iterator
+
+import pandas as pd
+from upath import UPath
+
+from seaglass.attribution.table.description import Description
 from seaglass.report.figures import aggregate_figures
+from seaglass_tasks.command import command_of
 from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
@@ -18,7 +22,7 @@ LEAST_CHOSEN = 10
 
 @task
 def report(
-    run: Run, found: LoadedModel, settings: ExplainSettings, game: Game, reference: str, unit: str
+    run: Run, found: LoadedModel, settings: ExplainSettings, description: Description
 ) -> None:
     """Write the report and the predictions, and log what the servers may see."""
     folder, withheld = run.folder, found.withholds(settings)
@@ -27,24 +31,24 @@ def report(
         if not (path := run.result("predictions.parquet")).exists():
             predictions = steps[["subject", "step", "time", "output", "prediction"]].dropna()
             write_table(path, predictions.astype({"step": "int64"}))
-        drivers = folder / "drivers.parquet"
         with writing(run.result("report.html")) as file:
-            summary = write_report(
+            summary = description.write_report(
                 file,
-                map(read_parquet, sorted((folder / "attributions.parquet").glob("part-*"))),
+                _parts(folder / "attributions.parquet"),
                 steps,
-                players=game.name,
-                drivers=read_parquet(drivers) if drivers.exists() else None,
-                reference=reference,
-                label=found.model.label,
-                unit=unit,
-                notes=[NOT_COVERED] if found.model.private else [],
+                _parts(folder / "drivers.parquet"),
+                about={"Model": found.name, "Data": UPath(settings.data).name},
+                command=command_of(settings),
                 title=f"Explanation of {found.name}",
                 seed=settings.seed,
             )
+    if withheld:
+        return
+    for note in description.choices:
+        run.log_summary(note)
     # Means over a few chosen subjects are figures about those subjects.
     few = summary.subjects < (LEAST_CHOSEN if settings.subjects else 2)
-    if withheld or (few and not settings.share_report):
+    if few and not settings.share_report:
         return
     run.log_summary(summary.headline())
     ranking = summary.ranking().head(LOGGED_FEATURES)
@@ -55,3 +59,8 @@ def report(
         run.log_figure(name, figure)
     if settings.share_report:
         run.log_file("report.html")
+
+
+def _parts(table: UPath) -> Iterator[pd.DataFrame]:
+    """One at a time, so that the flow never holds a whole cohort's values."""
+    return map(read_parquet, sorted(table.glob("part-*")))

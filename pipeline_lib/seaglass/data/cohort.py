@@ -99,6 +99,27 @@ class Cohort:
         rows = self.rows.take(self.rows_of(subjects)).reset_index(drop=True)
         return replace(self, rows=rows, lengths=self.lengths[np.asarray(subjects)])
 
+    def is_constant(self, values: ArrayLike) -> NDArray[np.bool_]:
+        """For each subject, whether all its rows of `values` are alike, in their gaps too."""
+        columns = pd.DataFrame(values).items()
+        codes = np.column_stack([pd.factorize(cells)[0] for _, cells in columns])
+        as_first = (codes == codes[self.starts[self.owners]]).all(axis=1)
+        return np.logical_and.reduceat(as_first, self.starts)
+
+    def is_static(self, cells: pd.Series) -> bool:
+        """Whether a column repeats one fact about each subject, as an age or a sex does.
+
+        A test that was drawn once does not: it is missing from the subject's other rows.
+        """
+        repeated = cells.notna().to_numpy()[self.starts] & (self.lengths > 1)
+        return bool(repeated.any() and self.is_constant(cells).all())
+
+    def where(self, kept: NDArray[np.bool_]) -> "Cohort":
+        """The cohort of these rows, without the subjects that have none."""
+        lengths = np.bincount(self.owners[kept])
+        rows = self.rows[kept].reset_index(drop=True)
+        return replace(self, rows=rows, lengths=lengths[lengths > 0])
+
     def latest(self, present: NDArray[np.bool_]) -> NDArray[np.int64]:
         """For each row, its subject's latest row so far that is present; -1 before the first."""
         latest = np.maximum.accumulate(np.where(present, np.arange(len(present)), -1))

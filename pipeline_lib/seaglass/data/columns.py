@@ -21,6 +21,8 @@ class Feature(Settings):
     """Whether a last input tells the network if the value was measured at this step."""
     usually_measured: bool = False
     """The flag's state in a reference row."""
+    static: bool = False
+    """Whether it was constant within every training subject, and so is explained as one fact."""
 
     def _with_flag(self, inputs: NDArray, measured: NDArray) -> NDArray:
         return np.column_stack([inputs, measured]) if self.flagged else inputs

@@ -68,6 +68,11 @@ def infer_schema(
         _feature(cohort, name, training, options, name in coded, windows)
         for name in _feature_names(cohort, columns, label)
     ]
+    trained = cohort.where(training)
+    features = [
+        each.model_copy(update={"static": trained.is_static(trained.rows[each.name])})
+        for each in features
+    ]
     steps = int(np.bincount(cohort.lengths).argmax()) if windows else None
     return Schema(
         subject=cohort.subject, time=cohort.time, label=label, features=features, steps=steps

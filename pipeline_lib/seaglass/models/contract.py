@@ -81,6 +81,10 @@ class TableModel(ABC):
                 predicts at each step, "steps" for a model of windows, and "cells" for a tensor one.
             subjects: the ids to explain. By default all.
             step: the step to explain, from 0, or from −1 at the end. By default all, or the last.
+            at: explain each subject's last prediction at or before this time: a number, a date or
+                its text. Subjects with no row by then are left out; one in `subjects` is an error.
+            since: explain how the prediction changed from this time to `at`, or to the last row,
+                by the measurements in between. Subjects without a row on each side are left out.
             group: columns that count as one player, as {"liver": ["bili", "ast"]}.
             reference: what an absent feature takes: "mean", "median", "zeros", "background" (each
                 of `background` sampled rows, 50 by default), or a frame of rows in raw units.
@@ -92,6 +96,7 @@ class TableModel(ABC):
 
         Returns:
             A `TableExplanation`, with `.attributions`, `.steps`, `.report(path)` and `.to_shap()`.
+            Beside the step game, `.drivers` has what each measurement added to the last prediction.
         """
         rows = None
         if isinstance(settings.get("reference"), pd.DataFrame):

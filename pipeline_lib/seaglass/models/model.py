@@ -1,5 +1,6 @@
 """A trained network with its schema, and its saved form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +100,10 @@ class Model(SequenceModel):
     def inputs(self, cohort: Cohort) -> Encoding:
         """The cohort, scaled and filled as in training."""
         return Encoding.of_rows(self.schema.encode(cohort).x, cohort.lengths, self.schema.sources)
+
+    def static_columns(self, cohort: Cohort, sources: Sequence[str]) -> list[str]:
+        """Those that were constant within every training subject."""
+        return [feature.name for feature in self.schema.features if feature.static]
 
     def importance_scale(self, log_odds: bool) -> float | None:
         """The label's spread, which is 1 for probabilities."""

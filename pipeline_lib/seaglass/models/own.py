@@ -97,6 +97,10 @@ class OwnModel(SequenceModel):
             raise InputError("Your `prepare` must return seaglass.Inputs(values, sources).")
         return inputs.encode(cohort, self._precision())
 
+    def static_columns(self, cohort: Cohort, sources: Sequence[str]) -> list[str]:
+        """Those that are constant within every subject: its training table is not known."""
+        return [name for name in set(sources) if cohort.is_static(cohort.rows[name])]
+
     def importance_scale(self, log_odds: bool) -> float | None:
         """The field `scale`."""
         return self.scale

@@ -69,6 +69,10 @@ class SequenceModel(TableModel):
         """What the module gets for a cohort from `read`."""
 
     @abstractmethod
+    def static_columns(self, cohort: Cohort, sources: Sequence[str]) -> list[str]:
+        """Those of the inputs' columns that repeat one fact about a subject on all its rows."""
+
+    @abstractmethod
     def importance_scale(self, log_odds: bool) -> Any:
         """The `scale` of `seaglass.explain`, or None to take it from the outputs."""
 

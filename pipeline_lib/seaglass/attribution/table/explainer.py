@@ -1,6 +1,5 @@
 """From a model, a raw table and a request to its explanation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.attribution.explain import explain
-from seaglass.attribution.games.catalog import FEATURES, STEP_FEATURES, STEPS, Game, game_named
+from seaglass.attribution.explanation import Explanation
+from seaglass.attribution.games.catalog import CELLS, STEP_FEATURES, STEPS, Game, game_named
+from seaglass.attribution.table.description import Description
 from seaglass.attribution.table.encoded import EncodedCohort
+from seaglass.attribution.table.moments import Moments
 from seaglass.attribution.table.outputs import survey, survey_with_scale
 from seaglass.attribution.table.reference import (
     given_reference,
@@ -17,7 +19,8 @@ from seaglass.attribution.table.reference import (
     require_gaps_absent,
 )
 from seaglass.attribution.table.request import Arguments, Request
-from seaglass.attribution.table.result import TableExplanation, Tables, joined
+from seaglass.attribution.table.result import TableExplanation, Tables, about
+from seaglass.attribution.tables import attributions
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.io.values import find_column
@@ -35,15 +38,9 @@ class Explainer(Settings):
     """Arguments of `explain`."""
     reference: list[list[float | None]] | None
     """Rows of inputs, in which None is NaN. Or None, for each window's own mean."""
-    reference_words: str
-    unit: str
+    description: Description
     steps: int | None = None
     """The only length that the module takes, if there is one."""
-
-    @property
-    def game(self) -> Game:
-        """The game that it plays."""
-        return game_named(self.options["players"])
 
     @property
     def part_rows(self) -> int:
@@ -51,25 +48,25 @@ class Explainer(Settings):
         values = len(self.options["groups"]) * len(self.options["outputs"])
         return max(1, min(PART_ROWS, PART_VALUES // values) // len(self.reference or [0]))
 
-    def for_drivers(self) -> "Explainer":
-        """The game that says which features drove one prediction."""
-        changes = {"players": FEATURES.name, "max_steps": None}
-        return self.model_copy(update={"options": self.options | changes})
-
     def explain(self, model: SequenceModel, part: EncodedCohort) -> Tables:
-        """The attributions and the steps of some subjects."""
-        arguments = part.arguments(self.steps, model.channels_first) | self.options
+        """The tables that `description` names, for some subjects."""
+        game = self.description.game
+        tables = self._play(model, part, game).to_tables()
+        if self.description.adds_drivers:  # a budget that suits features would starve measurements
+            return *tables, attributions(self._play(model, part, CELLS, budget=None))
+        return (*tables, tables[0]) if game == CELLS else tables
+
+    def _play(
+        self, model: SequenceModel, part: EncodedCohort, game: Game, **changes: Any
+    ) -> Explanation:
+        arguments = self.options | changes | part.arguments(game, self.steps, model.channels_first)
         if self.reference is None:
             reference = arguments["x"].mean(axis=1, keepdims=True)
         else:
             reference = np.array(self.reference, float)
-        e = explain(model.module, reference=reference, output=model.output, **arguments)
-        return e.to_tables()
-
-    def explain_in_parts(self, model: SequenceModel, encoded: EncodedCohort) -> Tables:
-        """The same for any number of subjects, one part after another."""
-        parts = map(encoded.take, encoded.split(self.part_rows))
-        return joined(self.explain(model, part) for part in parts)
+        return explain(
+            model.module, players=game.name, reference=reference, output=model.output, **arguments
+        )
 
 
 def explain_table(
@@ -82,18 +79,12 @@ def explain_table(
     explainer, encoded = make_explainer(
         model, table, arguments, arguments, reference_rows, arguments.seed
     )
-
-    def drivers(ids: Sequence[Any]) -> pd.DataFrame:
-        return explainer.for_drivers().explain_in_parts(model, encoded.named(ids))[0]
-
-    return TableExplanation(
-        *explainer.explain_in_parts(model, encoded),
-        game=explainer.game,
-        reference=explainer.reference_words,
-        label=model.label,
-        unit=explainer.unit,
-        private=model.private,
-        drivers=drivers,
+    parts = map(encoded.take, encoded.split(explainer.part_rows))
+    return TableExplanation.of(
+        (explainer.explain(model, part) for part in parts),
+        explainer.description,
+        about(model, table),
+        arguments.call(reference_rows is not None),
     )
 
 
@@ -109,7 +100,10 @@ def make_explainer(
     cohort = model.read(table, options)
     inputs = model.inputs(cohort)
     groups = _groups(inputs, request)
-    players = request.players or (STEPS if model.windows else STEP_FEATURES).name
+    game = _game(model, request)
+    moments = Moments.of(cohort, request, options)
+    asked = _places_of(request.subjects, cohort.ids)
+    moments.require_rows(cohort, asked, named=bool(request.subjects))
     # What is decided here holds for every part, whichever subjects it has.
     if (scale := model.importance_scale(request.log_odds)) is None:
         network, scale = survey_with_scale(model, inputs, request.log_odds)
@@ -128,7 +122,6 @@ def make_explainer(
     explainer = Explainer(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
         | {
-            "players": players,
             "groups": groups,
             "link": network.link,
             "outputs": network.output_names(model.outputs),
@@ -136,19 +129,47 @@ def make_explainer(
         }
         | {"scale": scale, "per_step": network.per_step},
         reference=None if reference is None else np.atleast_2d(reference).tolist(),
-        reference_words=words,
+        description=Description(
+            players=game.name,
+            reference=words,
+            label=model.label,
+            time=model.time,
+            unit=_unit(model, request),
+            private=model.private,
+            chosen=request.at is not None or request.step not in (None, -1),
+            choices=moments.notes(asked),
+        ),
         steps=network.fixed_steps,
-        unit="" if model.gives == "values" else "log-odds" if request.log_odds else "probability",
     )
-    encoded = EncodedCohort.of(cohort, inputs, groups)
-    if request.subjects:
-        encoded = encoded.take(_places_of(request.subjects, cohort.ids))
+    static = model.static_columns(cohort, inputs.sources)
+    encoded = EncodedCohort.of(cohort, inputs, groups, static, moments.steps)
+    if len(kept := asked[moments.kept[asked]]) < len(cohort):
+        encoded = encoded.take(kept)
     # Whatever the module or the request rules out shows here, before the work starts.
     explainer.explain(model, encoded.take([encoded.cohort.lengths.argmin()]))
     return explainer, encoded
 
 
+def _game(model: SequenceModel, request: Request) -> Game:
+    if model.windows and (request.at is not None or request.since is not None):
+        raise InputError(
+            "This model gives one prediction for a whole window. Leave `at` and `since` out, and "
+            "choose windows with `subjects`."
+        )
+    usual = CELLS if request.since is not None else STEPS if model.windows else STEP_FEATURES
+    game = game_named(request.players or usual.name)
+    if game.stepwise and request.since is not None:
+        raise InputError("The step game explains no change. With `since`, leave `players` out.")
+    return game
+
+
+def _unit(model: SequenceModel, request: Request) -> str:
+    return "" if model.gives == "values" else "log-odds" if request.log_odds else "probability"
+
+
 def _places_of(wanted: list[str], ids: pd.Series) -> NDArray[np.int64]:
+    if not wanted:
+        return np.arange(len(ids))
     names = pd.Index(to_levels(ids))
     asked = to_levels(pd.Series(wanted))
     if len(absent := asked[~asked.isin(names)]):

@@ -20,6 +20,11 @@ class Request(Settings):
     """Explain only these subjects."""
     step: int | None = None
     """The step to explain, from 0, or from -1 at the end. By default all, or the last."""
+    at: str | None = None
+    """Explain each subject's last prediction at or before this time. Subjects that start later
+    are left out."""
+    since: str | None = None
+    """Explain how each prediction changed since this time, by the measurements in between."""
     group: list[str] = Field(default_factory=list)
     """Columns that count as one player, as NAME=COLUMN,COLUMN."""
     reference: Literal["mean", "median", "zeros", "background"] | None = None
@@ -34,6 +39,11 @@ class Request(Settings):
     """The most coalitions in one game. By default, enough to match shap's accuracy."""
     max_steps: int | None = Field(default=None, ge=1)
     """For `steps` and `cells`: the recent steps kept apart. Older ones are one player."""
+
+    @field_validator("at", "since", mode="before")
+    @classmethod
+    def _time_as_text(cls, time: Any) -> str | None:
+        return None if time is None else str(time)
 
     def joined_columns(self) -> Iterator[tuple[str, list[str]]]:
         """The name and the columns of each group."""
@@ -54,6 +64,13 @@ class Arguments(ReadOptions, Seeded, Request):
         return (
             iter(self.group.items()) if isinstance(self.group, dict) else super().joined_columns()
         )
+
+    def call(self, reference_rows: bool = False) -> str:
+        """The call that gives these values, less `subjects`, with the user's objects by name."""
+        given = self.model_dump(exclude={"subjects"}, exclude_defaults=True)
+        keywords = [f"{name}={value!r}" for name, value in given.items()]
+        keywords += ["reference=reference"] * reference_rows
+        return f"model.explain({', '.join(['table', *keywords])})"
 
     @field_validator("subjects", mode="before")
     @classmethod

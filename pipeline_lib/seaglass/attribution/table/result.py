@@ -1,23 +1,24 @@
 """The result of a table model's `explain`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from seaglass.attribution.games.catalog import Game
-from seaglass.models.contract import NOT_COVERED
+from seaglass.attribution.table.description import Description
+from seaglass.models.contract import TableModel
+from seaglass.report import wording
 from seaglass.report.notebook import explanation_html
-from seaglass.report.selection import choose_subjects
 from seaglass.report.tables import player_names
 
 if TYPE_CHECKING:
     import shap
 
-Tables = tuple[pd.DataFrame, pd.DataFrame]
+Tables = tuple[pd.DataFrame, ...]  # in the order of `Description.tables`
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,36 +33,42 @@ class TableExplanation:
     """`subject, step, time, output, feature, value, level, status, shap, standard_error`."""
     steps: pd.DataFrame
     """`subject, step, time, output, prediction, base, history`, and instance importance."""
-    game: Game
-    reference: str
-    """Words that finish "An absent feature takes …"."""
-    label: str
-    unit: str
-    """"probability", "log-odds", or "" for the label's own units."""
-    private: bool
-    drivers: Callable[[Sequence[Any]], pd.DataFrame]
-    """The attributions of the features game for some subjects. It holds on to the model."""
+    drivers: pd.DataFrame | None
+    """A row for each measurement, with what it added to its subject's final or chosen prediction.
+    It has the columns of `attributions`, and is None for the `steps` game."""
+    description: Description
+    about: dict[str, str]
+    """The model and the data, for the report."""
+    call: str
+    """The call that gives these values."""
+
+    @classmethod
+    def of(
+        cls, parts: Iterable[Tables], description: Description, about: dict[str, str], call: str
+    ) -> "TableExplanation":
+        """From the tables of each part."""
+        attributions, steps, *drivers = joined(parts)
+        return cls(attributions, steps, drivers[0] if drivers else None, description, about, call)
+
+    @property
+    def game(self) -> Game:
+        """The game that was played."""
+        return self.description.game
 
     @property
     def players(self) -> str:
-        """The name of the game that was played."""
+        """The name of that game."""
         return self.game.name
+
+    @property
+    def reference(self) -> str:
+        """Words that finish "An absent feature takes …"."""
+        return self.description.reference
 
     def report(self, path: str | os.PathLike) -> None:
         """Write the explanation report: one HTML file that opens offline."""
-        from seaglass.report.explanation import write_report
-
-        write_report(
-            path,
-            self.attributions,
-            self.steps,
-            players=self.players,
-            drivers=self.drivers(choose_subjects(self.steps)) if self.game.has_step else None,
-            reference=self.reference,
-            label=self.label,
-            unit=self.unit,
-            notes=self._notes,
-        )
+        tables = self.attributions, self.steps, self.drivers
+        self.description.write_report(path, *tables, self.about, call=self.call)
 
     def to_shap(self) -> "shap.Explanation":
         """A row for each explained prediction, in the order of `steps`, for `shap.plots`.
@@ -109,15 +116,20 @@ class TableExplanation:
         return f"TableExplanation(players={self.players!r}, subjects={subjects})"
 
     def _repr_html_(self) -> str:
-        notes = [f"An absent feature takes {self.reference}.", *self._notes]
-        return explanation_html(self.attributions, self.steps, self.players, notes)
+        notes = [f"An absent feature takes {self.reference}.", *self.description.notes]
+        drivers = self.drivers if self.description.adds_drivers else None
+        return explanation_html(self.attributions, self.steps, self.players, notes, drivers)
 
-    @property
-    def _notes(self) -> list[str]:
-        return [NOT_COVERED] if self.private else []
+
+def about(model: TableModel, table: pd.DataFrame) -> dict[str, str]:
+    """In Python neither has a name, so they are described."""
+    predicts = f", for {model.label}" if model.label else ""
+    return {
+        "Model": f"seaglass.{type(model).__name__}{predicts}",
+        "Data": f"a table of {wording.count(len(table), 'row')}",
+    }
 
 
 def joined(parts: Iterable[Tables]) -> Tables:
-    """The attributions and the steps of all the parts."""
-    attributions, steps = zip(*parts, strict=True)
-    return pd.concat(attributions, ignore_index=True), pd.concat(steps, ignore_index=True)
+    """Each table, of all the parts."""
+    return tuple(pd.concat(frames, ignore_index=True) for frames in zip(*parts, strict=True))

@@ -1,7 +1,7 @@
 """A fitted tensor regression on a panel: its saved form, predictions and exact attributions."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ import pandas as pd
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from seaglass.attribution.games.catalog import CELLS, FEATURES, Game, game_named
+from seaglass.attribution.games.catalog import CELLS, game_named
+from seaglass.attribution.table.description import Description
+from seaglass.attribution.table.moments import read_moment, shown
 from seaglass.attribution.table.request import Arguments, Request
-from seaglass.attribution.table.result import TableExplanation, Tables, joined
+from seaglass.attribution.table.result import TableExplanation, Tables, about
 from seaglass.data.panel import places_among, to_panel
 from seaglass.errors import InputError
 from seaglass.io.values import DEFAULTS
@@ -28,7 +30,7 @@ from seaglass.tensor.weights import Weights
 
 PART_CELLS = 1_000_000  # of the windows that are explained at a time
 REFERENCE = "its training mean"
-NOT_FOR_TENSORS = {"step", "group", "reference", "reference_file", "log_odds", "max_steps"}
+NOT_FOR_TENSORS = {"step", "since", "group", "reference", "reference_file", "log_odds", "max_steps"}
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class TensorModel(TableModel):
     """A tensor regression on a long panel, from a `seaglass tensor` run.
 
     A window is a subject, named by its last day. Its prediction is for the day after. `explain` is
-    exact: a cell's value is its weight × (input − mean). It takes `players` and `subjects`.
+    exact: a cell's value is its weight × (input − mean). It takes `players`, `subjects` and `at`.
 
         model = seaglass.TensorModel.load("runs/tensor")
         attributions, steps = model.explain(panel, players="features")
@@ -76,8 +78,8 @@ class TensorModel(TableModel):
 
     def requested(
         self, table: pd.DataFrame, request: Request, options: ReadOptions
-    ) -> tuple[Game, pd.Series]:
-        """The game that a request asks for, and the last days of its windows."""
+    ) -> tuple[Description, pd.Series]:
+        """What a request asks for, and the last days of its windows."""
         for name in request.model_dump(include=NOT_FOR_TENSORS, exclude_defaults=True):
             raise _not_for_tensors(name)
         days = self._predict(table, options)["subject"]
@@ -89,9 +91,20 @@ class TensorModel(TableModel):
                     f"No window ends on {min(absent)!r}. Write days as {names.iloc[-1]!r}."
                 )
             days = days[names.isin(wanted) | in_full.isin(wanted)]
+        if request.at is not None:
+            at = read_moment(request.at, days.rename(self.time), options, "at")
+            if days.min() > at:
+                raise InputError(
+                    f"No window ends by {shown(at)}: the first ends on {shown(days.min())}. "
+                    "Change `at`."
+                )
+            days = days[days <= at].tail(1)
         game = game_named(request.players or CELLS.name)
         # With one output a window, the step game's players are the window's cells.
-        return CELLS if game.stepwise else game, days
+        players = (CELLS if game.stepwise else game).name
+        return Description(
+            players=players, reference=REFERENCE, label=self.label, time=self.time, forecast=True
+        ), days
 
     def explain_parts(
         self,
@@ -117,6 +130,13 @@ class TensorModel(TableModel):
                 tables.attributions(results, features, windows, cells * self.weights.dense, game),
                 results.steps(windows, last, prediction=predicted, base=self.weights.intercept),
             )
+
+    def described_parts(
+        self, table: pd.DataFrame, description: Description, options: ReadOptions, days: Collection
+    ) -> Iterator[Tables]:
+        """The tables that the description names. The cells game is its own drivers."""
+        for attributions, steps in self.explain_parts(table, description.players, options, days):
+            yield (attributions, steps, attributions)[: len(description.tables)]
 
     def save(self, folder: Folder) -> None:
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
@@ -160,20 +180,9 @@ class TensorModel(TableModel):
     ) -> TableExplanation:
         if reference_rows is not None:
             raise _not_for_tensors("reference")
-        game, days = self.requested(table, arguments, arguments)
-
-        def drivers(days: Sequence[Any]) -> pd.DataFrame:
-            return joined(self.explain_parts(table, FEATURES.name, arguments, days))[0]
-
-        return TableExplanation(
-            *joined(self.explain_parts(table, game.name, arguments, days)),
-            game=game,
-            reference=REFERENCE,
-            label=self.label,
-            unit="",
-            private=self.private,
-            drivers=drivers,
-        )
+        description, days = self.requested(table, arguments, arguments)
+        parts = self.described_parts(table, description, arguments, days)
+        return TableExplanation.of(parts, description, about(self, table), arguments.call())
 
     def _facts(self) -> dict[str, str]:
         return {
