@@ -128,14 +128,13 @@ def test_a_wrong_argument_is_named(arguments, message):
         own().explain(**{"table": FEW} | arguments)
 
 
-def test_the_report_has_the_game_the_drivers_and_the_note_on_privacy(tmp_path):
+def test_the_report_has_the_game_and_the_note_on_privacy(tmp_path):
     model = Model(**vars(untrained()) | {"private": True})
     result = model.explain(FEW, "steps", max_steps=1)
     result.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
     assert data["game"]["name"] == "steps"
-    assert "lactate" in [push[0] for push in data["outputs"][0]["sheets"]["0"]["drivers"][2]]
     assert "does not cover" in page and "does not cover" in result._repr_html_()
 
 

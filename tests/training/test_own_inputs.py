@@ -123,7 +123,7 @@ def test_a_worker_gets_every_input_in_its_own_type(tmp_path):
     explainer, encoded = make_explainer(model, TABLE, Request(), ReadOptions())
     encoded.take([1, 2]).to_frame().to_parquet(tmp_path / "part")
     part = EncodedCohort.from_frame(pd.read_parquet(tmp_path / "part"))
-    staged, _ = Explainer(**json.loads(explainer.model_dump_json())).explain(model, part)
+    staged, *_ = Explainer(**json.loads(explainer.model_dump_json())).explain(model, part)
     pd.testing.assert_frame_equal(staged, model.explain(TABLE, subjects=[1, 2]).attributions)
 
 

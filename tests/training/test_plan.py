@@ -35,7 +35,7 @@ def model_of(table, columns=COLUMNS, architecture="gru"):
 
 def explained(model, table=TABLE, rows=None, **request):
     plan, batch = make_explainer(model, table, Request(**request), ReadOptions(), rows)
-    return plan.explain(model, EncodedCohort.from_frame(batch.to_frame()))
+    return plan.explain(model, EncodedCohort.from_frame(batch.to_frame()))[:2]
 
 
 @pytest.fixture(scope="module")
