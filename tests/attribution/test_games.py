@@ -22,10 +22,10 @@ def close(actual, expected):
 def test_step_game_equals_enumeration(name):
     module = zoo.build(name, 3)
     e = explain(module, X, LENGTHS)
-    base = twins.forward(module, np.zeros((1, 1, 3)))[0]
     for subject, length in enumerate(LENGTHS):
         for step in range(length):
             values, empty, full = twins.step_game(module, X[subject], step)
+            base = twins.forward(module, np.zeros((1, step + 1, 3)))[0]
             close(e.values[subject, step], values)
             close(e.prediction[subject, step], full)
             close(e.base[subject, step], base)
@@ -126,7 +126,7 @@ def test_groups_with_a_background_in_batches_of_any_size(name, numbers, monkeypa
     values, empty, _ = twins.step_game(module, X[1], 2, [1, 0, 1], background=background)
     e = explain(module, X, LENGTHS, **options)
     close(e.values[1, 2], values)
-    close(e.base[1, 2], twins.forward(module, background[:, None]).mean(axis=0))
+    close(e.base[1, 2], twins.forward(module, background[:, None].repeat(3, axis=1)).mean(axis=0))
     close(e.base[1, 2] + e.history[1, 2], empty)
     values, _, _ = twins.game(module, X[1], np.array([1, 0, 1]), background)
     close(explain(module, X, LENGTHS, "features", **options).values[1], values)

@@ -79,11 +79,11 @@ def test_shaps_plots_take_it(players):
         plt.close("all")
 
 
-def test_the_report_plays_the_features_game(tmp_path):
+def test_the_report_plays_the_cells_game(tmp_path):
     module = zoo.build("gru", 3)
     e = explain(module, X, LENGTHS, reference="mean", link="softmax", **LABELS)
-    direct = explain(module, X, LENGTHS, "features", "mean", link="softmax", **LABELS)
-    assert_allclose(e.features_game(np.array([1])).values, direct.values[1:], atol=1e-6)
+    direct = explain(module, X, LENGTHS, "cells", "mean", link="softmax", **LABELS)
+    assert_allclose(e.cells_game(np.array([1])).values, direct.values[1:], atol=1e-6)
     e.report(tmp_path / "report.html")
     assert "its mean over the explained rows" in (tmp_path / "report.html").read_text()
     module.head.bias.data[0] += 1

@@ -10,20 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from seaglass.attribution.base import reference_outputs
 from seaglass.attribution.estimators.kernel import StoppingRule, estimate, mix
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games import paths
-from seaglass.attribution.games.catalog import FEATURES, Game, Players, game_named
-from seaglass.attribution.games.layout import lay_out
-from seaglass.attribution.importance import fresh_outputs, read_scale, squeezed, timeline
+from seaglass.attribution.games.catalog import CELLS, Game, Players, game_named
+from seaglass.attribution.games.planning import lay_out, read_steps
+from seaglass.attribution.importance import read_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, label
+from seaglass.attribution.measurements import Measurements, read_measurements
 from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.links import Link
 from seaglass.attribution.predictors.modules import evaluating
 from seaglass.attribution.predictors.network import Network, probed
 from seaglass.attribution.predictors.outputs import Output
 from seaglass.attribution.recurrent import carry
-from seaglass.attribution.references import describe_reference
+from seaglass.attribution.references import HELD, describe_reference
 from seaglass.attribution.subjects import Groups, Subjects
 from seaglass.errors import InputError
 
@@ -42,7 +44,8 @@ def explain(
     fixed: Any = None,
     output: Output = None,
     channels_first: bool = False,
-    step: int | None = None,
+    step: Any = None,
+    since: Any = None,
     tolerance: float | None = None,
     max_steps: int | None = None,
     link: Link | None = None,
@@ -54,6 +57,10 @@ def explain(
     raw: Any = None,
     static_raw: Any = None,
     status: Any = None,
+    constant: Any = None,
+    flags: Any = None,
+    unmeasured: Any = None,
+    importance: bool = True,
     scale: Any = None,
     progress: bool = False,
 ) -> Explanation:
@@ -82,9 +89,12 @@ def explain(
         output: the key, attribute or position that holds the model's result.
         channels_first: whether x and the model have (subjects, features, steps). Results and the
             other arguments keep their usual shapes.
-        step: the step to explain; negative ones count from each subject's end.
+        step: the step to explain, or one for each subject; negative ones count from its end.
+        since: an earlier step, given likewise. A sequence game then explains the change from
+            there, by what was measured in between. An absent player leaves its column as it was.
         tolerance: sampling stops once every standard error of a game is this small.
         max_steps: for "steps" and "cells", the recent steps kept apart. Older ones are one player.
+            By default none are merged below about 4,000 measurements.
         link: "sigmoid" or "softmax" explains the probabilities of a model that gives logits,
             and "softmax-logit" each class's log-odds against the rest. "logit" explains the
             log-odds of a model that gives probabilities.
@@ -94,8 +104,15 @@ def explain(
             and may be named by a list for each.
         ids, times: shaped (subjects,) and (subjects, steps).
         raw, status: shaped (subjects, steps, groups). The values to show, and whether each was
-            "measured", "carried forward" or "never measured".
+            "measured", "carried forward" or "never measured". In "steps" and "cells" a
+            measurement owns its copies, and occlusion fills them again.
+        constant: the features of x that are static facts: names, positions, or booleans shaped
+            (subjects, groups). In "steps" and "cells" each is one player, in `static_values`.
+        flags, unmeasured: the columns of x that are not carried with their value, such as "was
+            measured" flags; and the row of x in which nothing has been measured yet. Occlusion
+            and `since` need them. By default they are read off x and `status`.
         static_raw: (subjects, static players). The values to show for those.
+        importance: whether to find instance importance and the output at every step too.
         scale: the spread of a regression's target, for instance importance, or one for each
             output. By default 1 for outputs in [0, 1], and otherwise their standard deviation.
         progress: whether to show a progress bar.
@@ -116,18 +133,23 @@ def explain(
         model, x, lengths, reference, groups, link=link, per_step=per_step, output=output, **arrays
     ) as (network, subjects):
         labels = label(subjects, groups, names, ids, times, raw, status, static_raw)
+        measurements = read_measurements(
+            subjects, labels.status, labels.features, constant, flags, unmeasured
+        )
         job = _Job(
             game,
             rule,
-            seed,
-            step,
+            read_steps(step, subjects.lengths, "step"),
+            read_steps(since, subjects.lengths, "since"),
             max_steps,
             network.output_names(outputs),
-            describe_reference(reference, subjects.reference),
+            describe_reference(reference, subjects.reference) if since is None else HELD,
+            importance,
             read_scale(scale, network.outputs),
             progress,
         )
-        return _run(job, network, subjects, labels, None if ids is None else labels.ids)
+        keys = _keys(subjects, None if ids is None else labels.ids, seed)
+        return _run(job, network, subjects, measurements, labels, keys)
 
 
 @dataclass(frozen=True)
@@ -136,25 +158,44 @@ class _Job:
 
     game: Game
     rule: StoppingRule
-    seed: int
-    step: int | None
+    step: NDArray | None
+    since: NDArray | None
     max_steps: int | None
     outputs: list[str]
     reference: str
+    importance: bool
     scale: NDArray | None
     progress: bool
 
 
-def _run(job: _Job, network: Network, subjects: Subjects, labels: Labels, ids: Any) -> Explanation:
+def _run(
+    job: _Job,
+    network: Network,
+    subjects: Subjects,
+    measurements: Measurements,
+    labels: Labels,
+    keys: NDArray,
+) -> Explanation:
     require_own_rows(network, subjects)
-    layout = lay_out(network, subjects, job.game, job.step, job.max_steps)
+    layout = lay_out(network, subjects, measurements, job.game, job.step, job.since, job.max_steps)
     trace = carry.trace(network, subjects)
-    games = paths.choose(network, subjects, layout, _keys(subjects, ids, job.seed), trace)
+    playing = subjects if job.since is None else measurements.held_at(subjects, job.since)
+    games = paths.choose(network, playing, layout, keys, trace)
     layout, shape = games.layout, subjects.x.shape
     with tqdm(total=len(layout.subject), unit=" games", disable=not job.progress) as bar:
         found = estimate(games, _with_margin(job.rule, job.game, network), bar.update)
-    base = fresh_outputs(network, subjects, layout.subject) if job.game.stepwise else found.empty
-    every_step, importance = timeline(network, subjects, trace, job.scale)
+    base, time_passing = found.empty, None
+    if job.game.stepwise:
+        base = reference_outputs(network, subjects, layout.subject, layout.step, bool(trace))
+    if job.since is not None:
+        earlier = network.linked(network.last(subjects.x, layout.subject, job.since + 1))
+        time_passing = squeezed(base - earlier)
+    every_step, importance, last = None, None, layout.last_games
+    if job.importance:
+        read = replace(subjects, lengths=layout.seen[last])
+        every_step, importance = timeline(
+            network, read, measurements, layout.step[last], trace, job.scale
+        )
     return Explanation(
         values=squeezed(layout.by_player(found.values, shape)),
         standard_errors=squeezed(layout.by_player(found.standard_errors, shape)),
@@ -163,6 +204,8 @@ def _run(job: _Job, network: Network, subjects: Subjects, labels: Labels, ids: A
         prediction=squeezed(layout.by_prediction(found.full, shape)),
         base=squeezed(layout.by_prediction(base, shape)),
         history=squeezed(layout.by_prediction(found.empty - base, shape)),
+        since=job.since,
+        time_passing=time_passing,
         coalitions=layout.by_prediction(found.coalitions, shape),
         importance=importance,
         every_step=every_step,
@@ -172,12 +215,15 @@ def _run(job: _Job, network: Network, subjects: Subjects, labels: Labels, ids: A
         link=network.link,
         labels=labels,
         layout=layout,
-        features_game=partial(
-            _features_game,
+        estimate=found,
+        cells_game=partial(
+            _cells_game,
             job,
             network.predictor.model,
             subjects,
+            measurements,
             labels,
+            keys,
             link=network.link,
             per_step=network.per_step,
             output=network.predictor.output,
@@ -201,12 +247,22 @@ def _keys(subjects: Subjects, ids: Any, seed: int) -> NDArray[np.uint64]:
     return mix(np.array([zlib.crc32(source) for source in sources], np.uint64), np.array([seed]))
 
 
-def _features_game(
-    job: _Job, model: Callable, subjects: Subjects, labels: Labels, chosen: NDArray, **options: Any
+def _cells_game(
+    job: _Job,
+    model: Callable,
+    subjects: Subjects,
+    measurements: Measurements,
+    labels: Labels,
+    keys: NDArray,
+    chosen: NDArray,
+    **options: Any,
 ) -> Explanation:
-    """What drove the final prediction of some subjects, for their sheets in the report."""
+    """The measurements that drove some subjects' last explained prediction, for the report."""
+    step, since = (None if steps is None else steps[chosen] for steps in (job.step, job.since))
     rule = replace(job.rule, budget=None)
-    job = replace(job, game=FEATURES, rule=rule, max_steps=None, progress=False)
-    subjects, labels = subjects.take(chosen), labels.take(chosen)
+    job = replace(job, game=CELLS, rule=rule, step=step, since=since)
+    job = replace(job, importance=False, progress=False)
+    subjects, measurements = subjects.take(chosen), measurements.take(chosen)
     with evaluating(model):
-        return _run(job, Network(model, subjects, **options), subjects, labels, labels.ids)
+        network = Network(model, subjects, **options)
+        return _run(job, network, subjects, measurements, labels.take(chosen), keys[chosen])

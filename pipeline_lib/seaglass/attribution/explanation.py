@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.attribution import tables
+from seaglass.attribution.estimators.kernel import Estimate
 from seaglass.attribution.games.catalog import Game
 from seaglass.attribution.games.layout import Layout
 from seaglass.attribution.importance import Importance
@@ -36,7 +37,8 @@ class Explanation:
     """
 
     values: NDArray
-    """Like x for step-features and cells; (subjects, features); (subjects, steps)."""
+    """Like x for step-features and cells; (subjects, features); (subjects, steps).
+    In cells, a measurement's own cell holds its value, and its copies hold 0."""
     standard_errors: NDArray
     static_values: NDArray
     """(subjects, static players), or in the step game (subjects, steps, static players)."""
@@ -44,8 +46,13 @@ class Explanation:
     prediction: NDArray
     """(subjects, steps) in the step game; (subjects,) in a sequence game."""
     base: NDArray
+    """The output for as many reference rows. With `since`, had nothing been measured since."""
     history: NDArray
-    """What the earlier rows add to the base. In a sequence game it is 0."""
+    """What the real earlier rows add over reference rows. In a sequence game it is 0."""
+    since: NDArray | None
+    """Each subject's earlier step, if a change is explained."""
+    time_passing: NDArray | None
+    """Then, the base less the prediction at that step."""
     coalitions: NDArray
     """How many were evaluated for each prediction."""
     importance: Importance | None
@@ -58,7 +65,9 @@ class Explanation:
     link: Link | None
     labels: Labels
     layout: Layout
-    features_game: Callable[[NDArray], "Explanation"]
+    estimate: Estimate
+    """The values by the numbers that `layout` gives the games and their players."""
+    cells_game: Callable[[NDArray], "Explanation"]
     """Plays that game for the subjects at some positions. It holds on to the model."""
 
     @property
@@ -70,6 +79,11 @@ class Explanation:
     def players(self) -> str:
         """The game's name, as it was given to `explain`."""
         return self.game.name
+
+    @property
+    def static_names(self) -> list[str]:
+        """The players in `static_values`: those of `static`, then any `constant` features."""
+        return self.labels.static_names + [self.labels.features[g] for g in self.layout.constant]
 
     def __repr__(self) -> str:
         return f"Explanation(players={self.players!r}, values shaped {self.values.shape})"
@@ -84,14 +98,14 @@ class Explanation:
         return tables.attributions(self), tables.steps(self)
 
     def report(self, path: str | os.PathLike) -> None:
-        """Write one HTML file that opens offline."""
+        """Write one HTML file that opens offline.
+
+        Unless its players are measurements already, it plays the `cells` game too.
+        """
         from seaglass.report.explanation import write_report
-        from seaglass.report.selection import choose_subjects
 
         attributions, steps = self.to_tables()
-        drivers = None
-        if self.game.stepwise:
-            drivers = self._drivers(self.labels.ids.get_indexer(choose_subjects(steps)))
+        drivers = None if self.game.merges else self._drivers()
         unit = UNITS.get(self.link or "", "")
         write_report(
             path,
@@ -103,9 +117,9 @@ class Explanation:
             unit=unit,
         )
 
-    def _drivers(self, chosen: NDArray) -> pd.DataFrame:
-        game = self.features_game(chosen)
-        before = self.prediction[chosen, game.layout.step]
+    def _drivers(self) -> pd.DataFrame:
+        game = self.cells_game(np.arange(len(self.lengths)))
+        before = self.layout.by_game(self.prediction)[self.layout.last_games]
         if not np.allclose(game.prediction, before, rtol=1e-2, atol=1e-3 * np.abs(before).max()):
             raise InputError("The model has changed since it was explained. Call explain again.")
         return tables.attributions(game)
@@ -123,13 +137,17 @@ class Explanation:
         elif self.game.merges:
             names = [f"{name}, {step}" for step in steps for name in names]
             values, data = (a.reshape(len(a), len(names), *a.shape[3:]) for a in (values, raw))
-        if statics := self.labels.static_names:
-            shown = self.labels.static_raw[layout.subject]
-            data = np.full(values.shape[:2], np.nan) if data is None else data
-            if "U" in (data.dtype.kind, shown.dtype.kind):  # or numbers would become text
-                data, shown = data.astype(object), shown.astype(object)
+        if statics := self.static_names:
+            shown = [
+                np.full(values.shape[:2], np.nan) if data is None else data,
+                self.labels.static_raw[layout.subject],
+                raw[layout.subject, layout.step][:, layout.constant],
+            ]
+            shown = [part for part in shown if part.size]
+            if any(part.dtype.kind == "U" for part in shown):  # or numbers would become text
+                shown = [part.astype(object) for part in shown]
             values = np.hstack([values, layout.by_game(self.static_values)])
-            names, data = names + statics, np.hstack([data, shown])
+            names, data = names + statics, np.hstack(shown)
         return shap.Explanation(
             values,
             base_values=np.asarray(base),

@@ -64,7 +64,7 @@ def label(
         ids=index,
         times=pd.Index(_shaped(times, "times", cells[:2]).ravel()).infer_objects(),
         raw=_shown(x, group_of[:split]) if raw is None else _shaped(raw, "raw", cells),
-        status=_status_codes(status, cells),
+        status=status_codes(status, cells),
         static_names=features[subjects.groups :],
         static_raw=_shaped(static_raw, "static_raw", (count, subjects.statics)),
     )
@@ -100,8 +100,8 @@ def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> NDArray:
     return array
 
 
-def _status_codes(status: Any, shape: tuple[int, ...]) -> NDArray:
-    """From names, or from codes already."""
+def status_codes(status: Any, shape: tuple[int, ...]) -> NDArray:
+    """The argument `status`, from names, or from codes already."""
     if status is None:
         return np.full(shape, UNKNOWN, np.int8)
     given = _shaped(status, "status", shape)

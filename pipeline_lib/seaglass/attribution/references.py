@@ -10,6 +10,8 @@ from seaglass.attribution.arrays import as_numbers, spelt
 from seaglass.attribution.packing import Field, Packing
 from seaglass.errors import InputError
 
+HELD = "the value that it had at the earlier time"  # the words for the reference of a change
+
 
 def read_reference(
     reference: Any,

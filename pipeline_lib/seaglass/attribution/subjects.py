@@ -81,6 +81,14 @@ class Subjects:
         reference = np.broadcast_to(rows, (len(chosen), *rows.shape[1:]))
         return replace(self, x=self.x[chosen], lengths=self.lengths[chosen], reference=reference)
 
+    def keeping_static(self) -> "Subjects":
+        """The same subjects, whose static values are their own reference."""
+        if not self.statics:
+            return self
+        reference, static = self.reference.copy(), np.s_[self.packing.sequence_columns :]
+        reference[..., static] = self.x[:, :1, : reference.shape[2]][..., static]
+        return replace(self, reference=reference)
+
 
 def gather(
     x: Any,

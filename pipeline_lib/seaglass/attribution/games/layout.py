@@ -1,18 +1,30 @@
-"""A game laid over some subjects: the outputs to explain, and where the players' values go."""
+"""A game laid over some subjects: which player owns each cell, and where its value goes.
+
+Players are numbered: those of `static`, then the features. Where measurements play, those of
+`static` are followed by the constant groups, the merged steps, and the rest, row by row.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seaglass import limits
 from seaglass.attribution.games.catalog import NOBODY, Game
-from seaglass.attribution.predictors.network import Network
-from seaglass.attribution.subjects import Subjects
+from seaglass.attribution.measurements import Measurements
 from seaglass.data.results import SPANS
-from seaglass.errors import InputError
 
-PER_STEP = "If its output's second axis is the steps, set `per_step=True`."
+
+class Listed(NamedTuple):
+    """Players, as the rows of a table. SPANS stands for several steps or groups, or for none."""
+
+    game: NDArray
+    player: NDArray
+    step: NDArray
+    group: NDArray
+    first_step: NDArray
+    last_step: NDArray
 
 
 @dataclass(frozen=True)
@@ -23,38 +35,93 @@ class Layout:
     subject: NDArray  # (games,)
     step: NDArray  # (games,): the step whose output is explained
     seen: NDArray  # (games,): the rows that the model is given
-    merged: NDArray  # (games,): the oldest steps, which together are one player
-    groups: int
-    statics: int  # the first players of every game
+    start: NDArray  # (games,): the first step that has players. Above 0, a change is explained
+    merged: NDArray  # (games,): the steps before this one are together one player
+    measurements: Measurements
+    statics: int
 
     @property
+    def groups(self) -> int:
+        """The cells of one row."""
+        return self.measurements.status.shape[2]
+
+    @cached_property
+    def constant(self) -> NDArray:
+        """The groups that for some subject are one player with no step, among measurements."""
+        return np.flatnonzero(self.measurements.constant.any(axis=0) & self.game.merges)
+
+    @property
+    def stepless(self) -> int:
+        """The static and constant players, which are the first of every game."""
+        return self.statics + len(self.constant)
+
+    @property
+    def last_games(self) -> NDArray:
+        """Each subject's last game, which has the longest past."""
+        return np.flatnonzero(np.diff(self.subject, append=-1))
+
+    @cached_property
     def count(self) -> int:
         """The players of the largest game."""
-        return self.statics + self.game.count(int((self.seen - self.merged).max()), self.groups)
-
-    def owners(self, games: NDArray, steps: int, first: NDArray | int = 0) -> NDArray:
-        """(games, steps, groups): the player of each cell from row `first` on, or NOBODY.
-
-        Static players are not counted here.
-        """
-        recent, ahead = (
-            np.arange(steps)[:, None] + (first - origin[games])[:, None, None]
-            for origin in (self.merged, self.step)
-        )
-        owners = self.game.owners(recent, ahead, np.arange(self.groups))
-        return np.broadcast_to(owners, (len(games), steps, self.groups))
+        if not self.game.merges:
+            return self.statics + self.groups
+        return max(int(self._sequence_owners.max()), self.stepless) + 1
 
     def all_owners(self, games: NDArray, steps: int, first: NDArray | int = 0) -> NDArray:
-        """(games, steps, groups + statics): the same, with the static players and their cells."""
-        owners = self.owners(games, steps, first)
+        """(games, steps, groups + statics): each cell's player, from row `first` on, or NOBODY."""
+        row = np.arange(steps) + np.reshape(first, (-1, 1))
+        if self.game.stepwise:
+            explained = (row == self.step[games, None])[..., None]
+            owners = np.where(explained, self.statics + np.arange(self.groups), NOBODY)
+        else:
+            owners = self._sequence_owners[games[:, None], row]
         if not self.statics:
             return owners
         static = np.broadcast_to(np.arange(self.statics), (len(games), steps, self.statics))
-        return np.dstack([np.where(owners == NOBODY, NOBODY, owners + self.statics), static])
+        return np.dstack([owners, static])
+
+    @cached_property
+    def measured(self) -> NDArray[np.bool_]:
+        """(subjects, steps, groups): the own cells of the measurements in a sequence game."""
+        origin = self.measurements.origin
+        own = (origin == np.arange(origin.shape[1])[:, None]) & self._in_play
+        return own & ~self.measurements.constant[:, None]
+
+    @property
+    def _in_play(self) -> NDArray[np.bool_]:
+        origin = np.where(self.measurements.constant[:, None], 0, self.measurements.origin)
+        seen = np.arange(origin.shape[1]) < self.seen[:, None]
+        return seen[..., None] & (origin >= self.start[:, None, None])
+
+    @cached_property
+    def _homes(self) -> NDArray[np.bool_]:
+        """(subjects, steps, groups or 1): where the values of measurements, or of rows, go."""
+        return self.measured if self.game.has_feature else self.measured.any(axis=2, keepdims=True)
+
+    @property
+    def _is_merged(self) -> NDArray[np.bool_]:
+        return (np.arange(self._homes.shape[1]) < self.merged[:, None])[..., None]
+
+    @cached_property
+    def _numbers(self) -> NDArray:
+        """The player at each of `_homes`. No merged one is counted, so they share a number."""
+        apart = (self._homes & ~self._is_merged).reshape(len(self.subject), -1)
+        return self.stepless + apart.cumsum(axis=1, dtype=np.int32).reshape(self._homes.shape)
+
+    @cached_property
+    def _sequence_owners(self) -> NDArray:
+        """(subjects, steps, groups). A copy belongs to the owner of its measurement."""
+        if self.game.merges:
+            owners = np.take_along_axis(self._numbers, self.measurements.origin, axis=1)
+            stepless = self.statics + self.constant.searchsorted(np.arange(self.groups))
+            np.copyto(owners, stepless, where=self.measurements.constant[:, None])
+        else:
+            owners = self.statics + np.arange(self.groups, dtype=np.int32)
+        return np.where(self._in_play, owners, NOBODY)
 
     def by_static(self, values: NDArray, shape: tuple[int, ...]) -> NDArray:
-        """From (games, players, outputs) to (subjects[, steps], statics, outputs)."""
-        return self.by_prediction(values[:, : self.statics], shape)
+        """From (games, players, outputs) to (subjects[, steps], stepless players, outputs)."""
+        return self.by_prediction(values[:, : self.stepless], shape)
 
     def by_prediction(self, rows: NDArray, shape: tuple[int, ...]) -> NDArray:
         """From (games, ...) to (subjects, steps, ...) or, in a sequence game, (subjects, ...)."""
@@ -69,97 +136,44 @@ class Layout:
         return shaped[self.subject, self.step] if self.game.stepwise else shaped
 
     def by_player(self, values: NDArray, shape: tuple[int, ...]) -> NDArray:
-        """From (games, players, outputs) to the axes of x that the players stand for."""
-        values = values[:, self.statics :]
+        """From (games, players, outputs) to the axes of x that the players stand for.
+
+        Copies get 0. The merged player is spread evenly over its measurements, or their rows.
+        """
         if not self.game.merges:
-            return self.by_prediction(values, shape)
-        owners = self.owners(self.subject, shape[1])[..., : self.game.width(self.groups)]
-        # The merged player is spread evenly over its cells. Rows that the model never saw get 0.
-        shares = np.where(owners, 1, self.merged[:, None, None] * owners.shape[2])
-        weights = (np.arange(shape[1]) < self.seen[:, None])[..., None] / shares
-        cells = values[self.subject[:, None, None], np.minimum(owners, values.shape[1] - 1)]
-        cells *= weights[..., None]
+            return self.by_prediction(values[:, self.statics :], shape)
+        sharing = (self._homes & self._is_merged).sum(axis=(1, 2), keepdims=True)
+        weights = self._homes / np.where(self._is_merged, np.maximum(sharing, 1), 1)
+        cells = values[self.subject[:, None, None], self._numbers] * weights[..., None]
         return cells if self.game.has_feature else cells[:, :, 0]
 
-    def players(self, lengths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The subject, step and group of each player in the tables. SPANS stands for several."""
-        # Position 0 along the steps and along the groups is for a player that spans them.
-        exists = np.zeros((len(lengths), 1 + lengths.max(), 1 + self.groups), bool)
-        groups = slice(1, None) if self.game.has_feature else slice(1)
+    def listed(self) -> Listed:
+        """The players that are not stepless, game by game."""
         if self.game.merges:
-            step = np.arange(lengths.max())
-            kept = (step >= self.merged[:, None]) & (step < lengths[:, None])
-            exists[:, 1:, groups] = kept[..., None]
-            exists[:, 0, 0] = self.merged > 0
+            return self._listed_measurements()
+        game, group = np.divmod(np.arange(len(self.subject) * self.groups), self.groups)
+        if self.game.stepwise:
+            step = last = self.step[game]
+            first = self.measurements.origin[self.subject[game], step, group]
         else:
-            exists[self.subject, 1 + self.step if self.game.has_step else 0, groups] = True
-        subject, step, group = np.nonzero(exists)
-        return subject, step - 1, group - 1
+            step, first, last = np.full(len(game), SPANS), self.start[game], self.seen[game] - 1
+        return Listed(game, self.statics + group, step, group, np.minimum(first, last), last)
 
-    def at_players(
-        self, shaped: NDArray, subject: NDArray, step: NDArray, group: NDArray
-    ) -> NDArray:
-        """(players, outputs): the inverse of `by_player`, for the result of `players`."""
-        axes = [subject] + [step] * self.game.has_step + [group] * self.game.has_feature
-        values = shaped[tuple(np.maximum(axis, 0) for axis in axes)].reshape(len(subject), -1)
-        merged = (step == SPANS) & (group == SPANS)
-        values[merged] *= self.merged[subject[merged], None] * self.game.width(self.groups)
-        return values
-
-
-def lay_out(
-    network: Network, subjects: Subjects, game: Game, step: int | None, max_steps: int | None
-) -> Layout:
-    """The games that explain `step`, or by default every step or the last, of every subject."""
-    lengths, groups = subjects.lengths, subjects.groups
-    if game.stepwise and not network.causal:
-        raise (
-            looks_ahead()
-            if network.takes_prefixes
-            else _no_step_game("needs a longer sequence", f" {PER_STEP}")
+    def _listed_measurements(self) -> Listed:
+        game, step, _ = cells = np.nonzero(self._sequence_owners >= self.stepless)
+        # A player's first cell is that of its measurement, and its last is the latest copy.
+        keys = game * self.count + self._sequence_owners[cells]
+        distinct, own, place = np.unique(keys, return_index=True, return_inverse=True)
+        last = np.zeros(len(distinct), int)
+        np.maximum.at(last, place, step)
+        game, first, group = (axis[own] for axis in cells)
+        player = distinct % self.count
+        merged = player == self.stepless
+        return Listed(
+            game,
+            player,
+            np.where(merged, SPANS, first),
+            np.where(merged | (not self.game.has_feature), SPANS, group),
+            first,
+            np.where(merged, self.merged[game] - 1, last),
         )
-    if game.stepwise and step is None:
-        subject, steps = np.nonzero(subjects.valid)
-    else:
-        subject, steps = np.arange(len(lengths)), _chosen_steps(lengths, step)
-    seen = steps + 1 if network.causal or not network.per_step else lengths
-    if (seen < lengths[subject]).any() and not network.takes_prefixes:
-        raise InputError(
-            f"This model's output is for the whole sequence. Leave `step` out. {PER_STEP}"
-        )
-
-    merged = np.zeros_like(seen)
-    if max_steps is not None and max_steps < 1:
-        raise InputError(f"max_steps must be at least 1, not {max_steps}.")
-    if game.usual_players:
-        usual = max(game.usual_players // game.width(groups), 1)
-        merged = np.maximum(steps + 1 - (max_steps or usual), 0)
-    layout = Layout(game, subject, steps, seen, merged, groups, subjects.statics)
-    if layout.count > limits.PLAYERS + game.merges:
-        raise InputError(
-            f"This game has about {layout.count:,} players; the limit is {limits.PLAYERS:,}. "
-            "Join features with `groups`, or old steps with `max_steps`."
-        )
-    return layout
-
-
-def looks_ahead() -> InputError:
-    """The refusal of a step game for a model whose outputs depend on later rows."""
-    return _no_step_game("depends on later rows")
-
-
-def _no_step_game(why: str, hint: str = "") -> InputError:
-    return InputError(
-        f"This model has no step game: its output at a step {why}. "
-        f'Use a sequence game: players="features", "steps" or "cells".{hint}'
-    )
-
-
-def _chosen_steps(lengths: NDArray, step: int | None) -> NDArray:
-    step = -1 if step is None else step
-    if not -lengths.min() <= step < lengths.min():
-        raise InputError(
-            f"The subject at position {lengths.argmin()} has {lengths.min()} steps, so no step "
-            f"{step}. Steps count from 0, or from −1 at each subject's end."
-        )
-    return step % lengths

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.attribution.chunks import blocks
-from seaglass.attribution.games.layout import Layout, looks_ahead
+from seaglass.attribution.games.layout import Layout
+from seaglass.attribution.games.planning import looks_ahead, require_a_past
 from seaglass.attribution.games.playing import Carried, Plain, Replayed, Resumed
 from seaglass.attribution.games.static import carried_games
 from seaglass.attribution.predictors.network import Network
@@ -36,10 +37,10 @@ def choose(
         if network.per_step and (layout.seen < whole.seen).any():
             uncut = Plain(network, subjects, whole, keys)
             if not _agree(plain, uncut, layout.subject, PAIRS):
+                require_a_past(not layout.start.any())
                 plain, trace = uncut, None
         paths = _sequence_paths(plain, keys, trace)
-    # Each subject's last game, which has the longest past.
-    last = np.flatnonzero(np.diff(layout.subject, append=-1))
+    last = layout.last_games
     if trace:
         last = last[network.worth_checking(len(last))]
     games = next((fast for fast, pairs in paths if _agree(fast, plain, last, pairs)), plain)
@@ -83,7 +84,8 @@ def _sequence_paths(
     # A rule for rare values may need any cells at all, so no sample of coalitions would do.
     resumable = trace and layout.merged.any() and network.reach_past_state is Reach.NO
     only_rows = subjects.packing.sequence_columns == subjects.x.shape[2]
-    if trace and resumable and only_rows and carry.resumes(network):
+    one_owner = not layout.start.any() and not len(layout.constant)  # of all cells in old rows
+    if trace and resumable and only_rows and one_owner and carry.resumes(network):
         yield Resumed(network, subjects, layout, keys, trace), 1
     if network.recurrent:
         yield Replayed(network, subjects, layout, keys, subjects.x.shape[1]), 1

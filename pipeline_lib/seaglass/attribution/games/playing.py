@@ -65,8 +65,9 @@ class Replayed:
             return np.roll(differs[layout.subject, layout.step], layout.statics, axis=1)
         active = np.zeros((len(layout.subject), layout.count), bool)
         for games, steps in self.network.batches(layout.seen):
-            cells = np.nonzero(differs[layout.subject[games], :steps])
-            active[games[cells[0]], layout.all_owners(games, steps)[cells]] = True
+            owners = layout.all_owners(games, steps)
+            cells = np.nonzero(differs[layout.subject[games], :steps] & (owners != NOBODY))
+            active[games[cells[0]], owners[cells]] = True
         return active
 
     def play(

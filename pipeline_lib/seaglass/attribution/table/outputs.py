@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.attribution.importance import LONGEST_REPLAYED, default_scale
+from seaglass.attribution.deletions import LONGEST_REPLAYED
+from seaglass.attribution.importance import default_scale
 from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.links import Link
 from seaglass.attribution.predictors.network import Network, probed
