@@ -48,7 +48,7 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
         explain_into(run, workers, found, *prepare(found, explaining), explaining)
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(
-        f"The generated outcome depends on {drivers} at step {example.PLANTED_STEP}, and on "
+        f"The generated outcome depends on {drivers} at hour {example.PLANTED_HOUR}, and on "
         "nothing else. Open report.html to see whether the explanation finds that."
     )
 

@@ -6,10 +6,11 @@ from seaglass_flows import demo
 
 def test_the_demo_finds_what_was_planted(seaglass):
     outcome = seaglass("demo")
-    attributions = pd.read_parquet(outcome.folder / "attributions.parquet")
-    size = attributions.shap.abs()
-    assert set(size.groupby(attributions.feature).mean().nlargest(2).index) == set(PLANTED_FEATURES)
-    assert size.groupby(attributions.step).mean().idxmax() == PLANTED_STEP
+    drivers = pd.read_parquet(outcome.folder / "drivers.parquet")
+    size = drivers.shap.abs().groupby([drivers.feature, drivers.step]).sum()
+    assert set(size.nlargest(2).index) == {(name, PLANTED_STEP) for name in PLANTED_FEATURES}
+    ranking = pd.Series(outcome.run["metrics"]).filter(like="mean_abs_shap/").nlargest(2)
+    assert set(ranking.index) == {f"mean_abs_shap/{name}" for name in PLANTED_FEATURES}
     assert outcome.run["metrics"]["test_auc"] > 0.9
 
 

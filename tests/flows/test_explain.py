@@ -68,7 +68,12 @@ def test_every_step_is_explained_in_the_users_terms(
     assert attributions.query("feature == 'ward'").level.tolist() == table.ward.tolist()
 
     logged = mlflow_client.get_run(outcome.run["mlflow_run_id"]).data
-    assert logged.metrics["mean_abs_shap/glucose"] == pytest.approx(glucose.shap.abs().mean())
+    drivers = pd.read_parquet(outcome.folder / "drivers.parquet")
+    by_feature = drivers.groupby(["subject", "feature"]).shap.sum().unstack(fill_value=0)
+    sizes = by_feature.abs().mean().add_prefix("mean_abs_shap/")
+    assert logged.metrics == pytest.approx(sizes.to_dict())
+    last = steps.groupby("subject").last()
+    np.testing.assert_allclose(last.base + by_feature.sum(axis=1), last.prediction, atol=1e-5)
     assert (
         logged.tags["model.run_id"]
         == json.loads((trained / "run.json").read_text())["mlflow_run_id"]
@@ -86,6 +91,20 @@ def test_values_depend_on_neither_workers_nor_parts(seaglass, trained, cohort_fi
     two_workers, _ = tables(seaglass(*command).folder)
     assert one_worker.standard_error.max() > 0
     pd.testing.assert_frame_equal(one_worker, two_workers, atol=1e-6)
+
+
+def test_a_time_chooses_the_prediction_in_every_table(seaglass, trained, cohort_file, tmp_path):
+    table = pd.read_csv(cohort_file).query("patient <= 12 and (patient > 1 or hour > 9)")
+    table.to_csv(late := tmp_path / "late.csv", index=False)
+    folder = seaglass("explain", late, "--model", trained, "--at", 9).folder
+    notebook = Model.load(trained).explain(table, at=9)
+    for name in ("attributions", "steps", "drivers", "predictions"):
+        written = pd.read_parquet(folder / f"{name}.parquet")
+        assert written.groupby("subject").time.max().to_dict() == dict.fromkeys(range(2, 13), 8)
+        if name != "predictions":
+            pd.testing.assert_frame_equal(written, getattr(notebook, name), atol=1e-5)
+    page = (folder / "report.html").read_text()
+    assert "1 of 12 subjects" in page and "--at=9" in page and "late.csv" in page
 
 
 def test_a_users_own_model_and_preprocessing(seaglass, cohort_file, mlflow_client):
@@ -133,6 +152,7 @@ def test_predict_takes_a_registry_alias(seaglass, trained, cohort_file, mlflow_c
     [
         (["--subjects", "nobody"], "no subject 'nobody'"),
         (["--step", "99"], "no step 99"),
+        (["--at", "noon"], "--at is 'noon'"),
         (["--group", "vitals=pulse"], "pulse"),
         (["--cluster", "absent"], "no cluster profile"),
         (["--out", "s3://key:secret@bucket/run"], "credentials in the environment"),

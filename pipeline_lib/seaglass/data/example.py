@@ -8,7 +8,8 @@ from seaglass.settings import Columns
 
 COLUMNS = Columns(subject="patient", time="hour", label="deteriorated")
 PLANTED_FEATURES = ["lactate", "blood_pressure"]
-PLANTED_STEP = 4
+PLANTED_STEP, HOURS_A_STEP = 4, 2
+PLANTED_HOUR = PLANTED_STEP * HOURS_A_STEP
 SIGNALS = {  # mean and spread
     "lactate": (2.5, 0.25),
     "blood_pressure": (85, 4),
@@ -25,7 +26,9 @@ def example_cohort(subjects: int = 600, seed: int = 0) -> pd.DataFrame:
     lengths = rng.integers(7, 15, subjects)
     steps = row_numbers(np.zeros_like(lengths), lengths)
     planted = steps == PLANTED_STEP
-    table = pd.DataFrame({"patient": np.arange(1, subjects + 1).repeat(lengths), "hour": 2 * steps})
+    table = pd.DataFrame(
+        {"patient": np.arange(1, subjects + 1).repeat(lengths), "hour": HOURS_A_STEP * steps}
+    )
     z = {name: rng.standard_normal(len(steps)) for name in SIGNALS}
     risk = (1.2 * z["lactate"] - z["blood_pressure"])[planted] + rng.normal(0, 0.3, subjects)
     for name, (mean, spread) in SIGNALS.items():
