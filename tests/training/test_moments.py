@@ -11,7 +11,7 @@ from tests.training.test_saved import tensor_model
 
 MODEL = OwnModel(
     module=lambda x: x.sum(axis=2).cumsum(axis=1),
-    prepare=lambda table: Inputs(table.dose, ["dose"]),
+    prepare=lambda table: Inputs(table[["dose"]], ["dose"]),
     subject="id",
     time="t",
     reference=0,

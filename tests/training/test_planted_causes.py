@@ -9,6 +9,7 @@ from seaglass import Inputs, Model, OwnModel
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.models.supervised import Problem
 from seaglass.report.summary import summarise
+from tests.training.test_saved import tensor_model
 
 HOURS = 10
 
@@ -160,7 +161,7 @@ def test_an_own_models_measurement_owns_all_that_it_feeds(decay):
 
 
 def test_a_gap_that_is_filled_with_one_value_belongs_to_no_measurement():
-    model = summing(lambda table: Inputs(table.troponin.fillna(7), ["troponin"]))
+    model = summing(lambda table: Inputs(table[["troponin"]].fillna(7), ["troponin"]))
     drawn = model.explain(ONE).drivers.query("status == 'measured'")
     assert drawn.shap.item() == pytest.approx(ONE.troponin.max(), rel=1e-4)
 
@@ -191,3 +192,11 @@ def test_a_change_is_put_down_to_the_measurements_in_between(model):
     step = result.steps.iloc[-1]
     assert (step.time, step.prediction) == (6, pytest.approx(after, abs=1e-6))
     assert step.time_passing == pytest.approx(final(model, silent) - before, abs=1e-5)
+
+
+def test_a_price_owns_the_days_that_it_is_carried_over():
+    days = pd.date_range("2024-03-01", periods=4)
+    panel = pd.DataFrame({"day": days, "stock": "A", "close": [3, 5, np.nan, 9]})
+    rows, steps = tensor_model().explain(panel)
+    assert rows.query("subject == @days[2]")[["time", "shap"]].values.tolist() == [[days[1], 8]]
+    np.testing.assert_allclose(rows.groupby("subject").shap.sum(), steps.prediction)

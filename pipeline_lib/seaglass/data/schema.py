@@ -81,6 +81,13 @@ class Schema(Settings):
         ]
         return np.hstack(inputs)[0].astype(np.float32)
 
+    def filling(self) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The inputs that are flags, and the row of inputs before anything is measured."""
+        last_inputs = np.cumsum([feature.width for feature in self.features]) - 1
+        empty = [each.encode(pd.Series([np.nan]), np.array([False])) for each in self.features]
+        flagged = [feature.flagged for feature in self.features]
+        return last_inputs[flagged], np.hstack(empty)[0].astype(np.float32)
+
     def _targets(self, cohort: Cohort) -> NDArray[np.float32]:
         if self.label.name not in cohort.rows:
             return np.full(len(cohort.rows), np.nan, np.float32)

@@ -105,6 +105,10 @@ class Model(SequenceModel):
         """Those that were constant within every training subject."""
         return [feature.name for feature in self.schema.features if feature.static]
 
+    def filling(self) -> tuple[NDArray, NDArray]:
+        """As the schema fills gaps."""
+        return self.schema.filling()
+
     def importance_scale(self, log_odds: bool) -> float | None:
         """The label's spread, which is 1 for probabilities."""
         return None if log_odds else self.schema.label.scale

@@ -87,6 +87,10 @@ class SequenceModel(TableModel):
         """The inputs for reference rows, each of which is a subject of its own."""
         return self.inputs(self.read(rows, options))
 
+    def filling(self) -> tuple[NDArray, NDArray] | None:
+        """`flags` and `unmeasured` of `seaglass.explain`, or None if only a table can show them."""
+        return None
+
     def attributes_hash(self) -> str | None:
         """Of whatever shapes its outputs and is not saved with its weights."""
         return None

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from seaglass.attribution.games.catalog import Game
 from seaglass.attribution.table.status import FED, as_seen, of_group
 from seaglass.data.cohort import Cohort
 from seaglass.data.results import CARRIED, UNKNOWN
@@ -81,21 +80,21 @@ class EncodedCohort:
                 first, total, longest = subject, length, length
         yield range(first, len(self.cohort))
 
-    def arguments(self, game: Game, steps: int | None, channels_first: bool) -> dict[str, Any]:
+    def arguments(self, steps: int | None, channels_first: bool) -> dict[str, Any]:
         """The arguments of `explain` that describe these subjects, padded to `steps`."""
         rows, lengths = self.cohort.rows, self.cohort.lengths
         valid = np.arange(steps or lengths.max()) < lengths[:, None]
         # Padding repeats the first row, and `explain` ignores it.
         row = np.where(valid, self.cohort.starts[:, None] + np.arange(valid.shape[1]), 0)
         static = 2 + self.status.shape[1]
-        fed = CARRIED if game.has_step and not game.stepwise else UNKNOWN
         return self.inputs.padded(steps, channels_first) | {
             **self.chosen,
             "ids": pd.Index(self.cohort.ids),
             "times": rows["time"].to_numpy()[row],
             "raw": rows.iloc[:, 2:static].to_numpy()[row],
             "static_raw": rows.iloc[self.cohort.starts, static:].to_numpy(),
-            "status": np.where(self.status == FED, fed, self.status)[row],
+            "constant": self.constant,
+            "status": np.where(self.status == FED, CARRIED, self.status)[row],
         }
 
     def to_frame(self) -> pd.DataFrame:

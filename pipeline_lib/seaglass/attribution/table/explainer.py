@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from seaglass.attribution.explain import explain
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games.catalog import CELLS, STEP_FEATURES, STEPS, Game, game_named
+from seaglass.attribution.measurements import find_filling
+from seaglass.attribution.references import HELD
 from seaglass.attribution.table.description import Description
 from seaglass.attribution.table.encoded import EncodedCohort
 from seaglass.attribution.table.moments import Moments
@@ -20,6 +22,7 @@ from seaglass.attribution.table.reference import (
 )
 from seaglass.attribution.table.request import Arguments, Request
 from seaglass.attribution.table.result import TableExplanation, Tables, about
+from seaglass.attribution.table.status import without_fed
 from seaglass.attribution.tables import attributions
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
@@ -38,6 +41,8 @@ class Explainer(Settings):
     """Arguments of `explain`."""
     reference: list[list[float | None]] | None
     """Rows of inputs, in which None is NaN. Or None, for each window's own mean."""
+    unmeasured: list[float | None]
+    """The inputs before anything is measured."""
     description: Description
     steps: int | None = None
     """The only length that the module takes, if there is one."""
@@ -51,15 +56,17 @@ class Explainer(Settings):
     def explain(self, model: SequenceModel, part: EncodedCohort) -> Tables:
         """The tables that `description` names, for some subjects."""
         game = self.description.game
-        tables = self._play(model, part, game).to_tables()
+        values, steps = self._play(model, part, game).to_tables()
         if self.description.adds_drivers:  # a budget that suits features would starve measurements
-            return *tables, attributions(self._play(model, part, CELLS, budget=None))
-        return (*tables, tables[0]) if game == CELLS else tables
+            drivers = attributions(self._play(model, part, CELLS, budget=None, importance=False))
+            return without_fed(values), steps, drivers
+        return (values, steps, values) if game == CELLS else (without_fed(values), steps)
 
     def _play(
         self, model: SequenceModel, part: EncodedCohort, game: Game, **changes: Any
     ) -> Explanation:
-        arguments = self.options | changes | part.arguments(game, self.steps, model.channels_first)
+        arguments = self.options | changes | part.arguments(self.steps, model.channels_first)
+        arguments["unmeasured"] = np.array(self.unmeasured, float)
         if self.reference is None:
             reference = arguments["x"].mean(axis=1, keepdims=True)
         else:
@@ -117,8 +124,9 @@ def make_explainer(
     )
     if reference is not None:
         require_gaps_absent(reference, inputs)
-        reference = reference.astype(object)
-        reference[pd.isna(reference)] = None  # JSON has no NaN
+    static = model.static_columns(cohort, inputs.sources)
+    encoded = EncodedCohort.of(cohort, inputs, groups, static, moments.steps)
+    flags, unmeasured = model.filling() or _filling_shown(encoded, groups, reference)
     explainer = Explainer(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
         | {
@@ -126,12 +134,14 @@ def make_explainer(
             "link": network.link,
             "outputs": network.output_names(model.outputs),
             "seed": seed,
+            "flags": flags.tolist(),
         }
         | {"scale": scale, "per_step": network.per_step},
-        reference=None if reference is None else np.atleast_2d(reference).tolist(),
+        reference=None if reference is None else _for_json(np.atleast_2d(reference)),
+        unmeasured=_for_json(unmeasured),
         description=Description(
             players=game.name,
-            reference=words,
+            reference=words if request.since is None else HELD,
             label=model.label,
             time=model.time,
             unit=_unit(model, request),
@@ -141,13 +151,27 @@ def make_explainer(
         ),
         steps=network.fixed_steps,
     )
-    static = model.static_columns(cohort, inputs.sources)
-    encoded = EncodedCohort.of(cohort, inputs, groups, static, moments.steps)
     if len(kept := asked[moments.kept[asked]]) < len(cohort):
         encoded = encoded.take(kept)
     # Whatever the module or the request rules out shows here, before the work starts.
     explainer.explain(model, encoded.take([encoded.cohort.lengths.argmin()]))
     return explainer, encoded
+
+
+def _filling_shown(
+    encoded: EncodedCohort, groups: dict[str, list[int]], reference: Any
+) -> tuple[NDArray, NDArray]:
+    """How a user's preprocessing fills gaps, as the whole table shows it."""
+    width = encoded.inputs.width("x")
+    player = {column: place for place, group in enumerate(groups.values()) for column in group}
+    status = encoded.status[:, [player[column] for column in range(width)]]
+    usual = np.quantile(np.atleast_2d(reference)[:, :width], 0.5, axis=0, method="lower")
+    return find_filling(encoded.inputs.matrix()[None, :, :width], status[None], usual)
+
+
+def _for_json(numbers: NDArray) -> list:
+    """JSON has no NaN."""
+    return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
 
 
 def _game(model: SequenceModel, request: Request) -> Game:

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
-from seaglass.data.results import CARRIED, MEASURED, NEVER, UNKNOWN
+from seaglass.data.results import CARRIED, MEASURED, NEVER, STATUSES, UNKNOWN
 
 FED = -2
 """A gap whose inputs follow from the latest measurement without repeating it, as when they decay.
@@ -30,6 +30,13 @@ def of_group(members: list[NDArray]) -> NDArray:
     each = np.array(members)
     order = [MEASURED, UNKNOWN, FED, CARRIED]
     return np.select([(each == status).any(axis=0) for status in order], order, NEVER)
+
+
+def without_fed(attributions: pd.DataFrame) -> pd.DataFrame:
+    """A cell is said to be carried forward only where there is a value that it carries."""
+    shows_none = attributions["value"].isna() & attributions["level"].isna()
+    fed = shows_none & (attributions["status"] == STATUSES[CARRIED])
+    return attributions.assign(status=attributions["status"].mask(fed))
 
 
 def _carried(inputs: NDArray, measured: NDArray, latest: NDArray, numeric: bool) -> NDArray:

@@ -126,8 +126,9 @@ class TensorModel(TableModel):
         for windows in (chosen[first : first + count] for first in range(0, len(chosen), count)):
             cells, last = x[windows], np.full(len(windows), window - 1)
             predicted = self.weights.predict(cells)[:, None]
+            shap, copies = cells * self.weights.dense, not self.windowing.log_returns
             yield (
-                tables.attributions(results, features, windows, cells * self.weights.dense, game),
+                tables.attributions(results, features, windows, shap, game, copies),
                 results.steps(windows, last, prediction=predicted, base=self.weights.intercept),
             )
 

@@ -15,14 +15,32 @@ def window_tables(times: pd.Index, window: int, output: str) -> ResultTables:
 
 
 def attributions(
-    tables: ResultTables, features: Features, windows: NDArray, shap: NDArray, game: Game
+    tables: ResultTables,
+    features: Features,
+    windows: NDArray,
+    shap: NDArray,
+    game: Game,
+    copies: bool,
 ) -> pd.DataFrame:
-    """From the cells' values, (windows, steps, entities, fields). Larger players are their sums."""
+    """From the cells' values, (windows, steps, entities, fields). Larger players are their sums.
+
+    `copies` says that a gap repeats the value before it, and so belongs to that measurement.
+    """
     panel, window = features.panel, shap.shape[1]
     names = [f"{entity}: {field}" for entity in panel.entities for field in panel.fields]
     summed = (1,) * (not game.has_step) + (2,) * (not game.has_feature)
-    shap = shap.reshape(len(shap), window, -1).sum(summed, keepdims=True)
-    place, step, feature = np.indices(shap.shape).reshape(3, -1)
+    shap = shap.reshape(len(shap), window, -1)
+    is_copy = np.zeros(shap.shape, bool)
+    if copies:
+        # What was measured before the window belongs to its first day.
+        is_copy[:, 1:] = ~features.measured[windows[:, None] + np.arange(1, window)].reshape(
+            is_copy[:, 1:].shape
+        )
+        for day in range(window - 1, 0, -1):
+            shap[:, day - 1] += shap[:, day] * is_copy[:, day]
+    is_player = (~is_copy).any(summed, keepdims=True)
+    shap = shap.sum(summed, keepdims=True, where=~is_copy)[is_player]
+    place, step, feature = np.nonzero(is_player)
     subject = windows[place]
     if not game.has_step:
         step[:] = SPANS
