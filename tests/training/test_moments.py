@@ -1,6 +1,7 @@
 """`at` and `since`: times as people give them, and subjects who have no row by then."""
 
 import datetime
+import html
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,7 @@ def test_those_who_are_left_out_are_counted(tmp_path):
     result.report(tmp_path / "report.html")
     for page in (result._repr_html_(), (tmp_path / "report.html").read_text()):
         assert "Left out, with no row at or before 24: 1 of 3 subjects." in page
+    assert "model.explain(table, at='24')" in html.unescape(page)
     assert result.drivers.groupby("subject").time.max().to_dict() == {"a": 24, "b": 20}
 
 

@@ -90,8 +90,7 @@ def explain_table(
     return TableExplanation.of(
         (explainer.explain(model, part) for part in parts),
         explainer.description,
-        about(model, table),
-        arguments.call(reference_rows is not None),
+        about(model, table, arguments.call(reference_rows is not None)),
     )
 
 

@@ -38,17 +38,15 @@ class TableExplanation:
     It has the columns of `attributions`, and is None for the `steps` game."""
     description: Description
     about: dict[str, str]
-    """The model and the data, for the report."""
-    call: str
-    """The call that gives these values."""
+    """The model, the data and the call, for the report."""
 
     @classmethod
     def of(
-        cls, parts: Iterable[Tables], description: Description, about: dict[str, str], call: str
+        cls, parts: Iterable[Tables], description: Description, about: dict[str, str]
     ) -> "TableExplanation":
         """From the tables of each part."""
         attributions, steps, *drivers = joined(parts)
-        return cls(attributions, steps, drivers[0] if drivers else None, description, about, call)
+        return cls(attributions, steps, drivers[0] if drivers else None, description, about)
 
     @property
     def game(self) -> Game:
@@ -121,12 +119,13 @@ class TableExplanation:
         return explanation_html(self.attributions, self.steps, self.players, notes, drivers)
 
 
-def about(model: TableModel, table: pd.DataFrame) -> dict[str, str]:
-    """In Python neither has a name, so they are described."""
+def about(model: TableModel, table: pd.DataFrame, call: str) -> dict[str, str]:
+    """In Python a model and a table have no names, so they are described."""
     predicts = f", for {model.label}" if model.label else ""
     return {
         "Model": f"seaglass.{type(model).__name__}{predicts}",
         "Data": f"a table of {wording.count(len(table), 'row')}",
+        "Call": call,
     }
 
 

@@ -183,7 +183,7 @@ class TensorModel(TableModel):
             raise _not_for_tensors("reference")
         description, days = self.requested(table, arguments, arguments)
         parts = self.described_parts(table, description, arguments, days)
-        return TableExplanation.of(parts, description, about(self, table), arguments.call())
+        return TableExplanation.of(parts, description, about(self, table, arguments.call()))
 
     def _facts(self) -> dict[str, str]:
         return {
