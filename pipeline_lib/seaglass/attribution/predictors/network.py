@@ -134,10 +134,10 @@ class Network:
         return distinct_names(self.axes.names(given), self.outputs, "outputs")
 
     def recurrence(
-        self, state: NDArray | None = None, block: int = 0, first_layer: RunLayer = Layer.run
+        self, state: NDArray | None = None, block: int = 0, run_layer: RunLayer = Layer.run
     ) -> Recurrence:
         """What one call needs to start from a carried state, or to use the compiled cell."""
-        return Recurrence(self._prepared, state, block, first_layer)
+        return Recurrence(self._prepared, state, block, run_layer)
 
     def last(self, x: NDArray, subject: NDArray, lengths: NDArray) -> NDArray:
         """The last raw output (count, outputs) of the first `lengths` rows of each x[subject]."""

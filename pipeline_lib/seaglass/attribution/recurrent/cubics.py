@@ -9,7 +9,10 @@ from seaglass.attribution.recurrent.cell import F, activate, copy_row
 
 @compiled
 def gate_moves(moves: NDArray, w_in: NDArray, gates: int) -> NDArray:
-    """(players, gates, units), from the players' moves of the layer's input: mostly zeros."""
+    """(players, gates, units), from the players' moves of the layer's input."""
+    if 4 * np.count_nonzero(moves) > moves.size:
+        return np.dot(moves, w_in[:-1]).reshape(len(moves), gates, -1)
+    # A player of the model's own input moves only its few columns.
     d = np.zeros((len(moves), w_in.shape[1]), F)
     for i in range(len(moves)):
         for j in range(moves.shape[1]):
@@ -21,7 +24,7 @@ def gate_moves(moves: NDArray, w_in: NDArray, gates: int) -> NDArray:
 
 
 @compiled
-def fit_cubics(
+def fit_terms(
     kind: int,
     w_in: NDArray,
     moves: NDArray,
@@ -32,19 +35,18 @@ def fit_cubics(
     points: NDArray,
     fit: NDArray,
     terms: NDArray,
-) -> tuple[NDArray, NDArray]:
-    """For each game and unit, a cubic form in the moves of its gates, fitted at `points`.
-
-    Returns the coefficients (games, terms, units) and h at the centre (games, units).
-    """
+) -> NDArray:
+    """The coefficients (games, terms, units) of a polynomial in the moves of each unit's gates."""
     games, gates, units = centre.shape
-    cubics, middle = np.empty((games, len(terms), units), F), np.empty((games, units), F)
+    found, probes = (
+        np.empty((games, len(terms), units), F),
+        np.empty((len(points), gates, units), F),
+    )
     h, c = np.empty((2 * len(points), units), F), np.empty((2 * len(points), units), F)
-    probes, odd = np.empty((len(points), gates, units), F), np.empty((len(points), units), F)
     picks = np.array([~(p // 2) if p % 2 else p // 2 for p in range(len(h))])
     for g in range(games):
         total, square = _moments(gate_moves(moves[g], w_in, gates))
-        spread = np.empty((gates, units), F)  # over coalitions whose sizes are uniform
+        spread = np.ones((gates + 1, units), F)  # over coalitions whose sizes are uniform
         for a, k in np.ndindex(gates, units):
             spread[a, k] = np.sqrt((total[a, k] ** 2 + 2 * square[a, a, k]) / 3) + F(1e-4)
         for p, a in np.ndindex(len(points), gates):
@@ -54,17 +56,13 @@ def fit_cubics(
             copy_row(h0, g, h, p, units)
             copy_row(c0, g, c, p, units)
         activate(kind, centre[g], probes, picks, recurrent[g : g + 1], h, c)
-        for p in range(len(points)):
-            for k in range(units):
-                odd[p, k] = F(0.5) * (h[2 * p, k] - h[2 * p + 1, k])
-        np.dot(fit, odd, cubics[g])
+        np.dot(fit, h, found[g])
+        scale = F(1) / spread
         for term in range(len(terms)):
             a, b, e = terms[term]
             for k in range(units):
-                cubics[g, term, k] /= spread[a, k] * spread[b, k] * spread[e, k]
-        for k in range(units):
-            middle[g, k] = F(0.5) * (h[0, k] + h[1, k])
-    return cubics, middle
+                found[g, term, k] *= scale[a, k] * scale[b, k] * scale[e, k]
+    return found
 
 
 @compiled
@@ -114,15 +112,24 @@ def cubic_values(
 
 @compiled
 def cubic_gaps(
-    w_in: NDArray, moves: NDArray, cubics: NDArray, slopes: NDArray, signs: NDArray
+    w_in: NDArray,
+    moves: NDArray,
+    cubics: NDArray,
+    slopes: NDArray,
+    quadratic: NDArray,
+    bends: NDArray,
+    games: NDArray,
+    signs: NDArray,
 ) -> NDArray:
-    """The cubics' gaps (games, coalitions, outputs) between coalitions and their complements."""
-    games, players, _ = moves.shape
-    units = cubics.shape[2]
+    """The gaps (games, coalitions, outputs) between coalitions and their complements.
+
+    They are those of the cubics and, if `bends` has any outputs, of the term in `bends.py`.
+    """
+    players, units = moves.shape[1], cubics.shape[2]
     gates = w_in.shape[1] // units
-    out = np.empty((games, len(signs), slopes.shape[2]), F)
+    out = np.empty((len(games), len(signs), slopes.shape[2]), F)
     gaps, flat = np.empty((len(signs), units), F), np.empty((len(signs), gates * units), F)
-    for g in range(games):
+    for place, g in enumerate(games):
         np.dot(signs, gate_moves(moves[g], w_in, gates).reshape(players, -1), flat)
         d, w = flat.reshape(len(signs), gates, units), cubics[g]
         for i in range(len(signs)):
@@ -141,5 +148,27 @@ def cubic_gaps(
                 by_s += r * (w[13, k] * p + w[14, k] * q + w[15, k] * r)
                 by_s += s * (w[16, k] * p + w[17, k] * q + w[18, k] * r + w[19, k] * s)
                 gaps[i, k] += F(2) * s * by_s
-        np.dot(gaps, slopes[g], out[g])
+        np.dot(gaps, slopes[g], out[place])
+        for o in range(bends.shape[1]):
+            np.dot(signs, bends[g, o], gaps)
+            _add_bent(quadratic[g], d, gaps, out[place, :, o])
     return out
+
+
+@compiled
+def _add_bent(w: NDArray, d: NDArray, slopes: NDArray, out: NDArray) -> None:
+    """Add twice the units' quadratic forms, summed by each coalition's own slopes."""
+    rows, gates, units = d.shape
+    for i in range(rows):
+        total = F(0)
+        for k in range(units if gates == 1 else 0):
+            total += slopes[i, k] * w[0, 0, k] * d[i, 0, k] ** 2
+        for k in range(units if gates > 1 else 0):
+            p, q, r = d[i, 0, k], d[i, 1, k], d[i, 2, k]
+            squares = w[0, 0, k] * p * p + w[1, 1, k] * q * q + w[2, 2, k] * r * r
+            mixed = p * (w[0, 1, k] * q + w[0, 2, k] * r) + w[1, 2, k] * q * r
+            total += slopes[i, k] * (squares + F(2) * mixed)
+        for k in range(units if gates > 3 else 0):
+            mixed = w[0, 3, k] * d[i, 0, k] + w[1, 3, k] * d[i, 1, k] + w[2, 3, k] * d[i, 2, k]
+            total += slopes[i, k] * d[i, 3, k] * (w[3, 3, k] * d[i, 3, k] + F(2) * mixed)
+        out[i] += F(2) * total

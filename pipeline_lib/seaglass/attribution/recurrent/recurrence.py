@@ -52,7 +52,7 @@ class Recurrence(TorchFunctionMode):
 
     A state is (rows, numbers): the h and c of all layers, side by side. `state` replaces the first
     state that the module would use; it has a row for each row of the batch, or for each `block`
-    rows. `first_layer` stands in for the first recurrent layer that the input meets.
+    rows. `run_layer` runs each layer that suits our own cell.
     """
 
     def __init__(
@@ -60,12 +60,12 @@ class Recurrence(TorchFunctionMode):
         prepared: Prepared,
         state: NDArray | None = None,
         block: int = 0,
-        first_layer: RunLayer = Layer.run,
+        run_layer: RunLayer = Layer.run,
     ) -> None:
         super().__init__()
         self._prepared, self._state, self._block = prepared, state, block
-        self._first_layer = first_layer
-        self._calls = self._read = 0
+        self._run_layer = run_layer
+        self._read = 0
         self.before: list[Tensor] = []  # the states that the module asked to start from
         self.after: list[Tensor] = []
 
@@ -88,7 +88,6 @@ class Recurrence(TorchFunctionMode):
         result = self._fused(operation, start, rows)
         if result is None:
             result = operation.run([s.repeat_interleave(rows // s.shape[1], dim=1) for s in start])
-        self._calls += 1
         self.before += own
         self.after += result[1:]
         return result
@@ -117,8 +116,7 @@ class Recurrence(TorchFunctionMode):
         for level in operation.levels:
             directions = []
             for index, order in zip(level, (1, -1), strict=False):
-                run = Layer.run if self._calls or index else self._first_layer
-                h, c = run(layers[index], u[::order], h0[index], c0[index], block)
+                h, c = self._run_layer(layers[index], u[::order], h0[index], c0[index], block)
                 directions.append(h[::order])
                 last_h.append(h[-1])
                 last_c.append(c)
