@@ -44,15 +44,41 @@ def test_our_cell_equals_torchs(layer, sizes, flags, rows, arranged, spread):
     torch.testing.assert_close(actual, expected, atol=2e-6 * max(spread, 1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["rnn", "gru", "packed", "input layer", "two lstm layers"])
-def test_the_surrogate_knows_its_own_shapley_values(name):
-    module, x = zoo.build(name, 6), zoo.normal(2, 3, 6)
+def hidden_layer(activation, layer):
+    return zoo.around(
+        lambda m, x: m.head(activation(m.hidden(m.rnn(x)[0]))),
+        layer,
+        parts=lambda _: {"hidden": nn.Linear(zoo.UNITS, zoo.UNITS)},
+    )
+
+
+TWO_CELLS = {
+    "two lstm layers": zoo.CARRIED["two lstm layers"],
+    "two submodules": zoo.CARRIED["two submodules"],
+    "two rnn layers": zoo.around(zoo.plain, nn.RNN, num_layers=2),
+    "relu head": hidden_layer(nn.ReLU(inplace=True), nn.GRU),
+    "tanh head": hidden_layer(torch.tanh, nn.LSTM),
+    "both layers read": zoo.around(
+        lambda m, x: m.head(m.rnn(x)[1].sum(dim=0)), nn.GRU, num_layers=2
+    ),
+}
+
+
+def build(name, features, monkeypatch, **options):
+    monkeypatch.setattr(zoo, "EVERY", zoo.EVERY | TWO_CELLS)
+    return zoo.build(name, features, **options)
+
+
+@pytest.mark.parametrize("name", ["rnn", "gru", "packed", "input layer", *TWO_CELLS])
+def test_the_surrogate_knows_its_own_shapley_values(name, monkeypatch):
+    module, x = build(name, 6, monkeypatch, gain=3), zoo.normal(2, 3, 6)
     subjects = gather(x, None, None, None, np.float32)
     alone = x[:, 2, None] * np.eye(7, 6, k=-1, dtype=np.float32)
     with evaluating(module):
         network = Network(module, subjects, None, None)
         state = carry.trace(network, subjects).before(np.arange(2), 2)
         control = surrogate.fit(network, alone, x[:, 2], state)
+    assert (control.cells[0].bends is not None) == (name in TWO_CELLS)
     table = control.gaps(np.arange(2), twins.all_coalitions(6)) / 2
     assert np.abs(table).max() > 1e-4
     expected = twins.shapley(table.transpose(2, 0, 1)).transpose(1, 2, 0)
@@ -69,9 +95,19 @@ def test_the_surrogate_lowers_the_error(name, monkeypatch):
     assert (with_it**2).sum() < (without**2).sum() / 3
 
 
-@pytest.mark.parametrize("name", zoo.CARRIED)
-def test_sampled_values_lie_within_their_error_bars(name):
-    module, x = zoo.build(name, 12), zoo.normal(8, 2, 12)
+@pytest.mark.parametrize("name", TWO_CELLS)
+def test_a_second_cell_in_the_surrogate_lowers_the_error(name, monkeypatch):
+    module, x = build(name, 13, monkeypatch, gain=1.5), zoo.normal(16, 2, 13) / 2
+    exact = np.array([twins.step_game(module, rows, 1)[0] for rows in x])
+    with_it = explain(module, x, budget=200).values[:, 1] - exact
+    monkeypatch.setattr(surrogate, "_two_cells", lambda *_: [])
+    without = explain(module, x, budget=200).values[:, 1] - exact
+    assert (with_it**2).sum() < 0.8 * (without**2).sum()
+
+
+@pytest.mark.parametrize("name", zoo.CARRIED | TWO_CELLS)
+def test_sampled_values_lie_within_their_error_bars(name, monkeypatch):
+    module, x = build(name, 12, monkeypatch), zoo.normal(8, 2, 12)
     exact = np.array([twins.step_game(module, rows, 1)[0] for rows in x])
     e = explain(module, x, budget=300)
     assert 0.85 < (np.abs(e.values[:, 1] - exact) < 1.96 * e.standard_errors[:, 1]).mean() < 1

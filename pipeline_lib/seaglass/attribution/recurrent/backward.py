@@ -38,8 +38,8 @@ class QuickGradients(TorchFunctionMode):
 def _stack(operation: Operation) -> tuple[Tensor, ...]:
     x, kind, h0, c0 = operation.x, KINDS[operation.func], operation.state[0], operation.state[-1]
     u, rows, weights = x.reshape(-1, x.shape[-1]), h0.shape[1], operation.layer_weights
-    places = np.arange(len(u))
-    places = places.reshape(rows, -1).T if operation.batch_first else places.reshape(-1, rows)
+    flat = np.arange(len(u))
+    places = flat.reshape(rows, -1).T if operation.batch_first else flat.reshape(-1, rows)
     last = []
     for level in operation.levels:
         directions = []

@@ -111,7 +111,7 @@ def _two_cells(network: Network, real: NDArray, state: NDArray, first: Polynomia
     else:  # the first cell also reaches the output by another way
         slopes = _slopes(network, real, state, [first.mean])
     cells = [Cell(first, slopes, find_bends(layer.w_in, moves, second.quadratic, last))]
-    # A gated cell is so smooth over the first's small moves that its cubics do not repay their time.
+    # A gated cell is so smooth over the first's small moves that its cubics would not pay.
     return cells if second.linear.shape[1] > 1 else [*cells, Cell(second, last)]
 
 
