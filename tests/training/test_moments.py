@@ -73,7 +73,7 @@ def test_a_time_chooses_the_last_row_at_or_before_it(times, at, options):
         (UTC, {"at": "2024-03-02 00:00"}, "states no time zone"),
         (NEW_YORK, {"at": "2024-03-10 02:30"}, "skips or repeats"),
         (HOURS, {"at": -1}, "Every subject has no row at or before -1: the times run from 0 to 50"),
-        (HOURS, {"at": 24, "subjects": ["a", "c"]}, "Subject 'c' has no row .* from 30 to 50"),
+        (HOURS, {"at": 24, "subjects": ["a", "c"]}, "Subject 'c' has no row at or before 24"),
         (HOURS, {"at": 24, "step": 1}, "Choose by time or by step"),
         (HOURS, {"at": 24, "since": 24}, "must come before `at`"),
         (HOURS, {"since": 50}, "or none after it"),

@@ -64,15 +64,17 @@ class Moments:
     def require_rows(self, cohort: Cohort, asked: NDArray, named: bool) -> None:
         """Refuse to leave out all the subjects at these positions, or any that were named."""
         lost = asked[~self.kept[asked]]
-        if len(lost) < (1 if named else len(asked)):
-            return
-        who = f"Subject {str(cohort.ids[lost[0]])!r}" if named else "Every subject"
-        times = cohort.take(lost[:1] if named else lost).rows[cohort.time]
-        setting = "since" if "since" in self.steps else "at"
-        raise InputError(
-            f"{who} has {self.lacking}: the times run from {shown(times.min())} to "
-            f"{shown(times.max())}. Change `{setting}`."
-        )
+        setting, times = "since" if "since" in self.steps else "at", cohort.rows[cohort.time]
+        if named and len(lost):
+            raise InputError(
+                f"Subject {str(cohort.ids[lost[0]])!r} has {self.lacking}. Change `{setting}`, or "
+                "take it out of `subjects`."
+            )
+        if len(lost) == len(asked):
+            raise InputError(
+                f"Every subject has {self.lacking}: the times run from {shown(times.min())} to "
+                f"{shown(times.max())}. Change `{setting}`."
+            )
 
     def notes(self, asked: NDArray) -> list[str]:
         """What is explained, and how many of the subjects at these positions are left out."""
