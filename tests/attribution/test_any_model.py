@@ -161,6 +161,31 @@ def test_a_fixed_array_as_wide_as_the_steps_by_chance_stays_whole():
     assert_allclose(e.values[1, :2], X[1, :2] * 3 / 2, atol=1e-5)
 
 
+@pytest.mark.parametrize("read", [lambda a: a.sum(axis=1), lambda a: a[:, 0], lambda a: a[:, -1]])
+def test_a_fixed_array_that_the_model_takes_both_cut_and_whole_is_asked_about(read):
+    def model(x, doses):
+        return x.sum(axis=(1, 2)) * read(doses)
+
+    doses = np.array([[1.0, 2, 3], [4, 5, 6]])
+    given = {"x": X, "lengths": [3, 2], "players": "cells", "fixed": {"doses": doses}}
+    with pytest.raises(InputError, match=r"fixed\['doses'\].*`along_steps`"):
+        explain(model, **given)
+    for along_steps, seen in [([], doses[1:]), (["doses"], doses[1:, :2])]:
+        e = explain(model, along_steps=along_steps, **given)
+        assert_allclose(e.values[1, :2], X[1, :2] * read(seen), atol=1e-4)
+    with pytest.raises(InputError, match="`along_steps` names 'dose'"):
+        explain(model, along_steps=["dose"], **given)
+
+
+def test_a_mask_of_the_padding_is_cut_without_asking():
+    def model(x, mask, unused):
+        return x.sum(axis=(1, 2)) / mask.sum(axis=1)
+
+    fixed = {"mask": np.array([[1, 1, 1], [1, 1, 0]]), "unused": np.eye(3)[1:]}
+    e = explain(model, X, [3, 2], "cells", fixed=fixed, step=1)
+    assert_allclose(e.values[:, :2], X[:, :2] / 2, atol=1e-5)
+
+
 @dataclass
 class Result:
     hidden: torch.Tensor
@@ -268,7 +293,9 @@ def test_the_arrays_are_left_as_they_were():
         return y
 
     x, age, mask = X.copy(), np.ones(2, np.float32), np.ones((2, 3))
-    e = explain(spoils, x, [3, 2], "features", static={"age": age}, fixed={"mask": mask})
+    e = explain(
+        spoils, x, [3, 2], "features", static={"age": age}, fixed={"mask": mask}, along_steps="mask"
+    )
     assert_allclose(e.prediction, [3 * X[0].sum(), 2 * X[1, :2].sum()], atol=1e-5)
     assert_array_equal(x, X)
     assert (age == 1).all() and (mask == 1).all()

@@ -5,6 +5,7 @@ import inspect
 from math import comb
 
 import numpy as np
+import pandas as pd
 import torch
 
 
@@ -62,3 +63,29 @@ def occlusion(module, rows):
     shorter = [np.delete(rows, step, axis=0) for step in range(len(rows))]
     shorter = np.array(shorter) if len(rows) > 1 else np.zeros_like(rows)[None]
     return forward(module, rows[None]) - forward(module, shorter)
+
+
+def filled(table, unmeasured):
+    """Inputs (steps, 2 × features) for a table with gaps: each latest value, then its flag."""
+    values = pd.DataFrame(table).ffill().fillna(dict(enumerate(unmeasured))).to_numpy()
+    return np.dstack([values, ~np.isnan(table)]).reshape(len(table), -1).astype(np.float32)
+
+
+def status_of(table):
+    seen = pd.DataFrame(table).ffill().notna()
+    return np.select([~np.isnan(table), seen], ["measured", "carried forward"], "never measured")
+
+
+def measurement_owners(table, players, constant=(), merged=0):
+    """The players' names, and each cell's place among them, by walking down every column."""
+    names, owners = [], np.empty(table.shape, int)
+    for feature in range(table.shape[1]):
+        measured_at = 0
+        for step in range(len(table)):
+            measured_at = measured_at if np.isnan(table[step, feature]) else step
+            name = (measured_at, feature if players == "cells" else None)
+            name = (None, None) if measured_at < merged else name
+            name = (None, feature) if feature in constant else name
+            names += [name] * (name not in names)
+            owners[step, feature] = names.index(name)
+    return names, owners

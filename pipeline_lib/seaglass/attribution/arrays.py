@@ -1,6 +1,7 @@
 """Reading the arrays that a user gives to `explain`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def spelt(name: str, argument: str) -> str:
 
 
 def pack(
-    x: Any, static: Any, fixed: Any, channels_first: bool, precision: Precision
+    x: Any, static: Any, fixed: Any, along_steps: Any, channels_first: bool, precision: Precision
 ) -> tuple[NDArray, Packing]:
     """One new array (subjects, steps, columns), and the way back to the model's arguments."""
     sequences = _by_name(x, "x") if isinstance(x, Mapping) else {POSITIONAL: x}
@@ -75,7 +76,19 @@ def pack(
     dtype = np.result_type(float if large else np.float32, *(each.dtype for each in fields))
     parts = [np.broadcast_to(part, (subjects, steps, part.shape[2])) for part in parts]
     packed = np.ascontiguousarray(np.concatenate(parts, axis=2, dtype=dtype))
-    return packed, Packing(tuple(fields), steps, fixed, channels_first)
+    packing = Packing(tuple(fields), steps, fixed, channels_first)
+    return packed, packing if along_steps is None else _cutting(packing, along_steps)
+
+
+def _cutting(packing: Packing, along_steps: Any) -> Packing:
+    """The packing in which just these fixed arrays run along the steps."""
+    names = {along_steps} if isinstance(along_steps, str) else set(along_steps)
+    if wrong := names - (packing.fixed.keys() & packing.step_axes().keys()):
+        raise InputError(
+            f"`along_steps` names {wrong.pop()!r}, but `fixed` has no such array with an axis for "
+            f"the {packing.steps} steps."
+        )
+    return replace(packing, whole=packing.fixed.keys() - names)
 
 
 def _by_name(arrays: Any, argument: str) -> dict[str, Any]:

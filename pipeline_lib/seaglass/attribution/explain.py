@@ -42,6 +42,7 @@ def explain(
     *,
     static: Any = None,
     fixed: Any = None,
+    along_steps: Any = None,
     output: Output = None,
     channels_first: bool = False,
     step: Any = None,
@@ -84,8 +85,9 @@ def explain(
         static: a dict from argument names to arrays (subjects[, features]). Each column is a
             player with no step, whose value is in `static_values`.
         fixed: a dict from argument names to arrays (subjects, ...) that are no players, such as
-            masks and time stamps. One that runs along the steps is cut wherever x is,
-            unless the model takes it only whole.
+            masks and time stamps. One that runs along the steps is cut wherever x is.
+        along_steps: the names in `fixed` of the arrays that do so. It is needed only if an array
+            is as long as the steps, and the model takes it both cut and whole, with two results.
         output: the key, attribute or position that holds the model's result.
         channels_first: whether x and the model have (subjects, features, steps). Results and the
             other arguments keep their usual shapes.
@@ -128,7 +130,8 @@ def explain(
     if not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 up, not {seed}.")
     rule = StoppingRule(budget, tolerance)
-    arrays = {"static": static, "fixed": fixed, "channels_first": channels_first}
+    arrays = {"static": static, "fixed": fixed, "along_steps": along_steps}
+    arrays["channels_first"] = channels_first
     with probed(
         model, x, lengths, reference, groups, link=link, per_step=per_step, output=output, **arrays
     ) as (network, subjects):

@@ -41,6 +41,7 @@ def instance_importance(
     scale: Any = None,
     static: Any = None,
     fixed: Any = None,
+    along_steps: Any = None,
     output: Output = None,
     channels_first: bool = False,
     groups: Groups | None = None,
@@ -58,7 +59,8 @@ def instance_importance(
         `occlusion`, the last output less the last output without the step; `variation`, the change
         from the step before; and `importance`, their blend, between −1 and 1.
     """
-    arrays = {"static": static, "fixed": fixed, "channels_first": channels_first}
+    arrays = {"static": static, "fixed": fixed, "along_steps": along_steps}
+    arrays["channels_first"] = channels_first
     with probed(
         model, x, lengths, reference, groups, link=link, per_step=per_step, output=output, **arrays
     ) as (network, subjects):

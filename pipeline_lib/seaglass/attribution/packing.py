@@ -52,7 +52,8 @@ class Packing:
     steps: int
     fixed: Mapping[str, NDArray] = field(default_factory=dict)
     channels_first: bool = False
-    whole: Collection[str] = ()  # fixed arrays with an axis that is as long as the steps by chance
+    whole: Collection[str] | None = None
+    """The fixed arrays that are never cut, whatever their shape. None until that is settled."""
 
     @property
     def names(self) -> list[str]:
@@ -105,7 +106,7 @@ class Packing:
         return axes | {name: axis for name in self.fixed if (axis := self._step_axis(name))}
 
     def _step_axis(self, name: str) -> int | None:
-        if name in self.whole:
+        if name in (self.whole or ()):
             return None
         array = self.fixed[name]
         axis = array.ndim - 1 if self.channels_first else 1

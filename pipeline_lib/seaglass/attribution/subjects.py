@@ -99,11 +99,12 @@ def gather(
     *,
     static: Any = None,
     fixed: Any = None,
+    along_steps: Any = None,
     channels_first: bool = False,
     codes: Collection[str] = (),
 ) -> Subjects:
     """Check the arguments of `explain` that go by these names. `codes` names integer codes."""
-    x, packing = pack(x, static, fixed, channels_first, dtype)
+    x, packing = pack(x, static, fixed, along_steps, channels_first, dtype)
     lengths = _lengths(lengths, *x.shape[:2])
     valid = np.arange(x.shape[1]) < lengths[:, None]
     x[~valid] = 0

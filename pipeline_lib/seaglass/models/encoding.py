@@ -84,7 +84,9 @@ class Encoding:
                 array = np.moveaxis(array, 1, -1) if channels_first else array
             roles[each.role][each.name] = array
         x = roles["x"].get(POSITIONAL, roles["x"])
-        return {**roles, "x": x, "lengths": self.lengths, "channels_first": channels_first}
+        cut = [each.name for each in self.arguments if each.role == "fixed" and each.per_row]
+        shapes = {"lengths": self.lengths, "along_steps": cut, "channels_first": channels_first}
+        return {**roles, "x": x, **shapes}
 
     def hash(self) -> str:
         """Changes with any input."""

@@ -1,6 +1,6 @@
 """Trial inputs, on which an unknown model shows what it takes and what it gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -68,17 +68,48 @@ def find_codes(subjects: Subjects, forward: Callable[[Packing, NDArray], NDArray
 def find_whole(subjects: Subjects, forward: Callable[[Packing, NDArray], NDArray]) -> Packing:
     """The packing that leaves uncut the `fixed` arrays which only seem to run along the steps.
 
-    The model shows which they are, by refusing a longer sequence if they grow with it.
+    The model shows which they are, by refusing a longer sequence if they grow with it. If it takes
+    an array both ways and the outputs differ, only the user can tell.
     """
     packing = subjects.packing
-    longer = make_probe(subjects)[:, [0, *range(packing.steps)]]
-    for whole in _subsets([name for name in packing.step_axes() if name in packing.fixed]):
+    if packing.whole is not None:
+        return packing
+    # The rows at both ends move, as they do when a sequence is cut or loses a row.
+    longer = make_probe(subjects)[:, [-1, *range(packing.steps - 1), 0]]
+
+    def output(whole: Collection[str]) -> NDArray | None:
         try:
-            forward(trial := replace(packing, whole=whole), longer.copy())
-            return trial
+            return forward(replace(packing, whole=whole), longer.copy()).copy()
         except InputError:
+            return None
+
+    axes = {name: axis for name, axis in packing.step_axes().items() if name in packing.fixed}
+    for whole in _subsets(list(axes)):
+        if (y := output(whole)) is not None:
+            break
+    else:
+        return packing  # it takes one length
+    for name, axis in axes.items():
+        if name in whole or packing.steps == 1 or _marks_padding(subjects, name, axis):
             continue
-    return packing  # it takes one length
+        other = output([*whole, name])
+        if other is None or other.shape != y.shape:
+            continue
+        if not np.allclose(other, y, rtol=1e-6, atol=0, equal_nan=True):
+            raise InputError(
+                f"fixed[{name!r}] is as long as the {packing.steps} steps, and the model's output "
+                "depends on whether it is cut with them. List in `along_steps` the fixed arrays "
+                f"that have an entry for each step: [{name!r}] if it has, or else []."
+            )
+    return replace(packing, whole=whole)
+
+
+def _marks_padding(subjects: Subjects, name: str, axis: int) -> bool:
+    """Whether a fixed array is 1 at just the real rows, or at just the padding."""
+    array, valid = np.moveaxis(subjects.packing.fixed[name], axis, 1), subjects.valid
+    return array.dtype.kind in "biuf" and any(
+        (array.reshape(*valid.shape, -1) == mask[..., None]).all() for mask in (valid, ~valid)
+    )
 
 
 def _subsets(items: Sequence) -> Iterator[tuple]:
