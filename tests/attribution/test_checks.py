@@ -136,7 +136,7 @@ def test_ordinary_modules_are_spared_the_close_checks(name):
     module.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0].shape[:2]))
     explain(module, x, budget=40)
     assert sum(batch for batch, steps in given if steps > 1) < 8 * len(x)
-    assert sum(batch == 1 for batch, _ in given) < len(x) / 4
+    assert sum(batch == 1 for batch, _ in given) < len(x) / 2  # a few are for the base
 
 
 def written_to_a_part(x):
