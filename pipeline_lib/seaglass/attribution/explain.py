@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from seaglass.attribution.base import reference_outputs
-from seaglass.attribution.estimators.kernel import StoppingRule, estimate, mix
+from seaglass.attribution.estimators.choice import estimate
+from seaglass.attribution.estimators.kernel import StoppingRule, mix
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games import paths
 from seaglass.attribution.games.catalog import CELLS, Game, Players, game_named
+from seaglass.attribution.games.marginals import Marginals
 from seaglass.attribution.games.planning import lay_out, read_steps
 from seaglass.attribution.importance import read_scale, squeezed, timeline
 from seaglass.attribution.labels import Labels, label
@@ -186,7 +188,8 @@ def _run(
     games = paths.choose(network, playing, layout, keys, trace)
     layout, shape = games.layout, subjects.x.shape
     with tqdm(total=len(layout.subject), unit=" games", disable=not job.progress) as bar:
-        found = estimate(games, _with_margin(job.rule, job.game, network), bar.update)
+        marginals = None if job.game.stepwise else Marginals(games)
+        found = estimate(games, marginals, _with_margin(job.rule, job.game, network), bar.update)
     base, time_passing = found.empty, None
     if job.game.stepwise:
         base = reference_outputs(network, subjects, layout.subject, layout.step, bool(trace))

@@ -33,15 +33,6 @@ class StoppingRule:
         if self.tolerance is not None and not self.tolerance > 0:
             raise InputError(f"tolerance must be above 0, not {self.tolerance}.")
 
-    def check(self, players: int) -> None:
-        """Refuse a budget that is too small for so many players."""
-        least = 2 * design.least_pairs(players) + 2
-        if self.budget is not None and self.budget < least:
-            raise InputError(
-                f"A budget of {self.budget} is too small for {players} players: "
-                f"the least budget is {least}."
-            )
-
     def rounds(self, players: int) -> list[int]:
         """The numbers of pairs at which sampling may stop."""
         usual = 2 * players + (2048 if self.tolerance is None else MOST_FOR_TOLERANCE)
@@ -95,21 +86,23 @@ def mix(keys: NDArray, numbers: NDArray) -> NDArray[np.uint64]:
 
 
 def estimate(
-    games: Games, rule: StoppingRule, advance: Callable[[int], object] = lambda done: None
+    games: Games,
+    rule: StoppingRule,
+    advance: Callable[[int], object] = lambda done: None,
+    among: NDArray | None = None,
 ) -> Estimate:
-    """The Shapley values of all the games. `advance` is told how many more are done."""
+    """The Shapley values of all games, or of those `among`. `advance` hears how many are done."""
     count, players = games.active.shape
-    rule.check(int(games.active.sum(axis=1).max(initial=0)))
     values, errors = np.zeros((2, count, players + 1, games.outputs))  # the last is for DUMMY
     empty, full = np.zeros((2, count, games.outputs))
     found = Estimate(values, errors, empty, full, np.zeros(count, int))
-    for chosen, player_of in _batches(games, rule):
+    for chosen, player_of in _batches(games, np.arange(count) if among is None else among, rule):
         _sample(games, chosen, player_of, rule, found)
         advance(len(chosen))
     return replace(found, values=values[:, :-1], standard_errors=errors[:, :-1])
 
 
-def _batches(games: Games, rule: StoppingRule) -> Iterator[tuple[NDArray, NDArray]]:
+def _batches(games: Games, among: NDArray, rule: StoppingRule) -> Iterator[tuple[NDArray, NDArray]]:
     """Batches of games that share a design, with their active players in random order.
 
     Each game has its own order, so that a shared design does not repeat one error in all.
@@ -117,11 +110,11 @@ def _batches(games: Games, rule: StoppingRule) -> Iterator[tuple[NDArray, NDArra
     active = games.active.sum(axis=1)
     # Large designs are slow to factorise, so they come in a few sizes, padded with dummy players.
     multiple = np.where((active > 64) & (rule.budget is None), 2 ** np.frexp(active)[1] // 16, 1)
-    for count, group in alike(-(-active // multiple) * multiple):
+    for count, group in alike((-(-active // multiple) * multiple)[among]):
         columns = games.outputs + 32 * games.costly  # of gaps and of controls, roughly
         size = (rule.rounds(count)[-1] + games.active.shape[1]) * columns + count**2 // 8
         for block in blocks(len(group), size):
-            chosen = group[block]
+            chosen = among[group[block]]
             player_of = np.full((len(chosen), count), DUMMY)
             player_of[np.arange(count) < active[chosen, None]] = np.nonzero(games.active[chosen])[1]
             order = mix(games.keys[chosen, None], np.arange(count)).argsort(axis=1)

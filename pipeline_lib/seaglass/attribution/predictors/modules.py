@@ -1,7 +1,7 @@
 """Torch modules as predictors: borrowed for a while, and given back as they were."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 from threading import Lock
@@ -21,10 +21,12 @@ from seaglass.attribution.predictors.predictor import (
     REQUIRED,
     Arrays,
     Cells,
+    Gradients,
     Predictor,
     Reach,
     named_parameters,
 )
+from seaglass.attribution.recurrent.backward import QuickGradients
 from seaglass.attribution.recurrent.recurrence import Recurrence
 from seaglass.errors import InputError
 from seaglass.models.architectures.recurrent import is_recurrent
@@ -40,6 +42,7 @@ class ModulePredictor(Predictor):
     """A module, which gets tensors on its own device. Call it inside `evaluating(module)`."""
 
     model: nn.Module
+    differentiable = True
 
     def __init__(self, module: nn.Module, output: Output, dtype: np.dtype) -> None:
         super().__init__(module, output)
@@ -53,6 +56,21 @@ class ModulePredictor(Predictor):
         with recurrence or nullcontext():
             y = self._call(tensors)
         return as_array(y)
+
+    def gradients(self, arguments: Arrays, names: Collection[str], watched: Callable) -> Gradients:
+        """By a backward pass for each output, which leaves the weights' `grad` alone."""
+        try:
+            with torch.inference_mode(False), torch.enable_grad():
+                tensors = self._tensors(arguments)
+                inputs = {n: tensors[n].requires_grad_() for n in names}
+                with QuickGradients() if self.recurrent else nullcontext():
+                    # The module may write to its arguments, which autograd allows only in copies.
+                    y = self._call(tensors | {name: x.clone() for name, x in inputs.items()})
+                places = watched(np.arange(y.numel()).reshape(y.shape))
+                y = y.reshape(-1)[torch.from_numpy(places.copy())]
+                return as_array(y), [_backward(output.sum(), inputs) for output in y.unbind(1)]
+        except (InputError, RuntimeError, AttributeError):  # it detaches, or leaves torch
+            return super().gradients(arguments, names, watched)
 
     def parameters(self) -> dict[str, Any]:
         """Those of `forward`."""
@@ -89,6 +107,11 @@ class ModulePredictor(Predictor):
             elif not is_lengths(name):
                 tensors[name] = x.to(self._like.device)
         return tensors
+
+
+def _backward(y: Tensor, inputs: dict[str, Tensor]) -> Arrays:
+    found = torch.autograd.grad(y, list(inputs.values()), retain_graph=True, allow_unused=True)
+    return {name: as_array(g) for name, g in zip(inputs, found, strict=True) if g is not None}
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from seaglass.attribution.predictors.callables import CallablePredictor
 from seaglass.attribution.predictors.links import Link, apply_link, check_link
 from seaglass.attribution.predictors.modules import ModulePredictor, evaluating, precision
 from seaglass.attribution.predictors.outputs import Output, Shape, read_axes
-from seaglass.attribution.predictors.predictor import Predictor, Reach
+from seaglass.attribution.predictors.predictor import Arrays, Predictor, Reach
 from seaglass.attribution.predictors.probing import find_codes, find_whole, make_probe
 from seaglass.attribution.recurrent.recurrence import Layer, Prepared, Recurrence, RunLayer
 from seaglass.attribution.subjects import Groups, Subjects, gather
@@ -121,6 +121,22 @@ class Network:
             x = np.pad(x, [(0, 0), (0, padding), (0, 0)])
             x[:, steps:] = 0 if fill is None else fill[steps:]
         return self.axes.arrange(self._forward(x, steps, recurrence), batch, x.shape[1])[:, :steps]
+
+    def gradients(self, x: NDArray, step: NDArray) -> tuple[NDArray, list[NDArray]]:
+        """The raw outputs (batch, outputs) at these steps, and each output's gradient by x.
+
+        It is NaN in the columns that have none. The model may write to x.
+        """
+        batch, steps, _ = x.shape
+        if padding := (self.fixed_steps or steps) - steps:
+            x = np.pad(x, [(0, 0), (0, padding), (0, 0)])
+
+        def watched(y: NDArray) -> NDArray:
+            return self.axes.arrange(y, batch, x.shape[1])[np.arange(batch), step * self.per_step]
+
+        names = [each.name for each in self.packing.fields if not each.codes]
+        y, found = self.predictor.gradients(self._unpack(x, steps), names, watched)
+        return y, [_packed(self.packing, each, x)[:, :steps] for each in found]
 
     def linked(self, y: NDArray) -> NDArray:
         """The quantity that is explained, from raw outputs."""
@@ -308,3 +324,18 @@ class Network:
             )
         self.require_unmixed(again[:-1], other[::-1][1:])
         self.require_unmixed(again[:1], self.raw(short[:1].copy()))
+
+
+def _packed(packing: Packing, gradients: Arrays, like: NDArray) -> NDArray:
+    """A gradient by the packed array, from those by the arguments that `unpack` makes of it."""
+    parts = []
+    for each in packing.fields:
+        shape = len(like), 1 if each.static else like.shape[1], each.width
+        part = gradients[each.name] if each.name in gradients else np.full(shape, np.nan)
+        if each.name in gradients and packing.channels_first and not (each.static or each.flat):
+            part = part.mT
+        part = part.reshape(shape).astype(like.dtype, copy=False)
+        parts.append(
+            np.pad(part, [(0, 0), (0, like.shape[1] - 1), (0, 0)]) if each.static else part
+        )
+    return np.dstack(parts) if len(parts) > 1 else parts[0]

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -17,6 +17,7 @@ from seaglass.errors import InputError
 
 Arrays = Mapping[str, NDArray]
 Cells = Mapping[str, tuple]  # an index into each of some arguments
+Gradients = tuple[NDArray, list[Arrays]]  # some outputs, and the gradients of each
 REQUIRED = inspect.Parameter.empty
 
 
@@ -35,6 +36,8 @@ class Predictor(ABC):
     """Whether it has layers whose state a `Recurrence` can read and set."""
     costly_calls = False
     """Whether a call may take long however small its batch, so that calls should be few."""
+    differentiable = False
+    """Whether `gradients` is worth asking."""
     eps = float(np.finfo(np.float32).eps)
     """The rounding in its arithmetic."""
 
@@ -52,6 +55,14 @@ class Predictor(ABC):
     @abstractmethod
     def size(self, steps: int, width: int) -> int:
         """The share of a batch's `chunks.NUMBERS` that one sequence takes up."""
+
+    def gradients(self, arguments: Arrays, names: Collection[str], watched: Callable) -> Gradients:
+        """The part (batch, outputs) that `watched` takes from the output, and its gradients.
+
+        Each output has one for each of the arguments `names` that it can be differentiated by.
+        """
+        y = watched(self(arguments))
+        return y, [{}] * y.shape[1]
 
     def reach(self, arguments: Arrays, cells: Cells, watched: Callable, carried: bool) -> Reach:
         """Whether these cells bear on the part of the output that `watched` takes from it.
