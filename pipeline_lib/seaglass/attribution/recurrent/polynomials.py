@@ -47,17 +47,18 @@ def fit(layer: Layer, u: NDArray, h: NDArray, c: NDArray, moves: NDArray) -> Pol
 def _quadrature(gates: int) -> tuple[NDArray, NDArray, NDArray]:
     """Points in the space of gates, the map from values there to coefficients, and their terms.
 
-    The points stand for a standard normal, and each is followed by its opposite. A term is three
-    gates, where `gates` itself stands for a factor of 1. Each degree is the highest of its own fit,
-    so the constant is the mean, and the linear part is the best that there is alone.
+    The points stand for a standard normal, at the radii that gave the least error. The map takes
+    each point's value, then its opposite's. A term is three gates, where `gates` itself stands for
+    a factor of 1. Each degree is the highest of its own fit, so the constant is the mean, and the
+    linear part is the best that there is alone.
     """
     if gates == 1:  # finely enough to place a ReLU's kink
-        points = ndtri(np.linspace(0.5, 1, 25)[1::2, None])
+        points = 1.1 * ndtri(np.linspace(0.5, 1, 25)[1::2, None])
     else:
         grid = np.array([p for p in product((0, 1, -1), repeat=gates) if p >= (0,) * gates], float)
         used = np.count_nonzero(grid, axis=1)[:, None]
         sphere = 2 * grid / np.sqrt(np.maximum(used, 1))
-        points = np.vstack([sphere[used[:, 0] <= 3], 0.8 * np.eye(gates)])
+        points = np.vstack([sphere[used[:, 0] <= 3], 1.2 * np.eye(gates)])
     both = np.stack([points, -points], axis=1).reshape(-1, gates)
     factors, each = np.column_stack([both, np.ones(len(both))]), range(gates)
     degrees = [
