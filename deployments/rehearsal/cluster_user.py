@@ -106,10 +106,7 @@ def explain() -> UPath:
         tasks = dask.run(lambda dask_worker: dask_worker.state.executed_count)
     check("both Dask workers did some of it", min(tasks.values()) > 0, tasks)
 
-    parts = {
-        f"Wrote {part.name} of {part.parent.name}."
-        for part in NIGHTLY.glob("attributions.parquet/*")
-    }
+    parts = {f"Wrote {part.name}." for part in NIGHTLY.glob("attributions.parquet/*")}
     with get_client(sync_client=True) as prefect:
         its_own = LogFilter(flow_run_id={"any_": [run.id]})
         wait_for(
