@@ -1,21 +1,22 @@
-"""The explanation report: the cohort, the circle plot, and a sheet for chosen subjects."""
+"""The explanation report: the cohort, the circle plot, and a sheet for each subject."""
 
+import collections
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from seaglass.attribution.games.catalog import GAMES, Game, game_named
-from seaglass.errors import InputError
-from seaglass.report import figures, selection, wording
+from seaglass.attribution.games.catalog import CELLS, FEATURES, GAMES, Game, game_named
+from seaglass.report import cohort, selection, wording
+from seaglass.report.clock import Clock
+from seaglass.report.packing import packed_json, packed_table
 from seaglass.report.page import Target, render
 from seaglass.report.sheet import Sheet, sheets
-from seaglass.report.summary import Summary, summarise
-from seaglass.report.tables import MERGED, Parts, each_part, final_rows, lengths, meter_range
-
-TABLE_ROWS, DEPENDENCE_PLOTS = 200, 6
+from seaglass.report.subjects import Subjects, with_leading_measurements
+from seaglass.report.summary import Summary, batches, summarise
+from seaglass.report.tables import Parts, each_part, final_rows, lengths, meter_range
 
 
 def write_report(
@@ -28,6 +29,7 @@ def write_report(
     reference: str = "",
     label: str = "",
     unit: str = "",
+    time: str = "",
     notes: Sequence[str] = (),
     title: str = "Explanation report",
     seed: int = 0,
@@ -38,131 +40,135 @@ def write_report(
 ) -> Summary:
     """Write the report to a path or a binary file, and return the summary behind its figures.
 
-    `attributions` is one frame, or parts that each hold whole subjects; they are read once.
-    `players` names the game that was played. Without it, the tables' empty columns tell.
-    `drivers` holds the attributions of the features game for `choose_subjects(steps)`.
-    `reference` ends the sentence "An absent feature takes …".
-    `label` is the column predicted, and `unit` is "probability", "log-odds" or nothing.
+    Args:
+        target: The path or file.
+        attributions: One frame, or parts that each hold whole subjects. They are read once.
+        steps: The steps table. A subject's sheet is about its last explained row.
+        players: The game that was played. Without it, the tables' empty columns tell.
+        drivers: The cells game for that row, in the form of `attributions`. The step game's
+            sheets open with it, and its summary comes from it if it holds every subject.
+            The features game takes from it the measurement to show beside each effect.
+        reference: Ends the sentence "An absent feature takes …".
+        label: The column predicted.
+        unit: "probability", "log-odds" or nothing.
+        time: The name of the time column, so that a time of 3 can read "hour 3".
+        notes: Sentences for the summary and for every sheet.
+        title: The page's heading.
+        seed: Chooses the points of the cohort's plots.
+        command: The run's command line, to which the page adds a subject's id.
+        about: Facts to print on every sheet, such as the model, the data and the date.
+        chosen: Whether the user chose the explained time, so that it is not called final.
+        forecast: Whether each subject is the window behind one forecast.
     """
     final = final_rows(steps)
-    drivers = None if drivers is None else pd.concat(each_part(drivers))
-    chosen = selection.choose_subjects(steps)
-    held: dict[tuple[Any, str], Sheet] = {}
-    longest_sheet = max(selection.ROWS_OF_ONE_SHEET // final["output"].nunique(), 1)
-    sheet_steps = steps[steps["subject"].isin(chosen)]
+    count, outputs = final["subject"].nunique(), pd.Index(steps["output"].unique())
+    if players is None:
+        game, attributions = _game_of_tables(attributions, steps)
+    else:
+        game = game_named(players)
+    ids = pd.Index(selection.choose_circles(steps)).sort_values()
+    subjects = Subjects(ids, outputs, Clock.of(steps, time))
+    ranked, forces = game, {}
+    if game.stepwise:
+        summary = None
+        if drivers is not None:
+            summary, ranked = summarise(subjects.gather(drivers), seed, CELLS.name), CELLS
+        parts = _with_forces(attributions, steps, subjects, forces)
+        if summary is None or summary.subjects < count:
+            summary, ranked = summarise(parts, seed, game.name), game
+        collections.deque(parts, maxlen=0)
+    else:
+        if game is FEATURES and drivers is not None:
+            attributions = with_leading_measurements(attributions, drivers)
+        summary = summarise(subjects.gather(attributions), seed, game.name)
 
-    def parts() -> Iterator[pd.DataFrame]:
-        for part in each_part(attributions):
-            wanted = part[part["subject"].isin(chosen)]
-            for key, sheet in sheets(wanted, sheet_steps, drivers, longest_sheet):
-                if held.setdefault(key, sheet) is not sheet:
-                    raise InputError("A subject is split between parts. Join those parts first.")
-            yield part
-
-    summary = summarise(parts(), seed)
-    listed = steps[steps["subject"].isin([*selection.choose_circles(steps), *chosen])]
-    subjects = pd.Index(listed["subject"].unique()).sort_values()
-    game = game_named(players) if players else _game_of_tables(summary, steps)
+    chosen = chosen or bool((final["step"] + 1 < final["subject"].map(lengths(steps))).any())
+    what = "forecast" if forecast else "prediction" if chosen else "final prediction"
+    moments = set(subjects.clock.texts(final["time"]))
+    if chosen:
+        what += f" at {moments.pop()}" if len(moments) == 1 else " at the chosen time"
+    names = wording.distinct(list(ids.astype(str)), 24)
     render(
         target,
         "explanation.html",
         title=title,
-        game=game,
+        ranked=ranked,
         reference=reference,
-        unit=unit,
+        what=what,
         notes=notes,
-        findings=summary.findings(final),
+        about=about or {},
+        noun="forecast" if forecast else "subject",
+        change="time_passing" in final,
         has_importance=steps["importance"].notna().any(),
-        merged=MERGED in summary.totals["player"].array,
-        counts={
-            "subjects": final["subject"].nunique(),
-            "steps": lengths(steps).sum(),
-            "players": len(summary.ranking()),
-            "listed": len(subjects),
-            "sheets": len(chosen),
-        },
-        cohorts=(_cohort(summary, steps, output) for output in summary.outputs),
+        counts={"subjects": count, "listed": len(ids), "outputs": len(outputs)},
+        bounds=selection,
         data={
-            "game": {"name": game.name, "stepwise": game.stepwise, "hasFeature": game.has_feature},
-            "subjects": subjects.astype(str).tolist(),
-            "outputs": [
-                _view(output, unit, subjects, listed, held)
-                | {"predicted": wording.predicted(output, label, unit)}
-                for output in summary.outputs
-            ],
+            "run": {
+                "game": game.name,
+                "stepwise": game.stepwise,
+                "command": command,
+                "chosen": chosen,
+                "forecast": forecast,
+                "complete": len(ids) == count,
+                "hasLeading": drivers is not None,
+            },
+            "subjects": packed_json({"ids": list(ids.astype(str)), "short": names}),
+            "outputs": packed_json(
+                [
+                    _view(output, unit, steps)
+                    | cohort.plots(summary, output)
+                    | {
+                        "predicted": wording.predicted(output, label, unit, forecast),
+                        "findings": cohort.findings(summary, final, output, what, forecast),
+                    }
+                    for output in outputs
+                ]
+            ),
+            "tables": {name: packed_table(rows) for name, rows in subjects.tables(steps).items()},
+            "forces": {number: packed_json(sheet._asdict()) for number, sheet in forces.items()},
         },
     )
     return summary
 
 
-def _game_of_tables(summary: Summary, steps: pd.DataFrame) -> Game:
-    shown = summary.has_steps, summary.has_features, steps["history"].notna().any()
+def _with_forces(
+    attributions: Parts, steps: pd.DataFrame, subjects: Subjects, forces: dict[int, Sheet]
+) -> Iterator[pd.DataFrame]:
+    """Pass the step game's parts on, and lay out the force plots of the subjects that get them."""
+    chosen = subjects.ids.intersection(pd.Index(selection.choose_subjects(steps)))
+    longest = max(selection.ROWS_OF_ONE_SHEET // len(subjects.outputs), 1)
+    steps = steps[steps["subject"].isin(chosen)]
+    for part in batches(attributions):
+        wanted = part[part["subject"].isin(chosen)]
+        for (subject, output), sheet in sheets(wanted, steps, longest, subjects.clock):
+            forces[subjects.sheet(subject, output)] = sheet
+        yield part
+
+
+def _game_of_tables(attributions: Parts, steps: pd.DataFrame) -> tuple[Game, Parts]:
+    """The game that the first part shows, and all the parts."""
+    parts = iter(each_part(attributions))
+    first = next(parts, pd.DataFrame(columns=["subject", "step", "feature"]))
+    has_step = first["step"].notna().any()
+    has_feature = not first["feature"].hasnans or first["feature"][first["step"].notna()].count()
+    stepwise = steps["history"].notna().any()
     # If every step was merged, a game of steps shows none.
-    return max(
+    game = max(
         GAMES.values(),
         key=lambda game: (
-            game.has_feature == shown[1],
-            game.has_step == shown[0],
-            game.stepwise == shown[2],
+            game.has_feature == bool(has_feature),
+            game.has_step == has_step,
+            game.stepwise == stepwise,
         ),
     )
+    return game, itertools.chain([first], parts)
 
 
-def _cohort(summary: Summary, steps: pd.DataFrame, output: str) -> dict[str, Any]:
-    """The figures of one output."""
-    ranking = summary.ranking(output)
-    leading = ranking["player"].head(max(DEPENDENCE_PLOTS // len(summary.outputs), 2))
-    over_time = None
-    if summary.has_steps:
-        over_time = figures.importance_over_time(summary, output)
-    elif steps["importance"].notna().any():
-        over_time = figures.instance_importance_over_time(steps, output)
-    return {
-        "ranking": ranking.head(TABLE_ROWS),
-        "bars": figures.importance_bars(summary, output),
-        "beeswarm": figures.beeswarm(summary, output),
-        "over_time": over_time,
-        "dependence": {
-            feature: figures.dependence(summary, output, feature)
-            for feature in leading
-            if figures.has_values(summary.points(feature, output))
-        },
-    }
-
-
-def _view(
-    output: str,
-    unit: str,
-    subjects: pd.Index,
-    steps: pd.DataFrame,
-    held: dict[tuple[Any, str], Sheet],
-) -> dict[str, Any]:
-    """What the page's scripts draw for one output. Subjects go by their place in `subjects`."""
+def _view(output: str, unit: str, steps: pd.DataFrame) -> dict[str, Any]:
+    """How one output's predictions are written and metered."""
     steps = steps[steps["output"] == output]
-    final = final_rows(steps).set_index("subject")["prediction"].reindex(subjects)
+    final = final_rows(steps)["prediction"]
     levels = steps[["prediction", "base"]]
     spread = levels.max(axis=None) - levels.min(axis=None)
     decimals = max(3 - math.ceil(math.log10(spread or final.abs().max() or 1)), 0)
-    return {
-        "name": output,
-        "meter": meter_range(final, unit),
-        "decimals": decimals,
-        "final": final.astype("float64").round(decimals + 3).tolist(),
-        "importance": _importance_in_percent(steps, subjects),
-        "sheets": {
-            subjects.get_loc(subject): sheet._asdict()
-            for (subject, name), sheet in held.items()
-            if name == output
-        },
-    }
-
-
-def _importance_in_percent(steps: pd.DataFrame, subjects: pd.Index) -> list[list[int | None]]:
-    """A list for each subject, with an entry for each of its steps."""
-    starts = np.append(0, lengths(steps).reindex(subjects).cumsum())
-    percent = np.full(starts[-1], None)
-    places = starts[subjects.get_indexer(steps["subject"])] + steps["step"].to_numpy("int64")
-    percent[places] = (
-        (steps["importance"] * 100).round().astype("Int64").to_numpy(object, na_value=None)
-    )
-    return [row.tolist() for row in np.split(percent, starts[1:-1])]
+    return {"name": output, "meter": meter_range(final, unit), "decimals": decimals}

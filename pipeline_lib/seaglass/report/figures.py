@@ -1,5 +1,8 @@
 """The cohort's figures. Each takes the attributions table, its parts, or their summary.
 
+A table's rows each count as an effect. For the report's own ranking, which adds up a feature's
+measurements, give them `summarise(drivers, players="cells")`.
+
 `importance_bars`, `importance_over_time` and `instance_importance_over_time` show means.
 `beeswarm` and `dependence` have a point for each subject, and so belong in the run's folder.
 """
@@ -39,7 +42,7 @@ def aggregate_figures(summary: Summary) -> dict[str, Figure]:
 
 
 def importance_bars(attributions: Summary | Parts, output: str | None = None) -> Figure:
-    """Mean |SHAP| of the leading players, with 95% intervals; by default over all outputs."""
+    """The leading players' mean |SHAP|, with 95% intervals over subjects; by default all outputs."""
     summary = _summary(attributions)
     top = summary.ranking(output).head(PLAYERS)
     figure, axes = _player_rows(top["player"])
@@ -48,14 +51,15 @@ def importance_bars(attributions: Summary | Parts, output: str | None = None) ->
         top["mean_abs_shap"],
         height=0.66,
         color=style.ACCENT,
-        xerr=Z_95 * top["standard_error"],
+        xerr=summary.interval * top["standard_error"].fillna(0),
         error_kw={"ecolor": style.INK, "linewidth": 1},
     )
     labels = top["mean_abs_shap"].map(wording.number)
     axes.bar_label(bars, labels, padding=3, fontsize=8, color=style.MUTED)
     axes.margins(x=0.16)
     axes.set_xlim(left=0)
-    axes.set_xlabel(_naming("mean |SHAP|", summary, output))
+    within = " of a subject's total" if summary.added and summary.has_steps else ""
+    axes.set_xlabel(_naming(f"mean |SHAP|{within}", summary, output))
     return figure
 
 
@@ -179,7 +183,7 @@ def _level_positions(axes: Axes, points: pd.DataFrame) -> np.ndarray:
     levels = points["level"].astype("str").fillna("none")
     names = sorted(levels.value_counts().index[:LEVELS])
     codes = pd.Index(names).get_indexer(levels)
-    labels = [wording.shorten(name, 12) for name in names] + ["others"] * bool((codes < 0).any())
+    labels = wording.distinct(names, 12) + ["others"] * bool((codes < 0).any())
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(labels)) > 24 else {}
     axes.set_xticks(range(len(labels)), labels, **slant)
     return codes % len(labels) + _jitter(points) * 0.5
@@ -216,7 +220,7 @@ def _edges(periods: pd.Index) -> np.ndarray:
 
 
 def _player_rows(names: pd.Series) -> tuple[Figure, Axes]:
-    figure, axes = style.named_rows([wording.shorten(name, 24) for name in names], width=5.4)
+    figure, axes = style.named_rows(wording.distinct(list(names), 24), width=5.4)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     return figure, axes
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import jinja2
 import pandas as pd
 
-from seaglass.report import wording
+from seaglass.attribution.games.catalog import CELLS, game_named
+from seaglass.report import cohort, wording
 from seaglass.report.summary import summarise
 from seaglass.report.tables import Parts, final_rows
 
@@ -20,11 +21,14 @@ def explanation_html(
     drivers: Parts | None = None,
 ) -> str:
     """The report's findings, and the players that moved the prediction most."""
-    summary = summarise(attributions if drivers is None else drivers)
+    if game_named(players).stepwise and drivers is not None:
+        summary = summarise(drivers, players=CELLS.name)
+    else:
+        summary = summarise(attributions, players=players)
     ranking = summary.ranking()
     return _render(
         title=f"The {players} game, for {wording.count(summary.subjects, 'subject')}",
-        findings=[*summary.findings(final_rows(steps)), *notes],
+        findings=[*cohort.findings(summary, final_rows(steps), None, "prediction"), *notes],
         ranking=ranking.head(LISTED_PLAYERS),
         unlisted=max(len(ranking) - LISTED_PLAYERS, 0),
     )

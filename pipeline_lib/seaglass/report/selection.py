@@ -9,18 +9,25 @@ from seaglass.report.tables import final_rows, lengths
 
 # A row is one step of one output.
 SHEETS, SHEET_ROWS, ROWS_OF_ONE_SHEET = 100, 20_000, 10_000
-CIRCLE_SUBJECTS, CIRCLE_ROWS = 20_000, 1_000_000
+CIRCLE_SUBJECTS, CIRCLE_ROWS = 20_000, 1_000_000  # several outputs share both
+PLAYERS, LEAST_PLAYERS = 300_000, 12  # kept apart on the whole page, and on one sheet
 
 
 def choose_subjects(steps: pd.DataFrame) -> list[Any]:
-    """The subjects that get a sheet: the highest and lowest final predictions, and a spread."""
+    """The subjects that get the step game's force plots: the highest, the lowest and a spread."""
     rows = _rows_by_interest(steps).clip(upper=ROWS_OF_ONE_SHEET)
     return _first(rows, SHEETS, SHEET_ROWS)
 
 
 def choose_circles(steps: pd.DataFrame) -> list[Any]:
-    """The subjects of the circle plot, chosen in the same way within wider bounds."""
-    return _first(_rows_by_interest(steps), CIRCLE_SUBJECTS, CIRCLE_ROWS)
+    """The subjects that get circles and a sheet, chosen in the same way within wider bounds."""
+    most = max(CIRCLE_SUBJECTS // steps["output"].nunique(), 1)
+    return _first(_rows_by_interest(steps), most, CIRCLE_ROWS)
+
+
+def players_of_a_sheet(sheets: int) -> int:
+    """How many players each of so many sheets keeps apart. Smaller ones are only summed."""
+    return max(PLAYERS // sheets, LEAST_PLAYERS)
 
 
 def _first(rows: pd.Series, most_subjects: int, most_rows: int) -> list[Any]:

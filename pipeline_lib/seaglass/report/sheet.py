@@ -1,4 +1,4 @@
-"""One subject's sheet, laid out once for both the page and matplotlib to draw."""
+"""One subject's force plots, laid out once for both the page and matplotlib to draw."""
 
 import math
 from collections.abc import Iterator
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from seaglass import limits
-from seaglass.report import wording
-from seaglass.report.tables import player_names
+from seaglass.data.results import CARRIED, MEASURED, NEVER, STATUSES
+from seaglass.report.clock import Clock, age
+from seaglass.report.tables import MERGED, player_names, raw_texts, step_numbers
 from seaglass.report.timeline import HISTORY, Timeline, lay_out_timeline
 from seaglass.report.wording import rounded
 
@@ -46,42 +47,40 @@ class Sheet(NamedTuple):
     drivers: Force | None
     timeline: Timeline | None
     forces: list[Force | None]
+    merged: float | None  # the effect of the steps before these, if they were one player
 
 
 def sheets(
     attributions: pd.DataFrame,
     steps: pd.DataFrame,
-    drivers: pd.DataFrame | None = None,
     longest: int = limits.STEPS,
+    clock: Clock | None = None,
 ) -> Iterator[tuple[tuple[Any, str], Sheet]]:
     """A sheet for each subject and output of `attributions`, of at most `longest` steps."""
     if attributions.empty:
         return
+    clock = clock or Clock.of(steps)
     # A model with one output a sequence has players at steps for which it has no prediction.
     keys = ["subject", "output", "step"]
     played = attributions[[*keys, "time"]].dropna(subset="step").drop_duplicates(keys)
     steps = steps[steps["subject"].isin(attributions["subject"].unique())]
     steps = pd.concat([steps, played]).drop_duplicates(keys)
     levels = ["prediction", "base", "history", "importance"]
-    paths = dict(_split(steps, _records(steps, levels, time=_times(steps))))
-    overall = {} if drivers is None else dict(_split(drivers, _players(drivers)))
-    for key, players in _split(attributions, _players(attributions)):
-        yield key, _sheet(players, paths[key], overall.get(key), longest)
+    paths = dict(_split(steps, _records(steps, levels, time=clock.texts(steps["time"]))))
+    for key, players in _split(attributions, _players(attributions, clock)):
+        yield key, _sheet(players, paths[key], longest)
 
 
-def _sheet(
-    players: np.ndarray, path: np.ndarray, overall: np.ndarray | None, longest: int
-) -> Sheet:
+def _sheet(players: np.ndarray, path: np.ndarray, longest: int) -> Sheet:
     explained = int(np.flatnonzero(np.isfinite(path["base"]))[-1])
     first = max(explained + 1 - longest, 0)
-    path, final = path[first : first + longest], explained - first
+    merged = players["shap"][(players["name"] == MERGED) & ~players["is_feature"]]
+    if len(merged):  # those steps have no values to draw
+        kept = players["step"][players["step"] >= 0].min(initial=path["step"][explained])
+        first = max(first, int(np.searchsorted(path["step"], kept)))
+    path, final = path[first : explained + 1], explained - first
     stepwise = bool(np.isfinite(path["history"]).any())
-    if overall is None and not stepwise:
-        overall = players
-    drivers = None
-    if overall is not None:
-        end = path["prediction"][final]
-        drivers = _force(overall, end - overall["shap"].sum(), DRIVERS, name_steps=True)
+    drivers = None if stepwise else _force(players, path["base"][final], DRIVERS, timed=True)
 
     timed = players[
         slice(*np.searchsorted(players["step"], [path["step"][0], path["step"][-1] + 1]))
@@ -101,6 +100,7 @@ def _sheet(
         drivers,
         lay_out_timeline(timed, path, stepwise),
         forces,
+        rounded(merged.sum()) if len(merged) else None,
     )
 
 
@@ -109,17 +109,14 @@ def _force(
     start: float,
     named: int,
     history: float = math.nan,
-    name_steps: bool = False,
+    timed: bool = False,
 ) -> Force:
     """The largest players, the rest as one, then history. Arrows meet at the end, largest first."""
     order = np.argsort(-np.abs(players["shap"]), kind="stable")
     shown = len(order) if len(order) == named + 1 else named
     parts: list[tuple[Any, ...]] = []
-    for step, shap, error, value, name, level, status, is_feature in players[
-        order[:shown]
-    ].tolist():
-        label = f"{name}, step {step}" if name_steps and is_feature and step >= 0 else name
-        text = level or ("" if math.isnan(value) else wording.number(value, 6))
+    for _, shap, error, name, time, text, status, is_feature in players[order[:shown]].tolist():
+        label = (f"{name}, {time}" if is_feature else time) if timed and time else name
         error = None if math.isnan(error) else rounded(error, 3)
         parts.append((label, _role(shap), shap, error, text, status))
     if len(order) > shown:
@@ -144,20 +141,35 @@ def _role(shap: float) -> str:
 # Thousands of small slices are far cheaper to take from record arrays than from frames.
 
 
-def _players(attributions: pd.DataFrame) -> np.ndarray:
+def _players(attributions: pd.DataFrame, clock: Clock) -> np.ndarray:
     return _records(
         attributions,
-        ["shap", "standard_error", "value"],
+        ["shap", "standard_error"],
         name=_texts(player_names(attributions)),
-        level=_texts(attributions["level"]),
-        status=_texts(attributions["status"]),
+        time=clock.texts(attributions["time"]),
+        text=raw_texts(attributions),
+        status=_statuses(attributions, clock),
         is_feature=attributions["feature"].notna().to_numpy(),
     )
 
 
+def _statuses(attributions: pd.DataFrame, clock: Clock) -> np.ndarray:
+    """A carried value says when it was measured, if the table holds that row."""
+    rows = attributions.reset_index(drop=True).sort_values("step", kind="stable")
+    series = [rows[key] for key in ("subject", "output", "feature")]
+    taken = rows["time"].where(rows["status"] == STATUSES[MEASURED]).groupby(series).ffill()
+    taken = taken[(rows["status"] == STATUSES[CARRIED]) & taken.notna()]
+    statuses = _texts(attributions["status"].replace(STATUSES[NEVER], "not yet measured"))
+    statuses[taken.index] = "carried from " + clock.texts(taken)
+    if len(taken) and taken.dtype.kind in "mM":
+        codes, spans = pd.factorize(rows["time"][taken.index] - taken)
+        statuses[taken.index] += np.array([f", {age(span)}" for span in spans], dtype=object)[codes]
+    return statuses
+
+
 def _records(table: pd.DataFrame, numbers: list[str], **others: np.ndarray) -> np.ndarray:
     columns = {
-        "step": table["step"].astype("Int64").to_numpy("int64", na_value=-1),
+        "step": step_numbers(table),
         **{name: table[name].to_numpy("float64", na_value=np.nan) for name in numbers},
         **others,
     }
@@ -169,16 +181,6 @@ def _texts(column: pd.Series) -> np.ndarray:
     """Strings that share their memory, with "" for a missing one."""
     codes, names = pd.factorize(column)
     return np.array([*names.astype("str"), ""], dtype=object)[codes]
-
-
-def _times(steps: pd.DataFrame) -> np.ndarray:
-    """Each row's time, unless it says no more than its step does."""
-    times = steps["time"]
-    if pd.api.types.is_numeric_dtype(times):
-        if (times == steps["step"]).all():
-            return np.full(len(steps), "", dtype=object)
-        times = times.map(lambda time: f"{time:.15g}", na_action="ignore")
-    return _texts(times)
 
 
 def _split(table: pd.DataFrame, records: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:

@@ -70,7 +70,6 @@ def named_rows(names: list[str], width: float) -> tuple[Figure, Axes]:
 
 
 def legend(axes: Axes, **options: Any) -> None:
-    """Add a legend in the report's style."""
     """A legend in one line above the axes, where it hides nothing."""
     placing = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 5, "borderaxespad": 0}
     axes.legend(**{"frameon": False, "fontsize": 8, **placing, **options})

@@ -55,13 +55,13 @@ def circles(
     marks = np.array([-1, -0.25, 0, 0.25, 1])
     key = style.colour_bar(axes, dots, "instance importance")
     key.set_ticks(_depth(marks).tolist(), labels=[f"{mark:g}" for mark in marks])
-    axes.set_yticks(range(len(final)), [wording.shorten(name) for name in final.index.astype(str)])
+    axes.set_yticks(range(len(final)), wording.distinct(list(final.index.astype(str))))
     axes.set_ylim(len(final) - 0.5, -0.5)
     style.step_axis(axes)
     track = meter.barh(range(len(final)), high - low, 0.45, left=low, color=style.RULE)
     meter.barh(range(len(final)), final - low, 0.45, left=low, color=style.ACCENT)
     meter.bar_label(track, final.map(wording.number), padding=4, fontsize=8)
-    meter.set_xlabel("final prediction")
+    meter.set_xlabel("prediction")
     for each in (axes, meter):
         each.spines["left"].set_visible(False)
         each.tick_params(axis="y", length=0)
@@ -71,15 +71,18 @@ def circles(
 def drivers(
     attributions: pd.DataFrame, steps: pd.DataFrame, subject: Any, output: str | None = None
 ) -> Figure:
-    """What drove the final prediction, with 95% intervals, from any of the sequence games."""
+    """What drove the explained prediction, with 95% intervals, from a run's drivers.
+
+    The attributions of any sequence game will do as well.
+    """
     sheet, title = _sheet(attributions, steps, subject, output)
     if sheet.drivers is None:
         raise InputError(
             "The step game explains each step given the ones before, not the final prediction "
-            "as a whole. Explain this subject with the players 'features'."
+            "as a whole. Give the run's drivers in place of its attributions."
         )
     start, end, pushes = sheet.drivers
-    figure, axes = style.named_rows([_describe(push) for push in pushes], width=7.5)
+    figure, axes = style.named_rows(_describe(pushes), width=7.5)
     axes.barh(
         range(len(pushes)),
         [push.shap for push in pushes],
@@ -122,9 +125,12 @@ def force_along_time(
         axes.axhline(base, color=style.MUTED, linewidth=0.8, linestyle="--", label="base")
     axes.set_ylabel("SHAP" if base is None else "prediction")
     axes.margins(x=0)
-    style.step_axis(axes)
+    marks = np.unique(np.linspace(0, len(sheet.steps) - 1, 5).round().astype(int))
+    axes.set_xticks(np.take(sheet.steps, marks), np.take(sheet.times, marks))
+    if sheet.merged is not None:
+        axes.set_xlabel(f"Earlier steps, merged, add {sheet.merged:+.3g}")
     if len(layers) > 1:
-        named = ", ".join(wording.shorten(label, 16) for label in layers)
+        named = ", ".join(wording.distinct(layers, 16))
         figure.supxlabel(f"Bands, from the line outward: {named}", size=8, color=style.MUTED)
     style.legend(axes)
     axes.set_title(title, loc="left", fontsize=10)
@@ -147,7 +153,9 @@ def force_at_step(
             "Explain with the players 'step-features' or 'cells'."
         )
     start, end, pushes = forces[one_of(step, list(forces), "explained step")]
-    rows = [f"{_describe(push)}: {push.shap:+.3g}" for push in pushes]
+    rows = [
+        f"{name}: {push.shap:+.3g}" for name, push in zip(_describe(pushes), pushes, strict=True)
+    ]
     figure, axes = style.named_rows(["", *rows], width=9)
     tip = 0.012 * np.ptp([start, end, *(push.origin for push in pushes)])
     for row, push in enumerate(pushes, 1):
@@ -161,7 +169,7 @@ def force_at_step(
     axes.axvline(end, color=style.INK, linewidth=1, label=f"ends at {wording.number(end)}")
     axes.axvline(start, color=style.MUTED, lw=0.8, ls="--", label=f"from {wording.number(start)}")
     style.legend(axes)
-    axes.set_title(f"{title}, step {step}", loc="left", fontsize=10)
+    axes.set_title(f"{title}, {sheet.times[sheet.steps.index(int(step))]}", loc="left", fontsize=10)
     return figure
 
 
@@ -174,9 +182,29 @@ def _sheet(
     final = final_rows(steps).set_index("output")["prediction"]
     output = str(final.idxmax()) if output is None else one_of(output, list(final.index), "output")
     rows = attributions[(attributions["subject"] == found) & (attributions["output"] == output)]
+    if not _is_step_game(rows, steps[steps["output"] == output]):
+        steps = _as_one_prediction(steps, rows["shap"].sum())
     [(_, sheet)] = sheets(rows, steps)
     title = f"Subject {wording.shorten(str(subject))}"
     return sheet, title if len(final) == 1 else f"{title}, {wording.shorten(output)}"
+
+
+def _is_step_game(rows: pd.DataFrame, steps: pd.DataFrame) -> bool:
+    """Whether the rows add up step by step. A run's drivers share its steps, but do not."""
+    steps = steps.dropna(subset="history").set_index("step")
+    if steps.empty or rows["step"].hasnans:
+        return False
+    sums = rows.groupby("step")["shap"].sum()
+    pushed = steps["prediction"] - steps["base"] - steps["history"]
+    as_one = rows["shap"].sum() - (steps["prediction"] - steps["base"]).iloc[-1]
+    return bool(sums.sub(pushed, fill_value=0).abs().max() <= abs(as_one) or len(sums) == 1)
+
+
+def _as_one_prediction(steps: pd.DataFrame, effect: float) -> pd.DataFrame:
+    """The steps as a sequence game has them: no history, and the base that `effect` starts from."""
+    return steps.assign(
+        history=np.nan, base=(steps["prediction"] - effect).where(steps["base"].notna())
+    )
 
 
 def _find(table: pd.DataFrame, subject: Any) -> Any:
@@ -193,7 +221,11 @@ def _depth(importance: np.ndarray) -> np.ndarray:
     return np.sign(importance) * np.sqrt(np.abs(importance))
 
 
-def _describe(push: Push) -> str:
-    value = f" = {wording.shorten(push.value, 16)}" if push.value else ""
-    status = f" ({push.status})" if push.status not in ("", "measured") else ""
-    return f"{wording.shorten(push.label)}{value}{status}"
+def _describe(pushes: list[Push]) -> list[str]:
+    labels = wording.distinct([push.label for push in pushes], 44)
+    return [
+        label
+        + (f" = {wording.shorten(push.value, 16)}" if push.value else "")
+        + (f" ({push.status})" if push.status not in ("", "measured") else "")
+        for label, push in zip(labels, pushes, strict=True)
+    ]

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from seaglass.errors import InputError
+from seaglass.report import wording
 
 Parts: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 MERGED = "earlier steps, merged"
@@ -23,6 +25,19 @@ def player_names(attributions: pd.DataFrame) -> pd.Series:
         return features
     steps = attributions["step"].astype("Int64").astype("str")
     return features.fillna("step " + steps).fillna(MERGED)
+
+
+def step_numbers(table: pd.DataFrame) -> np.ndarray:
+    """Each row's step, or −1 where it has none."""
+    return table["step"].astype("Int64").to_numpy("int64", na_value=-1)
+
+
+def raw_texts(attributions: pd.DataFrame) -> np.ndarray:
+    """Each row's raw number or category as text, or "" where it has neither."""
+    codes, values = pd.factorize(attributions["value"])
+    numbers = np.array([*(wording.number(value, 6) for value in values), ""], dtype=object)[codes]
+    levels = attributions["level"]
+    return np.where(levels.notna(), levels.to_numpy(object), numbers)
 
 
 def final_rows(steps: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """The report's numbers and findings, in plain words."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
@@ -39,18 +41,33 @@ def shorten(name: str, length: int = 28) -> str:
     return name if len(name) <= length else f"{name[:half]}…{name[half + 1 - length :]}"
 
 
-def predicted(output: str, label: str, unit: str) -> str:
+def distinct(names: Sequence[str], length: int = 28) -> list[str]:
+    """Shortened so that no two look alike: names that would, show where they part."""
+    alike = defaultdict(set)
+    for name in names:
+        alike[shorten(name, length)].add(name)
+    short = {}
+    for cut, group in alike.items():
+        start = max(len(os.path.commonprefix(list(group))) - 4, 0)  # noqa: RUF071
+        parted = {name: f"{name[:6]}…{name[start : start + length - 8]}…" for name in group}
+        if len(set(parted.values())) < len(group):
+            parted = {name: name for name in group}
+        short |= parted if len(group) > 1 else dict.fromkeys(group, cut)
+    return [short[name] for name in names]
+
+
+def predicted(output: str, label: str, unit: str, forecast: bool = False) -> str:
     """What a prediction is, such as "probability of death = yes"."""
     name = f"{label} = {output}" if label not in ("", output) else f"“{output}”"
-    return f"{unit or 'prediction'} of {name}"
+    return f"{unit or ('forecast' if forecast else 'prediction')} of {name}"
 
 
-def leaders(names: list[str], share: float, players: str, subjects: int) -> str:
+def leaders(what: str, names: list[str], share: float, players: str, subjects: str) -> str:
     """The sentence that names the leading players, with their share of the total effect."""
     part = f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
     return (
-        f"The prediction moved most with {listing(names)}: {part} of the total effect of "
-        f"{players}, across {count(subjects, 'subject')}."
+        f"The {what} moved most with {listing(names)}: {part} of the total effect of "
+        f"{players}, across {subjects}."
     )
 
 
@@ -78,18 +95,30 @@ def precision(error: float, size: float) -> str:
     )
 
 
-def final_predictions(final: pd.DataFrame) -> str:
-    """What the model said in the end, given the last explained rows."""
+def predictions(final: pd.DataFrame, what: str) -> str:
+    """What the model said, given the last explained rows. `what` names the prediction."""
     predictions = final["prediction"]
     if final["output"].nunique() > 1:
         highest = final.sort_values("prediction").drop_duplicates("subject", keep="last")
         shares = highest["output"].value_counts(normalize=True).head(3)
         named = [f"“{output}” for {share:.0%}" for output, share in shares.items()]
-        return f"The highest final output is {listing(named)} of the subjects."
+        return f"The highest output is {listing(named)} of the subjects."
     low, middle, high = (number(value) for value in predictions.quantile([0, 0.5, 1]))
     if len(final) == 1:
-        return f"The final prediction is {middle}."
-    return f"Final predictions run from {low} to {high}, with a median of {middle}."
+        return f"The {what} is {middle}."
+    return f"The {what} runs from {low} to {high}, with a median of {middle}."
+
+
+def change(final: pd.DataFrame) -> str:
+    """How far the prediction moved since an earlier time, if that is what was explained."""
+    if "time_passing" not in final:
+        return ""
+    measured = (final["prediction"] - final["base"]).abs().mean()
+    return (
+        "This report explains a change. On average, new measurements moved the prediction by "
+        f"{number(measured, 2)}, and time passing by "
+        f"{number(final['time_passing'].abs().mean(), 2)}."
+    )
 
 
 def history(final: pd.DataFrame) -> str:
@@ -99,7 +128,7 @@ def history(final: pd.DataFrame) -> str:
     if not earlier:
         return ""
     return (
-        f"At the final prediction, {earlier / (earlier + latest):.0%} of the push "
+        f"At the explained step, {earlier / (earlier + latest):.0%} of the push "
         "comes from history, which is what the model remembers of earlier steps. "
         "The ranking counts only what each feature does at its own step."
     )

@@ -5,29 +5,28 @@ const ROWS_DRAWN = 18;
 const [NARROWEST_STEP, WIDEST_STEP] = [9, 44];
 
 const SORT_KEYS = {
-  subject: (view, subject) => subject,
-  length: (view, subject) => view.importance[subject].length,
-  peak: (view, subject) => extent(view.importance[subject].map(Math.abs))[1],
-  final: (view, subject) => view.final[subject],
+  subject: (plot, subject) => subject,
+  length: (plot, subject) => plot.finals[subject].step,
+  peak: (plot, subject) => extent(plot.pathOf(subject).map(({ importance }) => Math.abs(importance || 0)))[1],
+  final: (plot, subject) => plot.finals[subject].prediction,
 };
 
 class CirclePlot {
   sortBy = "final";
   descending = true;
 
-  constructor(names, onChoose) {
-    this.names = names;
-    this.onChoose = onChoose;
+  constructor(names, short, onChoose) {
+    Object.assign(this, { names, short, onChoose });
     this.slider = byId("window").querySelector("input");
     this.slider.oninput = byId("viewport").onscroll = () => this.draw();
-    byId("search").oninput = byId("only-sheets").onchange = () => this.arrange();
+    byId("search").oninput = () => this.arrange();
     this.headings = document.querySelectorAll("[data-sorts]");
     for (const heading of this.headings) heading.onclick = () => this.sort(heading.dataset.sorts);
   }
 
-  show(view) {
-    this.view = view;
-    this.longest = extent(view.importance.map((steps) => steps.length))[1];
+  show(view, finals, pathOf) {
+    Object.assign(this, { view, finals, pathOf });
+    this.longest = extent(finals.map(({ step }) => step))[1] + 1;
     const ends = view.meter.map((end) => minus(`${Number(end.toFixed(view.decimals))}`));
     byId("meter-ends").textContent = ends.join(" to ");
     this.arrange();
@@ -41,12 +40,10 @@ class CirclePlot {
 
   arrange() {
     const wanted = byId("search").value.trim().toLowerCase();
-    const onlySheets = byId("only-sheets").checked;
     const sign = this.descending ? -1 : 1;
-    const keys = this.names.map((_, subject) => sign * SORT_KEYS[this.sortBy](this.view, subject));
+    const keys = this.names.map((_, subject) => sign * SORT_KEYS[this.sortBy](this, subject));
     this.order = [...this.names.keys()]
       .filter((subject) => this.names[subject].toLowerCase().includes(wanted))
-      .filter((subject) => !onlySheets || subject in this.view.sheets)
       .sort((a, b) => keys[a] - keys[b]);
     for (const heading of this.headings) {
       if (heading.dataset.sorts !== this.sortBy) delete heading.dataset.order;
@@ -79,23 +76,25 @@ class CirclePlot {
   }
 
   row(subject, place, { width, pitch, first, fitting, x }) {
-    const { importance, final, meter, decimals, sheets } = this.view;
-    const circles = importance[subject].slice(first, first + fitting).map((percent, i) => {
-      const value = percent === null ? null : percent / 100;
-      return circle(x(first + i), ROW_HEIGHT / 2, Math.min(pitch * 0.41, 9), first + i, value);
-    });
-    const filled = html("i", { style: `--filled: ${scale(meter, [0, 100])(final[subject])}%` });
+    const { meter, decimals } = this.view;
+    const { prediction, step: last } = this.finals[subject];
+    const circles = this.pathOf(subject)
+      .filter(({ step }) => step >= first && step < first + fitting && step <= last)
+      .map(({ step, time, importance }) =>
+        circle(x(step), ROW_HEIGHT / 2, Math.min(pitch * 0.41, 9), time, Number.isNaN(importance) ? null : importance),
+      );
+    const filled = html("i", { style: `--filled: ${scale(meter, [0, 100])(prediction)}%` });
     const row = html(
       "button",
       {
-        class: subject in sheets ? "row has-sheet" : "row",
+        class: "row",
         style: `top: ${place * ROW_HEIGHT}px; height: ${ROW_HEIGHT}px`,
-        tabindex: -1, // Scrolling replaces the rows. The keyboard has the list above the sheet.
+        tabindex: -1, // Scrolling replaces the rows. The keyboard has the search box.
         "aria-current": subject === this.chosen,
       },
-      html("span", { class: "name", title: this.names[subject] }, this.names[subject]),
-      canvas(width, ROW_HEIGHT, `${importance[subject].length} steps`, circles),
-      html("span", { class: "meter" }, filled, html("span", {}, fixed(final[subject], decimals))),
+      html("span", { class: "name", title: this.names[subject] }, this.short[subject]),
+      canvas(width, ROW_HEIGHT, `${last + 1} steps`, circles),
+      html("span", { class: "meter" }, filled, html("span", {}, fixed(prediction, decimals))),
     );
     row.onclick = () => this.onChoose(subject);
     return row;

@@ -46,14 +46,17 @@ const minus = (written) => written.replace(/^-(?=[0.]*$)/, "").replace(/^-/, "�
 const fixed = (value, decimals) => minus(value.toFixed(decimals));
 const signed = (value, decimals) => (value > 0 ? "+" : "") + fixed(value, decimals);
 
-const shorten = (words, length) =>
-  words.length > length ? `${words.slice(0, Math.max(length - 1, 0))}…` : words;
+// Cut from the middle, because long names often differ only at the end.
+function shorten(words, length) {
+  const half = Math.max(Math.floor((length - 1) / 2), 1);
+  return words.length > length ? `${words.slice(0, half)}…${words.slice(-half)}` : words;
+}
 
 // A step of the circle plot: hue for the sign of its importance, and depth for the size.
-function circle(cx, cy, r, step, importance) {
+function circle(cx, cy, r, time, importance) {
   const hue = importance > 0 ? "var(--raises)" : "var(--lowers)";
   const depth = 100 * Math.sqrt(Math.abs(importance));
   const style = `fill: color-mix(in srgb, ${hue} ${depth}%, white)`;
   const about = importance === null ? "" : `: importance ${signed(importance, 2)}`;
-  return svg("circle", { cx, cy, r, style }, svg("title", {}, `Step ${step}${about}`));
+  return svg("circle", { cx, cy, r, style }, svg("title", {}, `${time}${about}`));
 }

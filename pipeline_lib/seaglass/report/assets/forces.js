@@ -9,7 +9,7 @@ const asPush = ([label, role, origin, shap, error, value, status]) =>
 // Keeps a label near either side from running off the plot.
 const anchorAt = (x, width) => (x < 90 ? "start" : x > width - 70 ? "end" : "middle");
 
-function pushTable(pushes, [player, valueName], leastDecimals) {
+function pushTable(pushes, [player, valueName, timeName], leastDecimals) {
   // History would dwarf the features' bars, and the force plot shows it.
   const barred = pushes.filter(({ role }) => role !== "history");
   const ends = barred.flatMap(({ shap, error }) => [shap - Z_95 * error, shap + Z_95 * error]);
@@ -17,7 +17,9 @@ function pushTable(pushes, [player, valueName], leastDecimals) {
   const x = scale([low, high], [0, 100]);
   const needed = 2 - Math.floor(Math.log10(Math.max(-low, high)));
   const decimals = clamp(needed, leastDecimals, leastDecimals + 3);
-  const rows = pushes.map(({ label, role, shap, error, value, status }) => {
+  const timed = pushes.some(({ time }) => time);
+  const valued = pushes.some(({ value, status }) => value || status);
+  const rows = pushes.map(({ label, role, shap, error, value, status, time }) => {
     const [left, right] = extent([x(0), x(shap)]);
     const bar = role !== "history" && svg(
       "svg",
@@ -30,22 +32,25 @@ function pushTable(pushes, [player, valueName], leastDecimals) {
     return html(
       "tr",
       {},
-      html("td", { title: label }, label),
-      html("td", { title: value }, value && html("span", {}, value), mark),
-      html("td", { class: "number" }, signed(shap, decimals)),
-      html("td", { class: "error" }, error !== null && `± ${error && fixed(error, decimals + 1)}`),
-      html("td", {}, bar),
+      html("td", { class: "player" }, label),
+      valued && html("td", { class: "value" }, value && html("span", {}, value), mark),
+      timed && html("td", { class: "time" }, time),
+      html("td", { class: "number effect" }, signed(shap, decimals)),
+      html("td", { class: "error" }, error > 0 && `± ${fixed(error, decimals + 1)}`),
+      html("td", { class: "bars" }, bar),
     );
   });
-  const valued = pushes.some(({ value, status }) => value || status);
-  const headings = [player, valued ? valueName : "", "Effect", "", ""].map((name) =>
-    html("th", { class: name === "Effect" ? "number" : "" }, name),
-  );
+  const headings = [
+    [player, valued && valueName, timed && timeName].map((name) => name && html("th", {}, name)),
+    html("th", { class: "number" }, "Effect"),
+    html("th"),
+    html("th", { class: "bars" }),
+  ];
   const head = html("thead", {}, html("tr", {}, headings));
   return html("table", { class: "pushes" }, head, html("tbody", {}, rows));
 }
 
-function forcePlot(start, end, pushes, [startName, endName], decimals, width) {
+function forcePlot(start, end, pushes, decimals, width) {
   const x = scale(extent([start, end, ...pushes.map(({ origin }) => origin)]), [8, width - 8]);
   const arrows = pushes.map(({ label, role, origin, shap, value }) => {
     const [tail, head] = [x(origin), x(origin + shap)];
@@ -68,9 +73,9 @@ function forcePlot(start, end, pushes, [startName, endName], decimals, width) {
     width, 80, "Force plot of the chosen step",
     arrows,
     line(x(end), 16, x(end), 46, "line"),
-    marker(end, 8, endName, "strong"),
+    marker(end, 8, "prediction", "strong"),
     line(x(start), 44, x(start), 66, "guide"),
-    marker(start, 72, startName, "tick"),
+    marker(start, 72, "base", "tick"),
   );
 }
 
@@ -80,7 +85,7 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
   const range = extent([base ?? 0, ...middle, ...bands.flatMap(([, , edge]) => edge)]);
   const levels = ticks(range, 6).map((level) => [level, minus(`${level}`)]);
   const left = 12 + LETTER_WIDTH * Math.max(...levels.map(([, label]) => label.length));
-  const [top, bottom] = [8, clamp(width / 4.5, 160, 220)];
+  const [top, bottom] = [8, clamp(width / 5.5, 120, 200)];
   const x = scale([-0.5, steps.length - 0.5], [left, width]);
   const y = scale(range, [bottom, top]);
   const outline = (heights) =>
@@ -99,17 +104,15 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
   );
   const radius = Math.min(0.41 * (x(1) - x(0)), 7);
   const circles = radius > 2 &&
-    importance.map((value, i) => value !== null && circle(x(i), bottom + 14, radius, steps[i], value));
-  const tickWidth = 40 + LETTER_WIDTH * times.at(-1).length;
+    importance.map((value, i) => value !== null && circle(x(i), bottom + 14, radius, times[i], value));
+  const tickWidth = 24 + 1.5 * LETTER_WIDTH * times.at(-1).length;
   const axis = ticks([steps[0], steps.at(-1)], (width - left) / tickWidth, 1).map((step) => {
     const i = steps.indexOf(step);
-    if (i < 0) return [];
-    const anchor = times[i].length > 6 ? anchorAt(x(i), width) : "middle";
-    return [text(x(i), bottom + 32, `${step}`), text(x(i), bottom + 45, times[i], anchor, "tick")];
+    return i >= 0 && text(x(i), bottom + 32, times[i], anchorAt(x(i), width), "tick");
   });
   const cursor = line(0, top, 0, bottom + 5, "cursor");
   const plot = canvas(
-    width, bottom + (times[0] ? 52 : 40), "Force plot along time",
+    width, bottom + 40, "Force plot along time",
     grid,
     areas,
     line(left, y(base ?? 0), width, y(base ?? 0), "guide"),
@@ -118,8 +121,6 @@ function timelinePlot({ steps, times, importance, timeline }, width, onPick) {
     captions,
     circles,
     axis,
-    text(0, bottom + 32, "step", "start"),
-    times[0] && times[0].length <= 6 && text(0, bottom + 45, "time", "start", "tick"),
   );
   plot.classList.add("timeline");
   plot.classList.toggle("dense", steps.length > width / 3);

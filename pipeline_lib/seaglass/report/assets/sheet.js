@@ -1,105 +1,124 @@
-// One subject's sheet: what drove the final prediction, the force along time, and one step.
+// One subject's sheet: what drove the prediction, the force along time, and one step.
 
 const caption = (...words) => html("p", { class: "caption" }, words);
 const spread = (...parts) => html("div", { class: "spread" }, parts);
 const title = (words) => html("h3", {}, words);
 
+// What explains this subject alone, with the run's other settings.
+function commandFor(run, id) {
+  if (!run.command) return ["explain it alone, in Python with ", html("code", {}, `subjects=[${JSON.stringify(id)}]`)];
+  const quoted = /^[\w.:-]+$/.test(id) ? id : `'${id.replaceAll("'", "'\\''")}'`;
+  return ["run ", html("code", {}, `${run.command} --subjects=${quoted}`)];
+}
+
+function absentSheet(run, id) {
+  const words = run.complete
+    ? caption("The run did not explain this id. Check its spelling.")
+    : caption("This page holds a part of the run. For any other id, ", commandFor(run, id));
+  return html("div", {}, spread(html("h2", {}, `No sheet for “${id}”`)), words);
+}
+
 class SubjectSheet {
-  constructor(game, name, view, subject) {
-    Object.assign(this, { game, name, view, subject, sheet: view.sheets[subject] });
-    this.position = this.sheet?.final;
+  // `rows` holds the subject's rows of each table, and `forces` its step game, if the page has it.
+  constructor(run, id, view, rows, forces) {
+    Object.assign(this, { run, id, view, rows, forces, position: forces?.final });
   }
 
   draw(width) {
-    const { predicted, final, decimals } = this.view;
-    const prediction = html("strong", {}, fixed(final[this.subject], decimals));
-    const parts = [
-      spread(html("h2", {}, `Subject ${this.name}`), html("span", {}, prediction, predicted)),
-      this.sheet ? [this.drivers(), this.alongTime(width)] : this.howToDraw(),
-    ];
-    byId("sheet-body").replaceChildren(html("div", {}, parts));
-  }
-
-  howToDraw() {
-    const plain = /^\w[\w.:-]*$/.test(this.name);
-    const id = plain ? ` ${this.name}` : `='${this.name.replaceAll("'", "'\\''")}'`;
-    return [
-      spread(title("This report holds no sheet for this subject")),
-      caption("To make one, run ", html("code", {}, `seaglass explain DATA --model M --subjects${id}`)),
-    ];
+    const { predicted, decimals } = this.view;
+    const { prediction, time } = this.rows.final;
+    const heading = html("h2", {}, this.run.forecast ? `Forecast from ${time}` : `Subject ${this.id}`);
+    const result = html("span", {}, html("strong", {}, fixed(prediction, decimals)), predicted);
+    return html("div", {}, spread(heading, result), this.drivers(), this.alongTime(width));
   }
 
   drivers() {
-    const { drivers, steps, final } = this.sheet;
-    if (!drivers) return [];
-    const [start, end, pushes] = drivers;
-    const { decimals, importance } = this.view;
-    const isLast = steps[final] === importance[this.subject].length - 1;
-    const headings = { steps: ["Step", "Value"], cells: ["Feature and step", "Value"] };
+    const { final, leading } = this.rows;
+    const { decimals } = this.view;
+    if (!leading.length && !final.since) return [];
+    const [start, end] = [final.prediction - (final.shap || 0), final.prediction];
+    const what = this.run.forecast ? "forecast" : `${this.run.chosen ? "" : "final "}prediction, at ${final.time}`;
+    const earlier = start - final.time_passing;
+    const story = final.since
+      ? `It went from ${fixed(earlier, decimals)} to ${fixed(end, decimals)}, a change of ${signed(end - earlier, decimals)}.
+         With nothing measured in between it would be ${fixed(start, decimals)}: that part is time passing.`
+      : `With every value at its reference it would be ${fixed(start, decimals)}. These effects take it to ${fixed(end, decimals)}.`;
+    const chart = featureChart(this.rows, decimals);
+    const hasDots = leading.some(({ step, feature }) => step >= 0 && feature);
+    const key = caption(
+      hasDots && "A dot is a measurement, and its area is its effect. ",
+      hasDots && leading.length < final.players && `The ${leading.length} largest can have a dot; the sums count all. `,
+      leadingSteps(this.rows, decimals),
+    );
     return html(
       "div",
       { id: "drivers" },
-      spread(title(`What drove the ${isLast ? "final prediction" : `prediction at step ${steps[final]}`}`)),
-      caption(
-        `With every feature absent at every step, it would be ${fixed(start, decimals)}.`,
-        ` These effects take it to ${fixed(end, decimals)}.`,
-      ),
-      pushTable(pushes.map(asPush), headings[this.game.name] ?? ["Feature", `Value at step ${steps[final]}`], decimals),
+      spread(title(final.since ? `What changed from ${final.since} to ${final.time}` : `What drove the ${what}`), roleKey(["raises", "lowers"])),
+      caption(story),
+      html("div", { class: "beside" }, driverTable(this.rows, this.run, decimals), chart.length !== 0 && html("div", {}, chart, key)),
     );
   }
 
   alongTime(width) {
-    const { timeline, steps, forces, final } = this.sheet;
-    const detail = html("div", { id: "step" });
-    const heading = title("");
-    const last = steps.length - 1;
-    const slider = html("input", { type: "range", min: 0, max: last, "aria-label": "Step" });
-    const [plot, moveCursor] = timeline ? timelinePlot(this.sheet, width, (at) => pick(at)) : [];
+    if (!this.forces) return this.predictionLine(width);
+    const { timeline, times, final } = this.forces;
+    const [detail, heading] = [html("div", { id: "step" }), title("")];
+    const slider = html("input", { type: "range", min: 0, max: final, "aria-label": "Step" });
+    const [plot, moveCursor] = timeline ? timelinePlot(this.forces, width, (at) => pick(at)) : [];
     const pick = (position) => {
-      if (!forces[final]) return moveCursor?.(final);
       this.position = slider.value = position;
       moveCursor?.(position);
-      const time = this.sheet.times[position];
-      heading.textContent = `What pushed at step ${steps[position]}${time && ` (time ${time})`}`;
+      heading.textContent = `What pushed at ${times[position]}, given what came before`;
       detail.replaceChildren(...this.oneStep(position, width));
     };
     slider.oninput = () => pick(slider.valueAsNumber);
     pick(this.position);
-    return [
-      timeline && [this.timelineHeading(), plot],
-      forces[final] && [spread(heading, last > 0 && slider), detail],
-    ];
+    return [timeline && [this.timelineHeading(), plot], spread(heading, final > 0 && slider), detail];
+  }
+
+  predictionLine(width) {
+    const { path, final } = this.rows;
+    const rows = path.filter(({ step, prediction }) => step <= final.step && !Number.isNaN(prediction));
+    const further = this.run.stepwise &&
+      html("p", { class: "caption on-screen" }, "For what pushed at each step, ", commandFor(this.run, this.id));
+    if (rows.length < 2) return further;
+    const column = (name) => rows.map((row) => row[name]);
+    const importance = column("importance").map((value) => (Number.isNaN(value) ? null : value));
+    const timeline = [column("prediction"), final.base, []];
+    const [plot, moveCursor] = timelinePlot({ steps: column("step"), times: column("time"), importance, timeline }, width, () => {});
+    moveCursor(rows.length - 1);
+    const key = caption("The solid line is the prediction, and the dashed one the base. ", circleWords(importance));
+    return [spread(title("How the prediction moved")), key, plot, further];
   }
 
   timelineHeading() {
-    const [, base, bands, layers] = this.sheet.timeline;
-    const named = layers.map((label) => shorten(label, 20));
-    const withHistory = this.game.stepwise && bands.length > 0;
-    const roles = ["raises", "lowers", "history"].filter((role) => bands.some((b) => b[1] === role));
-    const key = html("span", { class: "key" }, roles.map((role) => [html("i", { class: role }), role]));
-    const [first, last] = [this.sheet.steps[0], this.sheet.steps.at(-1)];
-    const isCut = this.sheet.steps.length < this.view.importance[this.subject].length;
+    const { timeline: [, , bands, layers], steps, times, importance } = this.forces;
+    const roles = ["raises", "lowers", "history"].filter((role) => bands.some((band) => band[1] === role));
     return [
-      spread(title(base === null ? "What each step added" : "How the prediction moved"), key),
+      spread(title("How the prediction moved"), roleKey(roles)),
       caption(
-        base === null
-          ? "Each step's part in the prediction. "
-          : `The solid line is the prediction. The dashed one is the base${withHistory ? ", for one step with every feature absent" : ""}. `,
-        withHistory && "History is the effect of all earlier steps. ",
-        named.length > 1 && `Bands, from the line outward: ${named.join(", ")}. `,
-        isCut && `The sheet holds steps ${first} to ${last}. `,
-        this.sheet.forces[this.sheet.final] && html("span", { class: "on-screen" }, "Click a step to open it."),
+        "The solid line is the prediction, and the dashed one the base. ",
+        bands.length > 0 && "History is what the earlier rows add. ",
+        layers.length > 1 && `Bands, from the line outward: ${layers.join(", ")}. `,
+        steps[0] > this.rows.path[0].step && `The plot starts at ${times[0]}. `,
+        circleWords(importance),
+        html("span", { class: "on-screen" }, "Click a time to open it."),
       ),
     ];
   }
 
   oneStep(position, width) {
-    const force = this.sheet.forces[position];
-    if (!force) return [caption("This step has no values of its own: it was merged or not explained.")];
+    const force = this.forces.forces[position];
+    if (!force) return [caption("This step was not explained.")];
     const [start, end] = force;
     const pushes = force[2].map(asPush);
-    const names = this.game.hasFeature && !this.game.stepwise ? ["from", "this step adds"] : ["base", "prediction"];
     const { decimals } = this.view;
-    return [forcePlot(start, end, pushes, names, decimals, width), pushTable(pushes, ["Feature", "Value"], decimals)];
+    return [forcePlot(start, end, pushes, decimals, width), pushTable(pushes, ["Feature", "Value"], decimals)];
   }
 }
+
+const roleKey = (roles) => html("span", { class: "key" }, roles.map((role) => [html("i", { class: role }), role]));
+
+const circleWords = (importance) =>
+  importance.some((value) => value !== null) &&
+  html("span", { class: "circle-key" }, "Circles are instance importance: orange raises, blue lowers, and deeper is larger. ");
