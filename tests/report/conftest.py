@@ -7,6 +7,7 @@ import torch
 
 import seaglass
 from seaglass.data.results import STATUSES
+from tests.report.reading import visitor
 
 NAMES = ["<script>", "</script><!--", "cost in $ or $", "ward", "心拍数"]
 IDS = ['say "hi"', "O'Brien", "<b>bold</b>", "007", "a & b", "$x^$", "plain"]
@@ -60,18 +61,5 @@ def tables():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file, and fails the test if the page logs anything or asks for another file."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(10_000)
-    trouble = []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error.stack))
-    page.on("request", lambda r: r.is_navigation_request() or trouble.append(r.url))
-
-    def open_file(path):
-        page.goto(path.as_uri())
-        return page
-
-    yield open_file
-    page.close()
-    assert trouble == []
+    with visitor(browser) as open_file:
+        yield open_file

@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,17 @@ from benchmarks.report_speed import tables as random_tables
 from seaglass.errors import InputError
 from seaglass.report import selection
 from seaglass.report.explanation import write_report
+from tests.report.reading import (
+    assert_shows,
+    assert_table_holds,
+    cells,
+    choose,
+    number,
+    pushes,
+    settled,
+)
 
-WIDE = {"features": 14, "budget": 100}
+WIDE = {"features": 14, "budget": 400}
 NOTE = "ε does not cover <em>explanations</em>. " * 4
 
 
@@ -26,7 +36,8 @@ def report(tables, tmp_path_factory):
         path,
         (rows for _, rows in attributions.groupby("subject")),
         steps,
-        drivers=tables("features", **WIDE)[0],
+        drivers=tables("cells", **WIDE)[0],
+        about={"Model": "<b>gru</b>", "Data": "stays.csv", "Explained on": "2024-04-01"},
         reference="its <training> mean",
         label="risk",
         unit="probability",
@@ -36,82 +47,105 @@ def report(tables, tmp_path_factory):
 
 
 @pytest.fixture
-def open_report(visit, tmp_path, monkeypatch):
-    """The cohort's figures take most of the time, so they are left blank unless asked for."""
-
-    def write_and_open(attributions, steps, figures=False):
-        if not figures:
-            monkeypatch.setattr("seaglass.report.page._image_address", lambda _: "data:,")
-            monkeypatch.setattr("seaglass.report.figures.has_values", lambda _: False)
-        write_report(tmp_path / "report.html", attributions, steps)
+def open_report(visit, tmp_path):
+    def write_and_open(attributions, steps, **options):
+        write_report(tmp_path / "report.html", attributions, steps, **options)
         return visit(tmp_path / "report.html")
 
     return write_and_open
-
-
-def cells(page, table):
-    return page.locator(f"{table} tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    )
 
 
 def listed(page):
     return page.locator("#rows .name").all_text_contents()
 
 
-def choose(page, subject):
-    page.locator("#rows .row").nth(listed(page).index(subject)).click()
+def day(time):
+    return f"{time:%Y-%m-%d}"
 
 
-def assert_shows(text, value):
-    """The text is the value, rounded to the decimals that it has."""
-    number = text.replace("−", "-").removeprefix("± ")
-    assert abs(float(number) - value) <= 0.56 * 10.0 ** -len(number.partition(".")[2])
-
-
-def assert_table_holds(shown, rows):
-    rows = rows.sort_values("shap", key=abs, ascending=False)
-    for (feature, value, shap, error, _), row in zip(shown, rows.itertuples(), strict=False):
-        raw = f"{row.value:g}" if pd.notna(row.value) else row.level if pd.notna(row.level) else ""
-        assert (feature, value) == (row.feature, raw + row.status)
-        assert_shows(shap, row.shap)
-        assert_shows(error, row.standard_error)
-
-
-def test_the_cohorts_numbers_and_names_are_the_tables(report, visit, tables):
-    page, (attributions, _) = visit(report), tables(**WIDE)
-    means = attributions.shap.abs().groupby(attributions.feature).mean().nlargest(14)
-    shown = cells(page, ".ranking")
-    assert [row[0] for row in shown] == list(means.index)
-    for row, mean in zip(shown, means, strict=True):
-        assert_shows(row[1], mean)
+def test_the_cohorts_ranking_is_that_of_the_drivers(report, visit, tables):
+    page, (drivers, _) = visit(report), tables("cells", **WIDE)
+    sizes = drivers.groupby(["subject", "feature"]).shap.sum().abs().unstack(fill_value=0)
+    shown = cells(page, "#ranking")
+    assert [row[0] for row in shown] == list(sizes.mean().nlargest(14).index)
+    for feature, mean, error, *_ in shown:
+        assert_shows(mean, sizes[feature].mean())
+        assert_shows(error, sizes[feature].sem())
     summary = page.inner_text("#summary")
-    for words in ("its <training> mean", NOTE.strip(), "probability of risk = <low>", "27 steps"):
+    assert f"moved most with {shown[0][0]}" in summary
+    for words in ("its <training> mean", NOTE.strip(), "probability of risk = <low>", "7 subjects"):
         assert words in summary
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+    assert page.locator("#scatters svg").count() == 6
     assert page.locator("script").count() == 2
 
 
 def test_every_sheets_numbers_are_the_tables(report, visit, tables):
     page, (attributions, steps) = visit(report), tables(**WIDE)
-    drivers, _ = tables("features", **WIDE)
+    drivers, _ = tables("cells", **WIDE)
     for subject, path in steps.groupby("subject"):
         choose(page, subject)
         assert page.text_content("#sheet h2") == f"Subject {subject}"
         assert_shows(page.text_content("#sheet strong"), path.prediction.iloc[-1])
-        assert_table_holds(cells(page, "#drivers")[:10], drivers[drivers.subject == subject])
+        rows = drivers[drivers.subject == subject]
+        assert_table_holds(pushes(page, "#drivers"), rows, day)
+        sums = rows.groupby("feature").shap.sum()
+        names, totals = (
+            page.locator(f"#chart > {tag}").all_text_contents() for tag in ("span", "b")
+        )
+        for name, total in zip(names[:10], totals[:10], strict=True):
+            assert_shows(total, sums[name])
+        assert page.locator("#chart .dot").count() == rows.feature.isin(names).sum()
         page.click(".timeline", position={"x": 60, "y": 50})
         own = attributions[(attributions.subject == subject) & (attributions.step == 0)]
-        assert_table_holds(cells(page, "#step")[:7], own)
-        assert_shows(page.text_content("#step .strong").split()[-1], path.prediction.iloc[0])
+        assert_table_holds(pushes(page, "#step")[:-1], own)
 
 
-def test_the_slider_chooses_a_step(report, visit, tables):
-    page, (_, steps) = visit(report), tables(**WIDE)
+def test_the_slider_chooses_a_time_and_carried_values_have_an_age(report, visit, tables):
+    page, (attributions, steps) = visit(report), tables(**WIDE)
     choose(page, "007")
     page.get_by_label("Step", exact=True).fill("3")
-    assert "What pushed at step 3 (time 2024-03-07)" in page.inner_text("#sheet")
-    assert_shows(cells(page, "#step")[-1][2], steps[steps.subject == "007"].history.iloc[3])
+    assert "What pushed at 2024-03-07" in page.inner_text("#sheet")
+    *features, _, history = pushes(page, "#step")
+    assert_shows(history["effect"], steps[steps.subject == "007"].history.iloc[3])
+    rows = attributions.query("subject == '007' and step == 3").set_index("feature")
+    ages = {push["player"]: re.search(r"(\d+) d old", push["value"]) for push in features}
+    ages = {feature: int(found[1]) for feature, found in ages.items() if found}
+    assert ages
+    assert ages == (2 * (3 - rows.first_step[list(ages)])).to_dict()
+    assert "never measured" not in page.inner_text("#sheet")
+
+
+def test_times_are_ranked_by_their_shapley_values_and_circles_have_a_key(report, visit, tables):
+    page, (drivers, _) = visit(report), tables("cells", **WIDE)
+    choose(page, "007")
+    first = drivers[drivers.subject == "007"].groupby("time").shap.sum().abs().idxmax()
+    assert f"mattered most: {day(first)}" in page.inner_text("#drivers")
+    assert "Circles are instance importance" in page.inner_text("#sheet")
+    assert "Instance importance: lowers" in page.inner_text("#subjects")
+
+
+def test_the_keyboard_finds_a_subject_and_a_reload_keeps_it(report, visit):
+    page = visit(report)
+    page.fill("#search", "plai")
+    page.keyboard.press("Enter")
+    assert settled(page).text_content("#sheet h2") == "No sheet for “plai”"
+    page.keyboard.press("ArrowDown")
+    assert settled(page).text_content("#sheet h2") == "Subject plain"
+    choose(page, "a & b")
+    page.reload()
+    assert settled(page).text_content("#sheet h2") == "Subject a & b"
+
+
+def test_long_names_and_ids_can_be_told_apart(open_report, tables):
+    attributions, steps = (
+        t.assign(subject="hospital-north-east-" + t.subject + "-intensive-care-unit")
+        for t in tables("features")
+    )
+    names = "a long prefix of a name, " + attributions.feature + ", and a long suffix as well"
+    page = open_report(attributions.assign(feature=names), steps)
+    assert len(set(listed(page))) == 7
+    assert max(map(len, listed(page))) <= 24
+    assert {push["player"] for push in pushes(page, "#drivers")} == set(names)
 
 
 def test_the_circles_sort_filter_and_hold_the_importance(report, visit, tables):
@@ -141,13 +175,14 @@ def test_a_subject_prints_on_one_sheet(report, visit, paper):
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
     page.emulate_media(media="print")
     assert page.inner_text("body").startswith("Subject 007")
+    assert "<b>gru</b>. Data: stays.csv. Explained on: 2024-04-01" in page.inner_text("body")
 
 
 def test_nothing_runs_off_a_phones_screen(report, visit):
     page = visit(report)
     page.set_viewport_size({"width": 360, "height": 700})
     page.reload()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert settled(page).evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_it_works_in_a_sandboxed_frame_as_in_mlflows_viewer(report, visit, tmp_path):
@@ -160,27 +195,28 @@ def test_it_works_in_a_sandboxed_frame_as_in_mlflows_viewer(report, visit, tmp_p
     )
     frame = page.frame_locator("iframe")
     frame.locator("#rows .row", has_text="O'Brien").click()
-    assert frame.locator("#sheet h2").text_content() == "Subject O'Brien"
+    frame.locator("#sheet h2", has_text="Subject O'Brien").wait_for()
 
 
 @pytest.mark.parametrize(
     ("options", "headings"),
     [
-        ({}, ["How the prediction moved", "What pushed at step 5"]),
-        ({"step": 0}, ["How the prediction moved", "What pushed at step 0"]),
-        ({"last_only": True}, ["How the prediction moved", "What pushed at step 5"]),
+        ({}, ["How the prediction moved", "What pushed at 2024-03-11"]),
+        ({"step": 0}, ["What pushed at 2024-03-01"]),
+        ({"last_only": True}, ["How the prediction moved", "What pushed at 2024-03-11"]),
         ({"players": "features"}, ["What drove the final", "How the prediction moved"]),
         ({"players": "features", "last_only": True}, ["What drove the final"]),
-        ({"players": "steps", "step": 0}, ["What drove the prediction at step 0", "What each"]),
+        ({"players": "steps", "step": 0}, ["What drove the prediction, at 2024-03-01"]),
         (
             {"players": "cells", "max_steps": 2, "last_only": True, "link": None},
-            ["What drove the final", "What each step added", "What pushed at step 5"],
+            ["What drove the final"],
         ),
     ],
     ids=str,
 )
 def test_every_game_has_its_sheet(open_report, tables, options, headings):
-    page = open_report(*tables(**options))
+    page = open_report(*tables(**options), chosen="step" in options)
+    assert ("final" in page.inner_text("body")) == ("step" not in options)
     for subject in listed(page):
         choose(page, subject)
         assert not re.search("NaN|undefined|null|Infinity", page.inner_html("#sheet"))
@@ -189,24 +225,73 @@ def test_every_game_has_its_sheet(open_report, tables, options, headings):
     assert [text[: len(start)] for text, start in zip(shown, headings, strict=True)] == headings
 
 
-def test_choosing_an_output_changes_figures_circles_and_sheet(open_report, tables):
+def test_merged_steps_show_with_their_effect(open_report, tables):
+    attributions, steps = tables("cells", max_steps=2)
+    page = open_report(attributions, steps)
+    choose(page, "007")
+    merged = attributions[(attributions.subject == "007") & attributions.feature.isna()]
+    assert "merged, before 2024-03-09" in page.inner_text("#chart")
+    assert_shows(page.locator("#chart > b").last.text_content(), merged.shap.item())
+
+
+def test_a_change_is_its_measurements_and_time_passing(open_report, tables):
+    attributions, steps = tables("cells", since=0)
+    page = open_report(attributions, steps)
+    assert "explains a change" in page.inner_text("#findings")
+    choose(page, "007")
+    assert page.inner_text("#drivers h3") == "What changed from 2024-03-01 to 2024-03-11"
+    shown, path = pushes(page, "#drivers"), steps[steps.subject == "007"]
+    assert shown[-1]["player"] == "time passing"
+    assert_shows(shown[-1]["effect"], path.time_passing.iloc[-1])
+    change = path.prediction.iloc[-1] - path.prediction.iloc[0]
+    assert sum(number(push["effect"]) for push in shown) == pytest.approx(change, abs=6e-3)
+
+
+def test_choosing_an_output_changes_headline_ranking_circles_and_sheet(open_report, tables):
     attributions, steps = tables("features", outputs=3, last_only=True)
-    page = open_report(attributions.assign(value=np.nan, level=None), steps, figures=True)
+    page = open_report(attributions, steps)
     choose(page, "007")
     page.select_option("#output", label="mid")
     final = steps[steps.output == "mid"].dropna(subset="base").set_index("subject").prediction
-    assert listed(page) == list(final.sort_values(ascending=False).index)
+    assert listed(settled(page)) == list(final.sort_values(ascending=False).index)
     assert_shows(page.text_content("#sheet strong"), final["007"])
     rows = attributions[attributions.output == "mid"]
     means = rows.shap.abs().groupby(rows.feature).mean()
-    for feature, mean, _ in cells(page, ".cohort:not([hidden])"):
+    assert f"of “mid” moved most with {means.idxmax()}" in page.inner_text("#findings")
+    for feature, mean, *_ in cells(page, "#ranking"):
         assert_shows(mean, means[feature])
+
+
+def test_twenty_classes_make_a_small_page():
+    page = io.BytesIO()
+    write_report(page, *random_tables(Shape(100, 10, 4, outputs=20), np.arange(100)))
+    assert page.tell() < 4e6
+
+
+def test_a_forecast_is_called_one(open_report, tables):
+    page = open_report(*tables("cells", last_only=True), forecast=True)
+    assert re.match("The forecast moved most .* across 7 forecasts", page.inner_text("#findings"))
+    assert page.text_content("#sheet h2").startswith("Forecast from 2024-03")
+    assert not re.search("subject|final", page.inner_text("main"), re.IGNORECASE)
+
+
+@pytest.mark.parametrize("run", ["explain", "demo"])
+def test_the_tables_of_an_earlier_release_have_a_report(open_report, run):
+    folder = Path(__file__).parents[1] / "released/0.1.0/runs" / run
+    attributions, steps, drivers = (
+        pd.read_parquet(folder / f"{name}.parquet").pipe(lambda t: t[t.subject < 12])
+        for name in ("attributions", "steps", "drivers")
+    )
+    page = open_report(attributions, steps, drivers=drivers)
+    subject = drivers.subject.iloc[0]
+    choose(page, subject)
+    assert_table_holds(pushes(page, "#drivers"), drivers[drivers.subject == subject])
 
 
 def test_a_model_that_never_moves_has_a_report(open_report, tables):
     attributions, steps = tables("steps")
     flat = steps.assign(prediction=250.0, base=steps.base * 0 + 250, importance=0.0)
-    page = open_report(attributions.assign(shap=0.0), flat, figures=True)
+    page = open_report(attributions.assign(shap=0.0), flat)
     assert "No step moved the prediction." in page.inner_text("#summary")
     assert not re.search("NaN|Infinity", page.inner_html("#subjects") + page.inner_html("#sheet"))
 
@@ -230,25 +315,20 @@ def test_a_regression_on_days_keeps_its_digits_in_any_units(open_report, tables,
     assert float(page.text_content("#sheet strong")) == pytest.approx(highest.prediction, rel=2e-3)
 
 
-def test_a_large_cohort_says_whom_it_holds_and_draws_only_what_is_in_view(open_report, monkeypatch):
-    monkeypatch.setattr(selection, "CIRCLE_SUBJECTS", 4000)
-    parts = random_tables(Shape(4500, 2, 2), np.arange(4500))
+def test_a_large_cohort_has_sheets_up_to_its_size_and_commands_beyond(open_report, monkeypatch):
+    monkeypatch.setattr(selection, "CIRCLE_SUBJECTS", 400)
+    monkeypatch.setattr(selection, "PLAYERS", 400 * 12)
+    parts = random_tables(Shape(450, 5, 6), np.arange(450))
     attributions, steps = (t.assign(subject="it's " + t.subject.astype(str)) for t in parts)
-    page = open_report(attributions, steps)
-    assert "holds 4,000 of the 4,500 subjects" in page.inner_text("#held")
-    assert "sheets for 100" in page.inner_text("#held")
+    page = open_report(attributions, steps, players="cells", command="seaglass explain D --at 3")
+    assert "holds 400 of the 450 subjects" in page.inner_text("#held")
     assert len(listed(page)) < 20
-    page.eval_on_selector("#viewport", "view => view.scrollTop = view.scrollHeight")
-    lowest = steps.groupby("subject").prediction.last().idxmin()
-    page.locator(f'#rows .name[title="{lowest}"]').wait_for()
-
-    page.click("[data-sorts=subject]")
-    other = page.locator("#rows .row:not(.has-sheet) .name").first
-    other.click()
+    held = selection.choose_circles(steps)
+    choose(page, held[-1])
+    assert_table_holds(pushes(page, "#drivers"), attributions[attributions.subject == held[-1]])
+    choose(page, other := min(set(steps.subject) - set(held)))
     command = shlex.split(page.text_content("#sheet code"))
-    assert command[-1] == f"--subjects={other.text_content()}"
-    page.check("#only-sheets")
-    assert page.locator("#rows .has-sheet").count() == len(listed(page))
+    assert command == ["seaglass", "explain", "D", "--at", "3", f"--subjects={other}"]
 
 
 def test_a_long_subject_is_seen_through_a_window(open_report):
@@ -257,8 +337,8 @@ def test_a_long_subject_is_seen_through_a_window(open_report):
     page.keyboard.press("End")
     titles = page.locator("#rows circle title").all_text_contents()
     assert len(titles) < 100
-    assert titles[-1].startswith("Step 4999:")
-    assert "What pushed at step 4999" in page.inner_text("#sheet")
+    assert titles[-1].startswith("time 9998:")
+    assert "What pushed at time 9998" in page.inner_text("#sheet")
 
 
 def test_a_subject_split_between_parts_is_refused(tables):

@@ -1,8 +1,10 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.collections import PathCollection
 
@@ -92,10 +94,35 @@ def test_drivers_take_an_id_as_it_is_or_as_text(tables):
         np.testing.assert_allclose([bar.get_width() for bar in bars], expected, rtol=1e-4)
 
 
+def test_a_runs_drivers_go_with_the_steps_of_its_step_game(tables):
+    (drivers, _), (_, steps) = tables("cells"), tables()
+    axes = drawn(subject_figures.drivers(drivers, steps, "007"))
+    top = drivers.loc[drivers[drivers.subject == "007"].shap.abs().idxmax()]
+    assert names(axes)[0].startswith(f"{top.feature}, {top.time:%Y-%m-%d}")
+    assert axes.patches[0].get_width() == pytest.approx(top.shap, rel=1e-4)
+
+
+def test_the_figures_take_the_tables_of_an_earlier_release():
+    folder = Path(__file__).parents[1] / "released/0.1.0/runs/explain"
+    rows, steps, drivers = (
+        pd.read_parquet(folder / f"{name}.parquet") for name in ("attributions", "steps", "drivers")
+    )
+    subject = drivers.subject.iloc[0]
+    leader = rows.shap.abs().groupby(rows.feature).mean().idxmax()
+    assert names(figures.importance_bars(rows).axes[0])[0] == leader
+    assert names(figures.importance_over_time(rows).axes[0])[0] == leader
+    bars = subject_figures.drivers(drivers, steps, subject).axes[0].patches
+    total = drivers.shap[drivers.subject == subject].sum()
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(total, abs=1e-4)
+    assert names(subject_figures.force_at_step(rows, steps, subject, 0).axes[0])[-1].startswith(
+        "history"
+    )
+
+
 @pytest.mark.parametrize(
     ("players", "draw", "message"),
     [
-        ("step-features", lambda a, s: subject_figures.drivers(a, s, "007"), "players 'features'"),
+        ("step-features", lambda a, s: subject_figures.drivers(a, s, "007"), "the run's drivers"),
         ("cells", lambda a, s: subject_figures.drivers(a, s, 7), "no subject '7'"),
         ("cells", lambda a, s: subject_figures.force_at_step(a, s, "007", 9), "no explained step"),
         ("steps", lambda a, s: subject_figures.force_at_step(a, s, "007", 0), "or 'cells'"),

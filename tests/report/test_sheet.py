@@ -63,7 +63,8 @@ def test_a_sequence_games_drivers_lead_from_base_to_prediction(tables, players, 
         assert any(sheet.forces) == (players == "cells")
     labels = {push.label for push in found["007", "<low>"].drivers.pushes}
     if players == "steps":
-        assert labels == {"step 4", "step 5", "earlier steps, merged"}
+        assert labels == {"2024-03-09", "2024-03-11", "earlier steps, merged"}
+        assert found["007", "<low>"].steps == [4, 5]
 
 
 def test_a_long_subjects_sheet_ends_at_the_explained_step(tables):

@@ -22,8 +22,19 @@ def test_the_ranking_is_the_tables_mean(tables):
         for player, mean, error in ranking.itertuples(index=False):
             own = rows[rows.feature == player]
             assert mean == pytest.approx(own.shap.abs().mean(), rel=1e-5)
-            assert error == pytest.approx(np.hypot.reduce(own.standard_error) / len(own), rel=1e-5)
-            assert error > 0
+            sums = own.shap.abs().groupby(own.subject).agg(["sum", "size"])
+            left = sums["sum"] - mean * sums["size"]
+            assert error == pytest.approx(left.sem() / sums["size"].mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("players", ["steps", "cells"])
+def test_a_sequence_game_is_ranked_by_each_subjects_total_and_over_all_of_them(tables, players):
+    rows, _ = tables(players)
+    player = rows.feature.fillna("step " + rows.step.astype("str"))
+    sizes = rows.shap.groupby([rows.subject, player]).sum().abs().unstack(fill_value=0)
+    ranking = summarise(rows, players=players).ranking().set_index("player")
+    np.testing.assert_allclose(ranking.mean_abs_shap, sizes.mean()[ranking.index], rtol=1e-5)
+    np.testing.assert_allclose(ranking.standard_error, sizes.sem()[ranking.index], rtol=1e-4)
 
 
 def test_importance_over_time_is_the_tables_mean(tables):

@@ -8,6 +8,7 @@ import pandas as pd
 from seaglass.report import wording
 from seaglass.report.figures import PLAYERS
 from seaglass.report.summary import POINTS, Summary
+from seaglass.report.tables import is_change
 
 TABLE_ROWS = 200
 PAGE_POINTS = 4_000  # for one player, shared among the outputs
@@ -22,7 +23,7 @@ def findings(
     paragraphs = [
         summary.headline(output, forecast),
         f"{wording.predictions(final, what)} {summary.precision()}",
-        wording.change(final),
+        wording.change(final) if is_change(final) else "",
         "" if summary.added else wording.history(final),
     ]
     return list(filter(None, paragraphs))

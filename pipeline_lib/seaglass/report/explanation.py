@@ -16,7 +16,7 @@ from seaglass.report.page import Target, render
 from seaglass.report.sheet import Sheet, sheets
 from seaglass.report.subjects import Subjects, with_leading_measurements
 from seaglass.report.summary import Summary, batches, summarise
-from seaglass.report.tables import Parts, each_part, final_rows, lengths, meter_range
+from seaglass.report.tables import Parts, each_part, final_rows, is_change, lengths, meter_range
 
 
 def write_report(
@@ -34,6 +34,7 @@ def write_report(
     title: str = "Explanation report",
     seed: int = 0,
     command: str = "",
+    call: str = "",
     about: Mapping[str, str] | None = None,
     chosen: bool = False,
     forecast: bool = False,
@@ -56,6 +57,7 @@ def write_report(
         title: The page's heading.
         seed: Chooses the points of the cohort's plots.
         command: The run's command line, to which the page adds a subject's id.
+        call: In place of `command`, the Python call that made the tables.
         about: Facts to print on every sheet, such as the model, the data and the date.
         chosen: Whether the user chose the explained time, so that it is not called final.
         forecast: Whether each subject is the window behind one forecast.
@@ -98,7 +100,7 @@ def write_report(
         notes=notes,
         about=about or {},
         noun="forecast" if forecast else "subject",
-        change="time_passing" in final,
+        change=is_change(final),
         has_importance=steps["importance"].notna().any(),
         counts={"subjects": count, "listed": len(ids), "outputs": len(outputs)},
         bounds=selection,
@@ -107,6 +109,7 @@ def write_report(
                 "game": game.name,
                 "stepwise": game.stepwise,
                 "command": command,
+                "call": call,
                 "chosen": chosen,
                 "forecast": forecast,
                 "complete": len(ids) == count,

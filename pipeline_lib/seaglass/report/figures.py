@@ -42,7 +42,7 @@ def aggregate_figures(summary: Summary) -> dict[str, Figure]:
 
 
 def importance_bars(attributions: Summary | Parts, output: str | None = None) -> Figure:
-    """The leading players' mean |SHAP|, with 95% intervals over subjects; by default all outputs."""
+    """The leaders' mean |SHAP|, with 95% intervals over subjects; by default over all outputs."""
     summary = _summary(attributions)
     top = summary.ranking(output).head(PLAYERS)
     figure, axes = _player_rows(top["player"])

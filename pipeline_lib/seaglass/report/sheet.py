@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from seaglass import limits
-from seaglass.data.results import CARRIED, MEASURED, NEVER, STATUSES
+from seaglass.data.results import CARRIED, NEVER, STATUSES
 from seaglass.report.clock import Clock, age
-from seaglass.report.tables import MERGED, player_names, raw_texts, step_numbers
+from seaglass.report.tables import MERGED, player_names, raw_texts, step_numbers, times_at
 from seaglass.report.timeline import HISTORY, Timeline, lay_out_timeline
 from seaglass.report.wording import rounded
 
@@ -67,7 +67,7 @@ def sheets(
     steps = pd.concat([steps, played]).drop_duplicates(keys)
     levels = ["prediction", "base", "history", "importance"]
     paths = dict(_split(steps, _records(steps, levels, time=clock.texts(steps["time"]))))
-    for key, players in _split(attributions, _players(attributions, clock)):
+    for key, players in _split(attributions, _players(attributions, steps, clock)):
         yield key, _sheet(players, paths[key], longest)
 
 
@@ -141,23 +141,22 @@ def _role(shap: float) -> str:
 # Thousands of small slices are far cheaper to take from record arrays than from frames.
 
 
-def _players(attributions: pd.DataFrame, clock: Clock) -> np.ndarray:
+def _players(attributions: pd.DataFrame, steps: pd.DataFrame, clock: Clock) -> np.ndarray:
     return _records(
         attributions,
         ["shap", "standard_error"],
         name=_texts(player_names(attributions)),
         time=clock.texts(attributions["time"]),
         text=raw_texts(attributions),
-        status=_statuses(attributions, clock),
+        status=_statuses(attributions, steps, clock),
         is_feature=attributions["feature"].notna().to_numpy(),
     )
 
 
-def _statuses(attributions: pd.DataFrame, clock: Clock) -> np.ndarray:
-    """A carried value says when it was measured, if the table holds that row."""
-    rows = attributions.reset_index(drop=True).sort_values("step", kind="stable")
-    series = [rows[key] for key in ("subject", "output", "feature")]
-    taken = rows["time"].where(rows["status"] == STATUSES[MEASURED]).groupby(series).ffill()
+def _statuses(attributions: pd.DataFrame, steps: pd.DataFrame, clock: Clock) -> np.ndarray:
+    """A carried value says when it was measured."""
+    rows = attributions.reset_index(drop=True)
+    taken = times_at(rows, "first_step", steps)
     taken = taken[(rows["status"] == STATUSES[CARRIED]) & taken.notna()]
     statuses = _texts(attributions["status"].replace(STATUSES[NEVER], "not yet measured"))
     statuses[taken.index] = "carried from " + clock.texts(taken)

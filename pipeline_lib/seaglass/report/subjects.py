@@ -10,7 +10,7 @@ import pandas as pd
 from seaglass.report import selection
 from seaglass.report.clock import Clock
 from seaglass.report.summary import batches
-from seaglass.report.tables import MERGED, Parts, final_rows, raw_texts, step_numbers
+from seaglass.report.tables import MERGED, Parts, final_rows, raw_texts, step_numbers, times_at
 
 CHART_ROWS = 10  # the features that a sheet's chart names
 RAW = ["value", "level", "status"]
@@ -40,9 +40,9 @@ class Subjects:
         kept = {name: pd.concat(parts, ignore_index=True) for name, parts in self.parts.items()}
         steps = self._listed(steps)
         final = final_rows(steps).merge(kept.pop("sums"), on="sheet", how="left")
-        final = final.reindex(columns=[*FINAL, "since", "time_passing"])
-        kept["final"] = final.assign(
-            time=self.clock.texts(final["time"]), since=self.clock.texts(final["since"])
+        since = times_at(final, "since_step", steps)
+        kept["final"] = final.reindex(columns=[*FINAL, "time_passing"]).assign(
+            time=self.clock.texts(final["time"]), since=self.clock.texts(since)
         )
         # A model with one output a sequence has players at steps for which it has no prediction.
         known = steps[["sheet", "step", "prediction", "importance"]].assign(

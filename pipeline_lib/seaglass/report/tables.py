@@ -48,6 +48,19 @@ def final_rows(steps: pd.DataFrame) -> pd.DataFrame:
     return explained.drop_duplicates(["subject", "output"], keep="last")
 
 
+def times_at(rows: pd.DataFrame, column: str, steps: pd.DataFrame) -> pd.Series:
+    """The time of the step that `column` names in each row. Older tables lack such columns."""
+    keys = ["subject", "step"]
+    wanted = rows.reindex(columns=["subject", column]).set_axis(keys, axis="columns")
+    times = steps[[*keys, "time"]].dropna().drop_duplicates(keys).astype({"step": "Int64"})
+    return wanted.astype({"step": "Int64"}).merge(times, how="left")["time"].set_axis(rows.index)
+
+
+def is_change(steps: pd.DataFrame) -> bool:
+    """Whether the table explains a change since an earlier time."""
+    return "time_passing" in steps and bool(steps["time_passing"].notna().any())
+
+
 def lengths(steps: pd.DataFrame) -> pd.Series:
     """Each subject's number of steps, of which the table may hold only the last."""
     return steps.groupby("subject")["step"].max().astype("int64") + 1

@@ -110,9 +110,7 @@ def predictions(final: pd.DataFrame, what: str) -> str:
 
 
 def change(final: pd.DataFrame) -> str:
-    """How far the prediction moved since an earlier time, if that is what was explained."""
-    if "time_passing" not in final:
-        return ""
+    """How far the prediction moved since an earlier time."""
     measured = (final["prediction"] - final["base"]).abs().mean()
     return (
         "This report explains a change. On average, new measurements moved the prediction by "

@@ -74,6 +74,6 @@ class Description(Settings):
             drivers=drivers if self.adds_drivers else None,
             notes=self.notes,
             about=about | {"Explained on": date.today().isoformat()},
-            **self.model_dump(exclude={"private", "choices", "time"}),
+            **self.model_dump(exclude={"private", "choices"}),
             **options,
         )

@@ -66,7 +66,7 @@ class TableExplanation:
     def report(self, path: str | os.PathLike) -> None:
         """Write the explanation report: one HTML file that opens offline."""
         tables = self.attributions, self.steps, self.drivers
-        self.description.write_report(path, *tables, self.about)
+        self.description.write_report(path, *tables, self.about, call=self.about["Call"])
 
     def to_shap(self) -> "shap.Explanation":
         """A row for each explained prediction, in the order of `steps`, for `shap.plots`.

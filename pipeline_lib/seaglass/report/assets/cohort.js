@@ -48,7 +48,7 @@ function drawRanking({ ranking, points, interval, players }) {
     );
   });
   byId("ranking").tBodies[0].replaceChildren(...rows);
-  const marks = ticks(range, width / 70).map((at) => text(across(at), 7, minus(`${at}`), "middle", "tick"));
+  const marks = ticks(range, width / 70 || 1).map((at) => text(across(at), 7, minus(`${at}`), "middle", "tick"));
   byId("swarm-axis").replaceChildren(canvas(width, 14, "Effect", marks));
   byId("more").hidden = ranking.length === points.length;
   byId("more").lastChild.textContent =
@@ -65,7 +65,7 @@ function swarm({ shap, value }, x, width) {
     return { shade: value[i] === null ? "none" : fifth(value[i]), at: [x(effect), 11 + crowd * jitter(i)] };
   });
   const layers = [...Map.groupBy(places, ({ shade }) => shade)].map(([shade, group]) =>
-    dots(group.map(({ at }) => at), `stroke: var(--value-${shade})`),
+    dots(group.map(({ at }) => at), `stroke: var(--value-${shade}); stroke-width: ${shap.length < 100 ? 6 : 3.5}`),
   );
   return canvas(width, 22, "Sampled effects", line(x(0), -3, x(0), 25, "guide"), layers);
 }
@@ -103,7 +103,7 @@ function dependencePlot([feature, { shap, value, level }]) {
     width, height, `Effect against the value of ${feature}`,
     grid,
     marks.map(([at, label]) => text(at, height - 10, label, "middle", "tick")),
-    dots(shap.map((effect, i) => [place(i), y(effect)])),
+    dots(shap.map((effect, i) => [place(i), y(effect)]), shap.length < 100 ? "stroke-width: 6" : ""),
   );
   return html("figure", {}, html("figcaption", {}, feature), plot);
 }
@@ -116,7 +116,7 @@ function byValue(values, [left, right]) {
   const range = [Math.max(sorted[0], low - room), Math.min(sorted.at(-1), high + room)];
   const missing = sorted.length < values.length;
   const x = scale(range, [left + (missing ? 60 : 10), right - 16]);
-  const marks = ticks(range, 4).map((at) => [x(at), minus(`${at}`)]);
+  const marks = ticks(range, 6).map((at) => [x(at), minus(`${at}`)]);
   const place = (i) => (values[i] === null ? left + 18 + 20 * jitter(i) : x(clamp(values[i], ...range)));
   return [place, missing ? [[left + 18, "none"], ...marks] : marks];
 }

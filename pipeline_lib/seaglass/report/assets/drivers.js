@@ -11,7 +11,7 @@ function driverTable({ leading, final }, run, decimals) {
   const pushes = named.map(({ feature, time, value, status, shap, standard_error }) => ({
     label: feature || "All features",
     role: roleOf(shap),
-    time,
+    time: status === "never measured" && time ? `from ${time}` : time,
     value,
     status: { "measured": "", "never measured": "not yet measured" }[status] ?? status,
     shap,
@@ -74,7 +74,7 @@ function featureChart({ leading, features, path, final }, decimals) {
     "div",
     { class: "chart", id: "chart" },
     rows,
-    [html("span", {}, "All features"), sums, total(sumOf(played))],
+    [html("span", {}, "Sum by time"), sums, total(sumOf(played))],
     [html("span"), timeAxis(shown, at), html("span")],
     merged,
   );
@@ -87,7 +87,8 @@ function timeAxis(rows, at) {
     const { step, time } = rows[Math.round((i * (rows.length - 1)) / (count - 1 || 1))];
     const anchor = rows.length < 8 ? "middle" : i === 0 ? "start" : i === count - 1 ? "end" : "middle";
     const lines = time.split(/ (?=\d\d:)/).map((words, row) => text(at(step), 12 + 12 * row, words, anchor, "tick"));
-    return [line(at(step), 0, at(step), 4, "whisker"), lines];
+    const inner = i > 0 && i < count - 1;
+    return svg("g", { class: inner ? "wide" : "" }, line(at(step), 0, at(step), 4, "whisker"), lines);
   });
   return svg("svg", { height: / \d\d:/.test(rows[0].time) ? 32 : 20 }, labels);
 }

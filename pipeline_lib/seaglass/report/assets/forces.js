@@ -34,7 +34,7 @@ function pushTable(pushes, [player, valueName, timeName], leastDecimals) {
       {},
       html("td", { class: "player" }, label),
       valued && html("td", { class: "value" }, value && html("span", {}, value), mark),
-      timed && html("td", { class: "time" }, time),
+      timed && html("td", { class: "time" }, time?.split(" ").map((word) => [html("span", {}, word), " "])),
       html("td", { class: "number effect" }, signed(shap, decimals)),
       html("td", { class: "error" }, error > 0 && `± ${fixed(error, decimals + 1)}`),
       html("td", { class: "bars" }, bar),

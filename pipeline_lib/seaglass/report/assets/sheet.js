@@ -6,7 +6,8 @@ const title = (words) => html("h3", {}, words);
 
 // What explains this subject alone, with the run's other settings.
 function commandFor(run, id) {
-  if (!run.command) return ["explain it alone, in Python with ", html("code", {}, `subjects=[${JSON.stringify(id)}]`)];
+  if (run.call) return ["run ", html("code", {}, `${run.call.slice(0, -1)}, subjects=[${JSON.stringify(id)}])`)];
+  if (!run.command) return "explain it alone.";
   const quoted = /^[\w.:-]+$/.test(id) ? id : `'${id.replaceAll("'", "'\\''")}'`;
   return ["run ", html("code", {}, `${run.command} --subjects=${quoted}`)];
 }
