@@ -18,7 +18,6 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks import harness
 from seaglass.report import figures
 from seaglass.report.explanation import write_report
-from seaglass.report.selection import choose_subjects
 from seaglass.report.summary import POINTS, summarise
 
 PART_ROWS = 250_000
@@ -80,11 +79,11 @@ def store(shape: Shape, folder: Path) -> None:
     for number, ids in enumerate(np.array_split(np.arange(shape.subjects), parts)):
         attributions, steps = tables(shape, ids)
         attributions.to_parquet(folder / f"part-{number}.parquet")
+        measured = attributions[attributions["status"] == "measured"]
+        measured.sample(frac=0.4, random_state=0).to_parquet(folder / f"drivers-{number}.parquet")
         every_steps.append(steps)
     steps = pd.concat(every_steps, ignore_index=True)
     steps.to_parquet(folder / "steps.parquet")
-    drivers, _ = tables(shape._replace(steps=1), np.array(choose_subjects(steps)))
-    drivers.assign(step=None).to_parquet(folder / "drivers.parquet")
 
 
 def write(folder: Path) -> tuple[float, float]:
@@ -94,7 +93,7 @@ def write(folder: Path) -> tuple[float, float]:
         folder / "report.html",
         map(pd.read_parquet, folder.glob("part-*")),
         pd.read_parquet(folder / "steps.parquet"),
-        drivers=pd.read_parquet(folder / "drivers.parquet"),
+        drivers=map(pd.read_parquet, folder.glob("drivers-*")),
     )
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -105,13 +104,18 @@ def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
+def open_page(page: Page, report: Path) -> None:
+    page.goto(report.as_uri())
+    page.wait_for_selector("#sheet[aria-busy=false]")
+
+
 def milliseconds_to_answer(page: Page, selector: str) -> float:
     """From a click until the page is laid out again."""
     return page.eval_on_selector(
         selector,
-        """(button) => {
+        """async (button) => {
             const start = performance.now();
-            button.click();
+            await button.onclick();
             document.body.getBoundingClientRect();
             return performance.now() - start;
         }""",
@@ -129,7 +133,7 @@ def measure(shape: Shape, page: Page) -> dict[str, object]:
             "write, s": f"{seconds:.1f}",
             "peak memory, MB": f"{memory:,.0f}",
             "file, MB": f"{report.stat().st_size / 1e6:.1f}",
-            "open, s": f"{harness.seconds(lambda: page.goto(report.as_uri()), 1):.2f}",
+            "open, s": f"{harness.seconds(lambda: open_page(page, report), 1):.2f}",
             "sort, ms": f"{milliseconds_to_answer(page, '[data-sorts=peak]'):.0f}",
             "choose, ms": f"{milliseconds_to_answer(page, '#rows .row'):.0f}",
         }
@@ -177,7 +181,8 @@ def main() -> None:
     harness.publish(
         "report_speed",
         "The explanation report",
-        "Random tables of the step game. A new process reads the Parquet parts and writes the "
+        "Random tables of the step game, with drivers for a fifth of the cells. "
+        "A new process reads the Parquet parts and writes the "
         "report, once; its imports count towards memory but not time. Chromium then opens the "
         "file, sorts the circle plot, and shows its first subject.",
         harness.table(rows),
