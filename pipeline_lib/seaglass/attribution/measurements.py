@@ -33,7 +33,7 @@ class Measurements:
         now, before = self.status[:, 1:], self.status[:, :-1]
         copy = np.zeros(self.status.shape, bool)
         copy[:, 1:] = np.where(before == NEVER, now == NEVER, now == CARRIED)
-        step = np.arange(copy.shape[1], dtype=np.int32)[:, None]
+        step = np.arange(self.status.shape[1], dtype=np.int32)[:, None]
         return np.maximum.accumulate(np.where(copy, 0, step), axis=1)
 
     def take(self, chosen: NDArray) -> "Measurements":

@@ -94,9 +94,10 @@ class Layout:
         return seen[..., None] & (origin >= self.start[:, None, None])
 
     @cached_property
-    def _homes(self) -> NDArray[np.bool_]:
+    def _homes(self) -> NDArray:
         """(subjects, steps, groups or 1): where the values of measurements, or of rows, go."""
-        return self.measured if self.game.has_feature else self.measured.any(axis=2, keepdims=True)
+        own = self.measured
+        return own if self.game.has_feature else np.max(own, axis=2, keepdims=True)
 
     @property
     def _is_merged(self) -> NDArray[np.bool_]:
