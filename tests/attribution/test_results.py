@@ -86,6 +86,24 @@ def test_the_report_plays_the_cells_game(tmp_path):
     assert_allclose(e.cells_game(np.array([1])).values, direct.values[1:], atol=1e-6)
     e.report(tmp_path / "report.html")
     assert "its mean over the explained rows" in (tmp_path / "report.html").read_text()
+    e = explain(module, X, LENGTHS)
     module.head.bias.data[0] += 1
     with pytest.raises(InputError, match="has changed"):
         e.report(tmp_path / "stale.html")
+
+
+def test_a_notebook_ranks_an_early_spike_above_the_last_rows_pulse():
+    def risk(x):
+        return x[..., 1].cumsum(axis=1) + 0.3 * x[..., 0]
+
+    x = np.zeros((2, 8, 2))
+    x[..., 0], x[:, 1, 1] = 1, 2
+    shown = explain(risk, x, names=["pulse", "lactate"])._repr_html_()
+    assert shown.index("lactate") < shown.index("pulse")
+
+
+@pytest.mark.parametrize("options", [{}, {"players": "cells", "since": 0}])
+def test_the_report_does_not_call_a_chosen_prediction_final(options, tmp_path):
+    e = explain(zoo.build("gru", 3), X, step=2, **options)
+    e.report(tmp_path / "report.html")
+    assert "prediction at step 2" in (tmp_path / "report.html").read_text()

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -91,7 +92,8 @@ class Explanation:
     def _repr_html_(self) -> str:
         from seaglass.report.notebook import explanation_html
 
-        return explanation_html(*self.to_tables(), self.players)
+        drivers = self._drivers if self.game.stepwise else None
+        return explanation_html(*self.to_tables(), self.players, drivers=drivers)
 
     def to_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The frames of a run folder's attributions.parquet and steps.parquet."""
@@ -105,8 +107,8 @@ class Explanation:
         from seaglass.report.explanation import write_report
 
         attributions, steps = self.to_tables()
-        drivers = None if self.game.merges else self._drivers()
-        unit = UNITS.get(self.link or "", "")
+        drivers = None if self.game.merges else self._drivers
+        layout, unit = self.layout, UNITS.get(self.link or "", "")
         write_report(
             path,
             attributions,
@@ -115,8 +117,10 @@ class Explanation:
             drivers=drivers,
             reference=self.reference,
             unit=unit,
+            chosen=bool((layout.step[layout.last_games] < self.lengths - 1).any()),
         )
 
+    @cached_property
     def _drivers(self) -> pd.DataFrame:
         game = self.cells_game(np.arange(len(self.lengths)))
         before = self.layout.by_game(self.prediction)[self.layout.last_games]
