@@ -238,6 +238,13 @@ def test_in_a_change_an_absent_measurement_leaves_its_column_as_it_was_at_the_st
     close(e.values, [0, 0, 2])
 
 
+def test_in_a_change_a_column_whose_gaps_are_nan_is_not_carried():
+    x = np.array([[1.0, 2, _, 5]])
+    e = explain(lambda x: np.nansum(x, axis=1), x, players="cells", reference=_, since=1)
+    close(e.values, [0, 0, 0, 5])
+    close(e.time_passing, 0)
+
+
 def test_static_facts_explain_no_change_and_nor_does_an_empty_span():
     def model(x, age):
         return x.sum(axis=(1, 2)) * age

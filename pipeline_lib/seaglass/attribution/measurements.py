@@ -97,11 +97,13 @@ def find_filling(x: NDArray, status: NDArray, otherwise: NDArray) -> tuple[NDArr
     """The arguments `flags` and `unmeasured` of `explain`, as far as the cells show them.
 
     x and `status` are (subjects, steps, columns). A flag is a column in which some copy differs
-    from the cell before it. A column that is always measured gets its value in the row `otherwise`.
+    from the cell before it, or whose gaps are NaN. A column that is always measured gets its value
+    in the row `otherwise`.
     """
     now, before = x[:, 1:], x[:, :-1]
     differs = (now != before) & ~(np.isnan(now) & np.isnan(before))
-    flags = (differs & (status[:, 1:] == CARRIED)).any(axis=(0, 1))
+    left_empty = np.isnan(now) & (status[:, 1:] != NEVER)
+    flags = (differs & ((status[:, 1:] == CARRIED) | left_empty)).any(axis=(0, 1))
     column = np.arange(x.shape[2])
     for shows in (flags & (status == CARRIED), status == NEVER):
         subject, step = np.divmod(shows.reshape(-1, len(column)).argmax(axis=0), x.shape[1])
