@@ -135,7 +135,7 @@ def test_the_report_has_the_game_and_the_note_on_privacy(tmp_path):
     result.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
-    assert data["game"]["name"] == "steps"
+    assert data["run"]["game"] == "steps"
     assert "does not cover" in page and "does not cover" in result._repr_html_()
 
 

@@ -112,7 +112,7 @@ def test_several_inputs_with_codes_static_players_and_time_stamps(players):
 def test_static_players_reach_the_report_and_shap(players, tmp_path):
     result = mixed().explain(TABLE, players, max_steps=2)
     result.report(tmp_path / "report.html")
-    assert "<td>age</td>" in (tmp_path / "report.html").read_text()
+    assert '["age",' in (tmp_path / "report.html").read_text()
     e, explained = result.to_shap(), result.steps.dropna(subset="base")
     assert "age" in e.feature_names
     np.testing.assert_allclose(e.base_values + e.values.sum(1), explained.prediction, atol=1e-5)

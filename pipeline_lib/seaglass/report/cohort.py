@@ -7,6 +7,7 @@ import pandas as pd
 
 from seaglass.report import wording
 from seaglass.report.figures import PLAYERS
+from seaglass.report.packing import packed_json
 from seaglass.report.summary import POINTS, Summary
 from seaglass.report.tables import is_change
 
@@ -46,14 +47,16 @@ def plots(summary: Summary, output: str) -> dict[str, Any]:
             [player, *_numbers([mean, error])]
             for player, mean, error in ranking.head(TABLE_ROWS).itertuples(index=False)
         ],
-        "points": [
-            {
-                "shap": _numbers(rows["shap"]),
-                "value": _numbers(rows["value"], 7),
-                "level": rows["level"].astype("str").fillna("").tolist(),
-            }
-            for rows in points
-        ],
+        "points": packed_json(
+            [
+                {
+                    "shap": _numbers(rows["shap"]),
+                    "value": _numbers(rows["value"], 7),
+                    "level": rows["level"].astype("str").fillna("").tolist(),
+                }
+                for rows in points
+            ]
+        ),
         "periods": over_time.columns.tolist(),
         "overTime": [[player, _numbers(means, 3)] for player, means in over_time.iterrows()],
     }

@@ -116,7 +116,7 @@ def write_report(
                 "hasLeading": drivers is not None,
             },
             "subjects": packed_json({"ids": list(ids.astype(str)), "short": names}),
-            "outputs": packed_json(
+            "outputs": (
                 [
                     _view(output, unit, steps)
                     | cohort.plots(summary, output)

@@ -1,10 +1,10 @@
 // Connects the choice of output and subject to the figures, the circle plot and the sheet.
 
-const PAPER_WIDTH = 700;
+const PAPER_WIDTH = 760;
 const data = JSON.parse(byId("data").textContent);
 const [{ ids, short }, outputs, tables] = await Promise.all([
   unpackJson(data.subjects),
-  unpackJson(data.outputs),
+  Promise.all(data.outputs.map(async (view) => ({ ...view, points: await unpackJson(view.points) }))),
   unpackEach(data.tables, unpackTable),
 ]);
 const sheetOf = (subject) => byId("output").selectedIndex * ids.length + subject;
