@@ -10,7 +10,7 @@ from seaglass.attribution.estimators.kernel import MOST_FOR_TOLERANCE, StoppingR
 
 # By default a game stops at the first relative squared error, or at the second once it has cost
 # so many coalitions.
-FINE, COARSE, SHORT = 5e-4, 6e-3, 400
+FINE, COARSE, SHORT = 5e-4, 7e-3, 320
 GROWTH = 6  # the most by which one round multiplies the cost, since plans rest on estimates
 MARGIN = 0.85  # of the error that would do, so that few games need yet another round
 MARGINALS = 2**21  # numbers that one game keeps

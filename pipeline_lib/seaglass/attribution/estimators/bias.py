@@ -1,8 +1,8 @@
 """How far each player's guessed marginals are off, from the few that were also played exactly.
 
-A miss is an exact marginal less its guess. A player's misses scatter about its bias. Both scale
-with how much its guesses vary, by factors that all players share, so the misses of some players
-give a prior for all (empirical Bayes). A player's own misses outweigh it as they grow in number.
+A miss is an exact marginal less its guess, and a player's bias is its mean miss. Most of the bias
+follows a few traits of the guesses, by coefficients that all players share. The rest is a player's
+own, and is shrunk towards 0 until its own misses outweigh the prior (empirical Bayes).
 """
 
 from dataclasses import dataclass
@@ -11,10 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 TINY = 1e-100
-BIAS_SHARE = 0.2  # of the misses' mean square, before any is seen; measured from 0.01 to 0.35
-SHARE_WEIGHT = 8  # the players that this prior counts for
-OWN_WEIGHT = 3  # the misses that the shared scatter counts for, against a player's own
-FLOOR = 0.01  # so that no player is ever taken to be known
+# The squared bias, as a share of the misses' mean square: what the traits may explain, and the
+# prior for the rest. In all, it was from 0.01 to 0.35 on trained and untrained networks.
+SHARED, OWN = 0.3, 0.08
+OWN_WEIGHT = 8  # the players that this prior counts for
+SCATTER_WEIGHT = 3  # the misses that the expected scatter counts for, against a player's own
+FLOOR = 1e-3  # of the players' mean scale, so that none is ever taken to be known
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """What the guesses say of each player and output."""
+
+    mean: NDArray
+    variance: NDArray
+    traits: NDArray  # (players, outputs, traits): what the bias may be proportional to
 
 
 @dataclass(frozen=True)
@@ -24,10 +35,13 @@ class Belief:
     bias: NDArray  # the best estimate
     scatter: NDArray  # the variance of one miss
     prior: NDArray  # (players,): the misses that what was known beforehand is worth
+    common: NDArray  # (players, outputs, traits): independent errors that all players share
+    seen: int  # the misses behind `common`
 
     def variance(self, counts: NDArray) -> NDArray:
         """Of `bias`, once each player has so many misses."""
-        return self.scatter / (counts + self.prior)[:, None]
+        common = (self.common**2).sum(axis=2) * np.sqrt(max(self.seen, 1) / max(counts.sum(), 1))
+        return self.scatter / (counts + self.prior)[:, None] + common
 
 
 class Misses:
@@ -45,38 +59,60 @@ class Misses:
         np.add.at(self.sums, players, misses)
         np.add.at(self.squares, players, misses**2)
 
-    def belief(self, mean: NDArray, variance: NDArray) -> Belief:
-        """From the mean and the variance of each player's guesses."""
-        counts, seen = self.counts[:, None], np.maximum(self.counts, 1)[:, None]
-        average = self.sums / seen
-        within = np.maximum(self.squares - seen * average**2, 0)
+    def belief(self, guesses: Guesses) -> Belief:
+        """The posterior. Outputs share every weight, so a softmax's values still total 0."""
+        counts, seen = self.counts, np.maximum(self.counts, 1)
+        average = self.sums / seen[:, None]
+        within = np.maximum(self.squares - self.sums * average, 0)
         blind = self.hidden.any(axis=1)
-        # A player without useful guesses varies in proportion to its exact marginals.
-        sizes = np.where(counts > 0, self.squares / seen, self.hidden)
-        scale = np.where(blind[:, None], sizes, variance + FLOOR * mean**2)
-        scale = scale + FLOOR * scale.mean(axis=0) + TINY
+        expected = self._expected(guesses, within, blind)
+        scatter = (SCATTER_WEIGHT * expected + within) / (SCATTER_WEIGHT + seen - 1)[:, None]
+        size, noise = expected.sum(axis=1), scatter.sum(axis=1) / seen
 
-        expected, share = np.empty_like(scale), BIAS_SHARE
-        expected[blind] = _ratio(within, scale * (seen - 1), blind, 0.1) * scale[blind]
-        expected[~blind] = _ratio(self.squares, scale * counts, ~blind, 1) * scale[~blind]
-        if (repeated := ~blind & (self.counts > 1)).any():
-            squared = average**2 - within / np.maximum(seen * (seen - 1), 1)
-            shares = squared[repeated].sum(axis=1) / (self.squares / seen + TINY)[repeated].sum(
-                axis=1
-            )
-            share = (shares.sum() + SHARE_WEIGHT * BIAS_SHARE) / (len(shares) + SHARE_WEIGHT)
-            share = float(np.clip(share, 0.02, 0.9))
-        shared = np.where(blind[:, None], expected, (1 - share) * expected)
-        scatter = (OWN_WEIGHT * shared + within) / (OWN_WEIGHT + seen - 1) + TINY
-
-        noise, usual = scatter.sum(axis=1), share * expected.sum(axis=1)
+        fitted = (counts > 0) & ~blind
+        trend, common = _regress(guesses.traits, average, fitted / (noise + OWN * size), size @ ~blind)
+        left = ((average - trend) ** 2).sum(axis=1)
+        shares = np.minimum((left - noise) / size, 4)[fitted & (counts > 1)]
+        own = size * max((shares.sum() + OWN_WEIGHT * OWN) / (len(shares) + OWN_WEIGHT), OWN / 4)
         # A mean miss of more than two standard deviations widens its own player's prior.
-        outlying = (average**2).sum(axis=1) - 4 * (usual + noise / seen[:, 0])
-        prior = noise / (usual + np.maximum(outlying, 0) + self.hidden.sum(axis=1) + TINY)
-        prior[blind & (self.counts > 0)] = 0
-        return Belief(self.sums / (counts + prior[:, None] + TINY), scatter, prior)
+        own += np.maximum(left - 4 * (own + noise), 0) * (counts > 0) + self.hidden.sum(axis=1)
+        prior = np.where(blind & (counts > 0), 0, scatter.sum(axis=1) / own)
+        shrunk = (prior / (counts + prior))[:, None]
+        bias = shrunk * trend + (1 - shrunk) * average
+        return Belief(bias, scatter, prior, shrunk[..., None] * common, counts.sum())
+
+    def _expected(self, guesses: Guesses, within: NDArray, blind: NDArray) -> NDArray:
+        """The scatter of each player's misses, by that of players of its scale."""
+        counts = self.counts[:, None]
+        scale = guesses.variance + 0.01 * guesses.mean**2
+        scale += FLOOR * scale.mean(axis=0) + TINY
+        expected = scale * _ratio(self.squares[~blind], (scale * counts)[~blind], 1)
+        if blind.any():  # their exact marginals give the scale, but one alone says little
+            counts = counts[blind]
+            scale = np.where(counts, self.squares[blind] / np.maximum(counts, 1), self.hidden[blind])
+            # Small players scatter more, for their size, than large ones.
+            scale = (scale + 0.1 * scale.mean(axis=0) / (1 + counts) + TINY) ** 0.7
+            own = within[blind] / np.maximum(counts - 1, 1)
+            unknown = 0.2 * (scale ** (1 / 0.7)).sum() / scale.sum()
+            expected[blind] = scale * _ratio(own, scale * (counts > 1), unknown)
+        return expected + TINY
 
 
-def _ratio(observed: NDArray, scale: NDArray, among: NDArray, otherwise: float) -> float:
-    total = scale[among].sum()
-    return observed[among].sum() / total if total else otherwise
+def _regress(
+    traits: NDArray, average: NDArray, weights: NDArray, size: float
+) -> tuple[NDArray, NDArray]:
+    """The bias that the traits predict, and its errors, by Bayesian linear regression."""
+    count, outputs = traits.shape[2], traits.shape[1]
+    rows = traits.reshape(-1, count)
+    # Scaled so that each coefficient's prior is a standard normal.
+    rows = rows * np.sqrt(SHARED * size / count / ((rows**2).sum(axis=0) + TINY))
+    weighted = rows.T * weights.repeat(outputs)
+    levels, axes = np.linalg.eigh(weighted @ rows)
+    root = axes / np.sqrt(1 + levels.clip(0))
+    errors = rows @ root
+    trend = errors @ (root.T @ (weighted @ average.ravel()))
+    return trend.reshape(average.shape), errors.reshape(traits.shape)
+
+
+def _ratio(observed: NDArray, scale: NDArray, otherwise: float) -> float:
+    return observed.sum() / scale.sum() if scale.any() else otherwise

@@ -9,7 +9,7 @@ from seaglass.attribution.estimators.kernel import Estimate, StoppingRule
 from seaglass.attribution.estimators.sample import Games
 from seaglass.errors import InputError
 
-GUESSED_FROM = 64  # players for each output, beyond which gradients beat Kernel SHAP
+GUESSED_FROM = 64  # players, beyond which gradients beat Kernel SHAP on one output
 SOLVED_UP_TO = 1024  # players, beyond which Kernel SHAP's solve costs more than it gains
 
 
@@ -28,7 +28,8 @@ def estimate(
     least = np.array([2 * design.least_pairs(n) + 2 for n in range(players.max(initial=0) + 1)])
     least = least[players]
     if marginals:
-        guessed = players > GUESSED_FROM * owen.guess_cost(games.outputs) / owen.guess_cost(1)
+        cost = marginals.cost * owen.guess_cost(games.outputs) / owen.guess_cost(1)
+        guessed = players > GUESSED_FROM * cost
         guessed &= guessed.any() and marginals.differentiable
         pilot = owen.pilot_cost(games.outputs)
         least = np.where(guessed, np.minimum(least, pilot), least)

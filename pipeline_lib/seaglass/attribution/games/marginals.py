@@ -65,6 +65,7 @@ class Marginals:
     def __init__(self, games: Replayed) -> None:
         self.games, self.network = games, games.network
         self.keys, self.outputs, self.active = games.keys, games.outputs, games.active
+        self.cost = games.layout.seen / games.replayed  # merged steps are not resumed from here
         self._background = games.subjects.reference.shape[1]
         self._sequences: dict[int, _Sequence] = {}
 
@@ -129,7 +130,7 @@ class Marginals:
     def _sequence(self, game: int) -> _Sequence:
         games, chosen, players = self.games, np.array([game]), np.flatnonzero(self.active[game])
         steps, everyone = games.layout.seen[game], np.ones((1, len(players)), bool)
-        ends = games._fill(chosen, players[None], everyone, np.s_[:], steps)[0, :, 0]
+        ends = games.fill(chosen, players[None], everyone, np.s_[:], steps)[0, :, 0]
         # A cell of no active player is the same at both ends, so any player may choose it.
         place_of = np.zeros(self.active.shape[1] + 1, np.uint32)
         place_of[players] = np.arange(len(players))
