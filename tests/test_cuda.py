@@ -17,6 +17,7 @@ from seaglass.models.seeding import seeded
 from seaglass.privacy.dp_sgd.clipping import Clipper
 from seaglass.privacy.dp_sgd.layerwise import Layerwise
 from tests.attribution import zoo
+from tests.attribution.test_guesses import Mixed, explain_mixed
 from tests.pate.test_train_pate import PUBLIC, X, Y, accuracy, blobs, linear
 from tests.privacy.test_clipping import Wired, losses
 from tests.training.test_training import train
@@ -109,3 +110,8 @@ def test_pate():
     model = seaglass.train_pate(lambda: linear().cuda(), X, Y, PUBLIC, epsilon=10).model
     assert model.weight.is_cuda
     assert accuracy(model.cpu(), *blobs(500, 2)) > 0.9
+
+
+def test_gradients_explain_many_players():
+    on_gpu, on_cpu = (explain_mixed(Mixed().to(device), budget=300) for device in ("cuda", "cpu"))
+    assert_allclose(on_gpu.values, on_cpu.values, atol=1e-4)

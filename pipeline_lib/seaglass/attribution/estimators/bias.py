@@ -70,7 +70,9 @@ class Misses:
         size, noise = expected.sum(axis=1), scatter.sum(axis=1) / seen
 
         fitted = (counts > 0) & ~blind
-        trend, common = _regress(guesses.traits, average, fitted / (noise + OWN * size), size @ ~blind)
+        trend, common = _regress(
+            guesses.traits, average, fitted / (noise + OWN * size), size @ ~blind
+        )
         left = ((average - trend) ** 2).sum(axis=1)
         shares = np.minimum((left - noise) / size, 4)[fitted & (counts > 1)]
         own = size * max((shares.sum() + OWN_WEIGHT * OWN) / (len(shares) + OWN_WEIGHT), OWN / 4)
@@ -89,7 +91,9 @@ class Misses:
         expected = scale * _ratio(self.squares[~blind], (scale * counts)[~blind], 1)
         if blind.any():  # their exact marginals give the scale, but one alone says little
             counts = counts[blind]
-            scale = np.where(counts, self.squares[blind] / np.maximum(counts, 1), self.hidden[blind])
+            scale = np.where(
+                counts, self.squares[blind] / np.maximum(counts, 1), self.hidden[blind]
+            )
             # Small players scatter more, for their size, than large ones.
             scale = (scale + 0.1 * scale.mean(axis=0) / (1 + counts) + TINY) ** 0.7
             own = within[blind] / np.maximum(counts - 1, 1)

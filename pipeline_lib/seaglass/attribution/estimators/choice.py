@@ -28,7 +28,7 @@ def estimate(
     least = np.array([2 * design.least_pairs(n) + 2 for n in range(players.max(initial=0) + 1)])
     least = least[players]
     if marginals:
-        cost = marginals.cost * owen.guess_cost(games.outputs) / owen.guess_cost(1)
+        cost = marginals.handicap * owen.guess_cost(games.outputs) / owen.guess_cost(1)
         guessed = players > GUESSED_FROM * cost
         guessed &= guessed.any() and marginals.differentiable
         pilot = owen.pilot_cost(games.outputs)

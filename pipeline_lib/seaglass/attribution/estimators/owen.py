@@ -25,7 +25,9 @@ class MarginalGames(Protocol):
     keys: NDArray[np.uint64]  # (games,): the source of each game's randomness
     outputs: int
     active: NDArray[np.bool_]  # (games, players): False for a null player
-    cost: NDArray  # (games,): of a coalition, over that of one in a shared design
+    handicap: (
+        NDArray  # (games,): how many times more players than usual it takes for guesses to pay
+    )
 
     @property
     def differentiable(self) -> bool:
@@ -130,7 +132,10 @@ class _Sample:
         # Each takes a run of unplayed pairs from its own start, or all would err the same way.
         runs = (self.rng.integers(pairs, size=self.players)[some, None] + np.arange(pairs)) % pairs
         free = ~self.played[runs, some[:, None]]
-        pair, player = runs[free & (free.cumsum(axis=1) <= more[some, None])], some.repeat(more[some])
+        pair, player = (
+            runs[free & (free.cumsum(axis=1) <= more[some, None])],
+            some.repeat(more[some]),
+        )
         self.played[pair, player] = True
         switched = np.zeros((len(player), self.players), bool)
         switched[np.arange(len(player)), player] = True
@@ -190,7 +195,10 @@ class _Sample:
         (guesses, steps), pairs = self._summary(), len(self.chances)
         belief = self.misses.belief(guesses)
         # A variance from few pairs is itself uncertain, as in Student's t.
-        spread, doubt = (steps**2).sum(axis=0) * (1 + 2 / pairs), belief.variance(self.misses.counts)
+        spread, doubt = (
+            (steps**2).sum(axis=0) * (1 + 2 / pairs),
+            belief.variance(self.misses.counts),
+        )
         self.variances = spread / pairs + doubt
         # What the values lack of the total goes to each by how its error varies with their sum's.
         errors = np.vstack([steps / np.sqrt(pairs), belief.common.transpose(2, 0, 1)])

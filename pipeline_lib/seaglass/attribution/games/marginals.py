@@ -12,6 +12,8 @@ from seaglass.attribution.compiled import compiled
 from seaglass.attribution.estimators.owen import Asked
 from seaglass.attribution.games.playing import Plain, Replayed
 
+WHOLE_ROWS = 16  # the handicap of players that switch a whole row, too far for a gradient to see
+
 
 @compiled
 def _choose_cells(ends: NDArray, places: NDArray, coalitions: NDArray, out: NDArray) -> None:
@@ -65,7 +67,10 @@ class Marginals:
     def __init__(self, games: Replayed) -> None:
         self.games, self.network = games, games.network
         self.keys, self.outputs, self.active = games.keys, games.outputs, games.active
-        self.cost = games.layout.seen / games.replayed  # merged steps are not resumed from here
+        # Merged steps run again for each coalition here.
+        self.handicap = games.layout.seen / games.replayed
+        if not games.layout.game.has_feature:
+            self.handicap *= WHOLE_ROWS
         self._background = games.subjects.reference.shape[1]
         self._sequences: dict[int, _Sequence] = {}
 

@@ -84,7 +84,7 @@ class Replayed:
                     batch = group[block]
                     for references in blocks(background, size * len(some) * len(batch)):
                         played = games[batch], player_of[batch], some, references
-                        x, state = self._fill(*played, steps), self._start(*played)
+                        x, state = self.fill(*played, steps), self._start(*played)
                         y = self._run(games[batch], x, state)
                         values[batch, rows] += (self.network.linked(y) if linked else y).sum(axis=1)
         return values / background
@@ -93,7 +93,7 @@ class Replayed:
         """A control variate for these games, if there is one."""
         return None
 
-    def _fill(
+    def fill(
         self, games: NDArray, player_of: NDArray, coalitions: NDArray, references: slice, steps: int
     ) -> NDArray:
         """(games, references, coalitions, 2, steps, columns): the last `steps` rows, as played."""
@@ -160,7 +160,7 @@ class Carried(Replayed):
         if self.subjects.reference.shape[1] > 1 or not self.network.recurrent:
             return None
         alone = np.eye(1 + player_of.shape[1], player_of.shape[1], k=-1, dtype=bool)
-        rows = self._fill(games, player_of, alone, slice(1), 1)[:, 0, :, :, 0]
+        rows = self.fill(games, player_of, alone, slice(1), 1)[:, 0, :, :, 0]
         return surrogate.fit(self.network, rows[:, :, 0].copy(), rows[:, 0, 1], self._state(games))
 
     def _state(self, games: NDArray) -> NDArray:
