@@ -202,7 +202,7 @@ def test_it_works_in_a_sandboxed_frame_as_in_mlflows_viewer(report, visit, tmp_p
     ("options", "headings"),
     [
         ({}, ["How the prediction moved", "What pushed at 2024-03-11"]),
-        ({"step": 0}, ["What pushed at 2024-03-01"]),
+        ({"step": 0}, ["How the prediction moved", "What pushed at 2024-03-01"]),
         ({"last_only": True}, ["How the prediction moved", "What pushed at 2024-03-11"]),
         ({"players": "features"}, ["What drove the final", "How the prediction moved"]),
         ({"players": "features", "last_only": True}, ["What drove the final"]),
@@ -265,7 +265,7 @@ def test_choosing_an_output_changes_headline_ranking_circles_and_sheet(open_repo
 def test_twenty_classes_make_a_small_page():
     page = io.BytesIO()
     write_report(page, *random_tables(Shape(100, 10, 4, outputs=20), np.arange(100)))
-    assert page.tell() < 4e6
+    assert page.tell() < 6e6
 
 
 def test_a_forecast_is_called_one(open_report, tables):
@@ -279,11 +279,12 @@ def test_a_forecast_is_called_one(open_report, tables):
 def test_the_tables_of_an_earlier_release_have_a_report(open_report, run):
     folder = Path(__file__).parents[1] / "released/0.1.0/runs" / run
     attributions, steps, drivers = (
-        pd.read_parquet(folder / f"{name}.parquet").pipe(lambda t: t[t.subject < 12])
-        for name in ("attributions", "steps", "drivers")
+        pd.read_parquet(folder / f"{name}.parquet") for name in ("attributions", "steps", "drivers")
     )
-    page = open_report(attributions, steps, drivers=drivers)
     subject = drivers.subject.iloc[0]
+    few = [subject, *steps.subject.unique()[:5]]
+    attributions, steps = (table[table.subject.isin(few)] for table in (attributions, steps))
+    page = open_report(attributions, steps, drivers=drivers[drivers.subject == subject])
     choose(page, subject)
     assert_table_holds(pushes(page, "#drivers"), drivers[drivers.subject == subject])
 

@@ -80,7 +80,8 @@ def _sheet(players: np.ndarray, path: np.ndarray, longest: int) -> Sheet:
         first = max(first, int(np.searchsorted(path["step"], kept)))
     path, final = path[first : explained + 1], explained - first
     stepwise = bool(np.isfinite(path["history"]).any())
-    drivers = None if stepwise else _force(players, path["base"][final], DRIVERS, timed=True)
+    has_history = stepwise and path["step"][final] > 0
+    drivers = None if has_history else _force(players, path["base"][final], DRIVERS, timed=True)
 
     timed = players[
         slice(*np.searchsorted(players["step"], [path["step"][0], path["step"][-1] + 1]))
@@ -157,7 +158,7 @@ def _statuses(attributions: pd.DataFrame, steps: pd.DataFrame, clock: Clock) -> 
     """A carried value says when it was measured."""
     rows = attributions.reset_index(drop=True)
     taken = times_at(rows, "first_step", steps)
-    taken = taken[(rows["status"] == STATUSES[CARRIED]) & taken.notna()]
+    taken = taken[(rows["status"] == STATUSES[CARRIED]) & taken.notna() & rows["time"].notna()]
     statuses = _texts(attributions["status"].replace(STATUSES[NEVER], "not yet measured"))
     statuses[taken.index] = "carried from " + clock.texts(taken)
     if len(taken) and taken.dtype.kind in "mM":

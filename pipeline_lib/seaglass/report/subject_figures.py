@@ -197,7 +197,7 @@ def _is_step_game(rows: pd.DataFrame, steps: pd.DataFrame) -> bool:
     sums = rows.groupby("step")["shap"].sum()
     pushed = steps["prediction"] - steps["base"] - steps["history"]
     as_one = rows["shap"].sum() - (steps["prediction"] - steps["base"]).iloc[-1]
-    return bool(sums.sub(pushed, fill_value=0).abs().max() <= abs(as_one) or len(sums) == 1)
+    return bool(sums.sub(pushed, fill_value=0).abs().max() <= abs(as_one))
 
 
 def _as_one_prediction(steps: pd.DataFrame, effect: float) -> pd.DataFrame:
