@@ -113,7 +113,7 @@ def shown(moment: Any) -> str:
 
 
 def _date(text: str, times: pd.Series, options: ReadOptions, setting: str) -> pd.Timestamp | None:
-    def read(order: str | None) -> pd.Timestamp | None:
+    def read(order: Any) -> pd.Timestamp | None:
         try:
             found = read_dates(pa.array([text]), ReadOptions(date_order=order), setting).iloc[0]
         except InputError:
