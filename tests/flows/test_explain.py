@@ -106,6 +106,9 @@ def test_a_time_chooses_the_prediction_in_every_table(seaglass, trained, cohort_
     page = (folder / "report.html").read_text()
     assert "1 of 12 subjects" in page and "--at=9" in page and "late.csv" in page
 
+    folder = seaglass("explain", late, "--model", trained, "--since", 6, "--at", 9).folder
+    assert set(pd.read_parquet(folder / "drivers.parquet").time) == {8}
+
 
 def test_a_users_own_model_and_preprocessing(seaglass, cohort_file, mlflow_client):
     table = pd.read_csv(cohort_file)
