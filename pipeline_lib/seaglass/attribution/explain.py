@@ -82,7 +82,8 @@ def explain(
             (subjects, 1, features), or a dict of these by the names in `x` and `static`.
         groups: lists of columns that are one player each, or a mapping from names to such lists.
             Static columns are numbered after those of x, and may be left out.
-        budget: the most coalitions in one game. By default, enough to match shap's accuracy.
+        budget: the most coalitions in one game. By default, enough to match shap's accuracy
+            or, for many players, to reach a relative squared error of 0.01.
         seed: of the sampling of coalitions.
         static: a dict from argument names to arrays (subjects[, features]). Each column is a
             player with no step, whose value is in `static_values`.

@@ -10,8 +10,8 @@ from seaglass.attribution.estimators.kernel import MOST_FOR_TOLERANCE, StoppingR
 
 # By default a game stops at the first relative squared error, or at the second once it has cost
 # so many coalitions.
-FINE, COARSE, SHORT = 5e-4, 7e-3, 320
-GROWTH = 6  # the most by which one round multiplies the cost, since plans rest on estimates
+FINE, COARSE, SHORT = 5e-4, 1e-2, 200
+GROWTH = 2  # the most by which one round multiplies the cost, since plans rest on estimates
 MARGIN = 0.85  # of the error that would do, so that few games need yet another round
 MARGINALS = 2**21  # numbers that one game keeps
 
@@ -48,7 +48,7 @@ class Progress:
         for_counts = np.sqrt(self.belief.scatter.sum(axis=1) / 2)
         unit = for_pairs + for_counts.max() + TINY
         most = max(MARGINALS // self.spread.size, 64)
-        low, high, best = 0.0, np.log(64 * limit), None
+        low, high, affordable, enough = 0.0, np.log(64 * limit), None, None
         for _ in range(10):
             middle = (low + high) / 2
             factor = np.exp(middle) / unit
@@ -58,18 +58,15 @@ class Progress:
             if self._cost(pairs, counts) > limit:
                 high = middle
             elif self._suffices(pairs, counts, MARGIN):
-                high, best = middle, (pairs, counts)
+                high, enough = middle, (pairs, counts)
             else:
-                low, best = (
-                    middle,
-                    best if best and self._suffices(*best, MARGIN) else (pairs, counts),
-                )
-        if best and self._cost(*best) > 1.02 * self.spent:
-            return best
-        return self._fill(limit)
+                low, affordable = middle, (pairs, counts)
+        if affordable and self._cost(*affordable) < 1.02 * self.spent:
+            affordable = None
+        return enough or affordable or self._fill(limit)
 
     def _fill(self, limit: int) -> tuple[int, NDArray] | None:
-        """Where the best step is too large or too small: a few more exact marginals."""
+        """Spend what no allocation fits on single exact marginals, where they gain most."""
         gain = (self.belief.variance(self.counts) - self.belief.variance(self.counts + 1)).sum(1)
         order = np.argsort(-gain.astype(np.float32), kind="stable")
         chosen = order[self.counts[order] < self.pairs][: min(limit - self.spent, self.spent) // 2]
@@ -86,7 +83,7 @@ class Progress:
         variances = (self.spread / pairs + self.belief.variance(counts)) / margin
         if self.rule.tolerance is not None:
             return variances.max() <= self.rule.tolerance**2
-        goal = COARSE if self._cost(pairs, counts) * margin >= SHORT else FINE
+        goal = COARSE if self._cost(pairs, counts) >= SHORT else FINE
         return variances.sum() <= goal * self.size + 1e-30
 
 

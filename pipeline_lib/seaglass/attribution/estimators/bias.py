@@ -64,7 +64,7 @@ class Misses:
         counts, seen = self.counts, np.maximum(self.counts, 1)
         average = self.sums / seen[:, None]
         within = np.maximum(self.squares - self.sums * average, 0)
-        blind = self.hidden.any(axis=1)
+        blind = self.hidden.sum(axis=1) > 0
         expected = self._expected(guesses, within, blind)
         scatter = (SCATTER_WEIGHT * expected + within) / (SCATTER_WEIGHT + seen - 1)[:, None]
         size, noise = expected.sum(axis=1), scatter.sum(axis=1) / seen
