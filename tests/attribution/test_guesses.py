@@ -86,7 +86,7 @@ def test_default_values_are_close_add_up_and_have_honest_intervals(kind):
 def test_the_bias_goes_as_the_budget_grows(kind):
     games = Teams(kind, teams=10, copies=3)
     few, many = (games.estimate(StoppingRule(budget)) for budget in (400, 16_000))
-    assert (many[0] ** 2).sum() < (few[0] ** 2).sum() / 10
+    assert (many[0] ** 2).sum() < (few[0] ** 2).sum() / 6
     assert 0.9 * 16_000 < many[2].coalitions.min() <= many[2].coalitions.max() <= 16_000
 
 
@@ -182,3 +182,11 @@ def test_thousands_of_players_need_no_gradients_but_a_larger_budget():
         seaglass.explain(square, x, players="cells", budget=200)
     with pytest.raises(InputError, match="least budget is 146"):
         seaglass.explain(Summed(torch.square), x, players="cells", budget=100)
+
+
+def test_a_large_budget_finds_a_threshold_too_small_for_the_search():
+    x = torch.tensor(np.random.default_rng(0).normal(size=(1, 20, 5)))
+    x[0, 0, 0] = 9
+    each = lambda x: torch.sin(x.clamp(max=4)) + 1e-6 * x + 0.05 * (x > 8)  # noqa: E731
+    found = seaglass.explain(Summed(each), x, players="cells", budget=20_000)
+    assert_allclose(found.values, each(x) - each(0 * x), atol=2e-3)

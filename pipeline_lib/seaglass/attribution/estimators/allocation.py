@@ -13,6 +13,7 @@ from seaglass.attribution.estimators.kernel import MOST_FOR_TOLERANCE, StoppingR
 FINE, COARSE, SHORT = 5e-4, 1e-2, 200
 GROWTH = 2  # the most by which one round multiplies the cost, since plans rest on estimates
 MARGIN = 0.85  # of the error that would do, so that few games need yet another round
+EVENLY = 0.1  # of the mean count, which every player gets, in case the beliefs are wrong
 MARGINALS = 2**21  # numbers that one game keeps
 
 
@@ -53,7 +54,7 @@ class Progress:
             middle = (low + high) / 2
             factor = np.exp(middle) / unit
             counts = np.clip(factor * for_counts - self.belief.prior + 0.5, self.counts, most)
-            counts = counts.astype(int)
+            counts = np.maximum(counts, EVENLY * counts.mean()).astype(int)
             pairs = max(self.pairs, _rounded(min(factor * for_pairs, most)), counts.max())
             if self._cost(pairs, counts) > limit:
                 high = middle

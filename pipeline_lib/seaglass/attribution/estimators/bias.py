@@ -16,7 +16,7 @@ TINY = 1e-100
 SHARED, OWN = 0.3, 0.08
 OWN_WEIGHT = 8  # the players that this prior counts for
 SCATTER_WEIGHT = 3  # the misses that the expected scatter counts for, against a player's own
-FLOOR = 1e-3  # of the players' mean scale, so that none is ever taken to be known
+FLOOR = 1e-6  # of the players' mean scale, so that no standard error is 0
 
 
 @dataclass(frozen=True)
