@@ -238,6 +238,9 @@ def test_a_change_is_its_measurements_and_time_passing(open_report, tables):
     attributions, steps = tables("cells", since=0)
     page = open_report(attributions, steps)
     assert "explains a change" in page.inner_text("#findings")
+    assert "across 7 subjects" in page.inner_text("#findings")
+    choose(page, "<b>bold</b>")  # of one row, so nothing was measured since
+    assert [push["player"] for push in pushes(page, "#drivers")] == ["time passing"]
     choose(page, "007")
     assert page.inner_text("#drivers h3") == "What changed from 2024-03-01 to 2024-03-11"
     shown, path = pushes(page, "#drivers"), steps[steps.subject == "007"]

@@ -4,6 +4,7 @@ import collections
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -70,7 +71,8 @@ def write_report(
         game = game_named(players)
     ids = pd.Index(selection.choose_circles(steps)).sort_values()
     subjects = Subjects(ids, outputs, Clock.of(steps, time))
-    ranked, forces = game, {}
+    forces: dict[int, Sheet] = {}
+    ranked = game
     if game.stepwise:
         summary = None
         if drivers is not None:
@@ -83,6 +85,7 @@ def write_report(
         if game is FEATURES and drivers is not None:
             attributions = with_leading_measurements(attributions, drivers)
         summary = summarise(subjects.gather(attributions), seed, game.name)
+        summary = replace(summary, subjects=count)  # a change may leave a subject without players
 
     chosen = chosen or bool((final["step"] + 1 < final["subject"].map(lengths(steps))).any())
     what = "forecast" if forecast else "prediction" if chosen else "final prediction"

@@ -163,7 +163,8 @@ def period_of(step: np.ndarray) -> np.ndarray:
 def batches(attributions: Parts) -> Iterator[pd.DataFrame]:
     """Join small parts and cut large ones, between subjects."""
     waiting: list[pd.DataFrame] = []
-    rows, seen = 0, set()
+    seen: set[object] = set()
+    rows = 0
     for part in each_part(attributions):
         subject, ids = pd.factorize(part["subject"])
         if not seen.isdisjoint(ids):

@@ -46,7 +46,7 @@ def distinct(names: Sequence[str], length: int = 28) -> list[str]:
     alike = defaultdict(set)
     for name in names:
         alike[shorten(name, length)].add(name)
-    short = {}
+    short: dict[str, str] = {}
     for cut, group in alike.items():
         start = max(len(os.path.commonprefix(list(group))) - 4, 0)  # noqa: RUF071
         parted = {name: f"{name[:6]}…{name[start : start + length - 8]}…" for name in group}

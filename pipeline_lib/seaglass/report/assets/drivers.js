@@ -21,8 +21,8 @@ function driverTable({ leading, final }, run, decimals) {
   const rest = final.shap - sumOf(named);
   if (others) pushes.push({ label: `${others.toLocaleString("en")} others`, role: roleOf(rest), shap: rest, error: null });
   if (final.since) pushes.push({ label: "time passing", role: "passing", shap: final.time_passing, error: null });
-  const value = run.game !== "features" ? "Value" : run.hasLeading ? "Mostly from" : "Last value";
-  return pushTable(pushes, [run.game === "steps" ? "Step" : "Feature", value, "When"], decimals);
+  const value = run.game !== "features" ? "Value" : run.hasLeading ? "Largest measurement" : "Last value";
+  return pushTable(pushes, ["Feature", value, "When"], decimals);
 }
 
 // The steps with the largest Shapley values, in words.
