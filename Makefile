@@ -19,6 +19,8 @@ lint: $(INSTALLED)
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
 	$(BIN)/pip install --quiet --no-deps aeon==1.6.0 # it caps numba and pandas, but runs with ours
+	python3.12 -m venv build/shapiq # its newest approximators need Python 3.12
+	build/shapiq/bin/pip install --quiet shapiq==1.8.0 lightgbm xgboost-cpu numpy==2.4.6
 	$(BIN)/python -m benchmarks
 
 constraints:
