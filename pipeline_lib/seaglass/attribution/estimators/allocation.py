@@ -14,6 +14,7 @@ FINE, COARSE, SHORT = 5e-4, 1e-2, 200
 GROWTH = 2  # the most by which one round multiplies the cost, since plans rest on estimates
 MARGIN = 0.85  # of the error that would do, so that few games need yet another round
 EVENLY = 0.1  # of the mean count, which every player gets, in case the beliefs are wrong
+LEADING = 12  # players
 MARGINALS = 2**21  # numbers that one game keeps
 
 
@@ -49,6 +50,8 @@ class Progress:
         for_counts = np.sqrt(self.belief.scatter.sum(axis=1) / 2)
         unit = for_pairs + for_counts.max() + TINY
         most = max(MARGINALS // self.spread.size, 64)
+        # These always get their share of exact marginals, which show how large biases are.
+        leading = np.argsort(-for_counts.astype(np.float32), kind="stable")[:LEADING]
         low, high, affordable, enough = 0.0, np.log(64 * limit), None, None
         for _ in range(10):
             middle = (low + high) / 2
@@ -56,6 +59,7 @@ class Progress:
             counts = np.clip(factor * for_counts - self.belief.prior + 0.5, self.counts, most)
             counts = np.maximum(counts, EVENLY * counts.mean()).astype(int)
             pairs = max(self.pairs, _rounded(min(factor * for_pairs, most)), counts.max())
+            counts[leading] = np.maximum(counts[leading], pairs // len(leading))
             if self._cost(pairs, counts) > limit:
                 high = middle
             elif self._suffices(pairs, counts, MARGIN):

@@ -14,6 +14,7 @@ TINY = 1e-100
 # The squared bias, as a share of the misses' mean square: what the traits may explain, and the
 # prior for the rest. In all, it was from 0.01 to 0.35 on trained and untrained networks.
 SHARED, OWN = 0.3, 0.08
+BEND = 5  # the squared bends, over the misses' scatter, from which SHARED holds in full
 OWN_WEIGHT = 8  # the players that this prior counts for
 SCATTER_WEIGHT = 3  # the misses that the expected scatter counts for, against a player's own
 FLOOR = 1e-6  # of the players' mean scale, so that no standard error is 0
@@ -25,6 +26,7 @@ class Guesses:
 
     mean: NDArray
     variance: NDArray
+    bend: NDArray  # the mean guess when present, less that when absent
     traits: NDArray  # (players, outputs, traits): what the bias may be proportional to
 
 
@@ -70,18 +72,31 @@ class Misses:
         size, noise = expected.sum(axis=1), scatter.sum(axis=1) / seen
 
         fitted = (counts > 0) & ~blind
+        # Kinks scatter the misses but hardly bias them. A steady bend does both.
+        bent = min((guesses.bend**2).sum() / (BEND * size @ ~blind + TINY), 1) ** 1.5
+        steady = np.clip(max(bent, self._shown_share(within, fitted) / SHARED), 0.03, 1)
         trend, common = _regress(
-            guesses.traits, average, fitted / (noise + OWN * size), size @ ~blind
+            guesses.traits, average, fitted / (noise + OWN * size), steady * size @ ~blind
         )
         left = ((average - trend) ** 2).sum(axis=1)
         shares = np.minimum((left - noise) / size, 4)[fitted & (counts > 1)]
-        own = size * max((shares.sum() + OWN_WEIGHT * OWN) / (len(shares) + OWN_WEIGHT), OWN / 4)
+        share = (shares.sum() + OWN_WEIGHT * steady * OWN) / (len(shares) + OWN_WEIGHT)
+        # Where there are kinks, the scatter drowns what a few players say of this share.
+        own = size * max(min(3 * steady, 1) * share, steady * OWN / 4, 2e-3)
         # A mean miss of more than two standard deviations widens its own player's prior.
         own += np.maximum(left - 4 * (own + noise), 0) * (counts > 0) + self.hidden.sum(axis=1)
         prior = np.where(blind & (counts > 0), 0, scatter.sum(axis=1) / own)
         shrunk = (prior / (counts + prior))[:, None]
         bias = shrunk * trend + (1 - shrunk) * average
         return Belief(bias, scatter, prior, shrunk[..., None] * common, counts.sum())
+
+    def _shown_share(self, within: NDArray, among: NDArray) -> float:
+        """The share of the misses' mean square that is bias beyond doubt."""
+        among = among & (self.counts > 1)
+        counts, squares = self.counts[among], self.squares[among].sum(axis=1) + TINY
+        shares = 1 - within[among].sum(axis=1) / squares * counts / (counts - 1)
+        weights = counts * (counts - 1) / 2  # the inverse variances of shares, without a bias
+        return (weights @ shares - 2 * np.sqrt(weights.sum())) / max(weights.sum(), 1)
 
     def _expected(self, guesses: Guesses, within: NDArray, blind: NDArray) -> NDArray:
         """The scatter of each player's misses, by that of players of its scale."""

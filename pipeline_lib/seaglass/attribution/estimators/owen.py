@@ -188,7 +188,7 @@ class _Sample:
         tilt = np.einsum("rp,rpo->po", ends, steps) / ((ends**2).sum(axis=0)[:, None] + 0.5)
         unsigned = np.sqrt(variance.sum(axis=1, keepdims=True)) * (self.full - self.empty)
         traits = np.dstack([mean, self.bends, tilt, unsigned])
-        return Guesses(mean, variance, traits), steps / np.sqrt(2 * (pairs - 1))
+        return Guesses(mean, variance, self.bends / pairs, traits), steps / np.sqrt(2 * (pairs - 1))
 
     def _progress(self, rule: StoppingRule) -> Progress:
         """Bring `values` and `variances` up to date."""
