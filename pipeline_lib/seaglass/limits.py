@@ -5,6 +5,6 @@ STEPS = 100_000  # of one subject
 FEATURES = 5_000  # columns of a table
 CATEGORIES = 200  # levels of one column, or classes of a label
 CELLS = 1_000_000_000  # rows × model inputs
-PLAYERS = 4_096  # in one game
+PLAYERS = 8_192  # in one game
 PANEL_CELLS = 200_000_000  # times × entities × fields
 BASELINE_SIZE = 15_000  # the lesser of a tensor run's training windows and the cells of one

@@ -159,7 +159,7 @@ def test_the_module_and_the_input_are_left_as_they_were():
         ({"model": Function(lambda _, x: x[:, 1:, 0])}, "wrap the model"),
         ({"model": Function(lambda _, x: x.log())}, "NaN or an infinite"),
         ({"model": zoo.around(zoo.plain, batch_first=False)(3)}, "batch_first=True"),
-        ({"x": np.ones((1, 2000, 3)), "players": "cells", "max_steps": 2000}, "limit is 4,096"),
+        ({"x": np.ones((1, 3000, 3)), "players": "cells", "max_steps": 3000}, "limit is 8,192"),
     ],
 )
 def test_bad_input_is_named(options, message):
