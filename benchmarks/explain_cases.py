@@ -133,6 +133,10 @@ class Case:
         case = cls.trained(model, model.schema.encode(cohort.take(chosen)))
         return replace(case, status=pad(status[cohort.rows_of(chosen)], case.lengths, NEVER))
 
+    def take(self, chosen: NDArray) -> "Case":
+        status = None if self.status is None else self.status[chosen]
+        return replace(self, x=self.x[chosen], lengths=self.lengths[chosen], status=status)
+
     def explain(self, subjects: int | None = None, **options: Any) -> Explanation:
         groups = [np.flatnonzero(self.group_of == group) for group in np.unique(self.group_of)]
         x, lengths = self.x[:subjects], self.lengths[:subjects]

@@ -1,7 +1,6 @@
 """Whether a planted cause comes first, beside integrated gradients and occlusion."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -64,12 +63,8 @@ def trained(plant: Callable) -> tuple[Case, Cells, int, float]:
     problem = Problem.of(table, Columns(subject="subject", time="step", label="label"), seed=SEED)
     model = train_model(problem.schema, problem.train, problem.validation, Training(), SEED)
     case = Case.measured(model, problem, HELD_OUT)
-    assert case.status is not None
     flagged = case.module(torch.from_numpy(case.x))[:, -1, 0].numpy() > 0
-    case = replace(
-        case, x=case.x[flagged], lengths=case.lengths[flagged], status=case.status[flagged]
-    )
-    return case, cause, leaders, problem.scores(model)["test_auc"]
+    return case.take(flagged), cause, leaders, problem.scores(model)["test_auc"]
 
 
 def integrated_gradients(case: Case) -> list[NDArray]:

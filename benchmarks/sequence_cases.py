@@ -122,8 +122,7 @@ class Run:
     @classmethod
     def of(cls, case: Case, players: str, copies: int, **options: Any) -> "Run":
         chosen = np.tile(np.arange(len(case.x)), copies)
-        status = None if case.status is None else case.status[chosen]
-        many = replace(case, x=case.x[chosen], lengths=case.lengths[chosen], status=status)
+        many = case.take(chosen)
         many.explain(1, players=players, **options)  # loads the compiled code
         start = time.process_time()
         e = many.explain(players=players, ids=np.arange(len(chosen)), seed=SEED, **options)
