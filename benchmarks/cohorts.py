@@ -38,15 +38,15 @@ def sepsis_problem() -> Problem:
 
 def icu_model() -> Model:
     """The default model of split 0."""
-    return _trained(ICU_MODEL, icu_problem, Training())
+    return trained(ICU_MODEL, icu_problem, Training())
 
 
 def sepsis_model() -> Model:
     """The default model, but for its few epochs."""
-    return _trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
+    return trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
 
 
-def _trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:
+def trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:
     """Trained once, and then kept under build/."""
     if not (folder / "model.json").exists():
         problem = pose()

@@ -8,10 +8,10 @@ import torch
 from captum.attr import IntegratedGradients
 from numpy.typing import NDArray
 
-from benchmarks import harness
+from benchmarks import cohorts, harness
 from benchmarks.explain_cases import Case
 from benchmarks.sequence_cases import SEED, Run
-from seaglass.models.supervised import Problem, train_model
+from seaglass.models.supervised import Problem
 from seaglass.settings import Columns, Training
 
 SUBJECTS, STEPS, SIGNALS, HELD_OUT = 2000, 12, 6, 200
@@ -61,7 +61,8 @@ def trained(plant: Callable) -> tuple[Case, Cells, int, float]:
     table["subject"], table["step"] = np.indices((SUBJECTS, STEPS)).reshape(2, -1)
     table["label"] = (score + rng.normal(0, 0.1, SUBJECTS) > 0.4).astype(int).repeat(STEPS)
     problem = Problem.of(table, Columns(subject="subject", time="step", label="label"), seed=SEED)
-    model = train_model(problem.schema, problem.train, problem.validation, Training(), SEED)
+    folder = harness.ROOT / "build" / "causes" / plant.__name__
+    model = cohorts.trained(folder, lambda: problem, Training())
     case = Case.measured(model, problem, HELD_OUT)
     flagged = case.module(torch.from_numpy(case.x))[:, -1, 0].numpy() > 0
     return case.take(flagged), cause, leaders, problem.scores(model)["test_auc"]

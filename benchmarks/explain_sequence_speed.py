@@ -11,7 +11,8 @@ from benchmarks.explain_cases import Case
 from benchmarks.sequence_cases import Convolution, Run, Thresholds, Transformer, gru, untrained
 
 NETWORKS = {"GRU": gru, "convolution": Convolution, "Transformer": Transformer}
-DENSE = [(4, 25, 20), (3, 50, 40), (2, 100, 50)]  # subjects, steps, features
+DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 100, 50): (2, 5)}
+"""Subjects, steps and features, with the peers' ladder."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Race:
     players: str
     evaluations: int  # of each game's truth
     copies: int = 6
+    ladder: tuple[int, int] | None = None
 
     def field(self) -> peers.Field:
         games = [self.case.sequence_game(s, self.players) for s in range(len(self.case.x))]
-        return peers.Field(games, self.evaluations)
+        return peers.Field(games, self.evaluations, self.ladder)
 
     def row(self) -> dict[str, object]:
         field, run = self.field(), Run.of(self.case, self.players, self.copies)
@@ -47,14 +49,14 @@ class Race:
 
 
 def by_measurement() -> Iterator[Race]:
-    yield Race("ICU", cases.icu(), "cells", 100_000)
-    yield Race("sepsis", cases.sepsis(), "cells", 100_000)
+    yield Race("ICU", cases.icu(), "cells", 100_000, ladder=(6, 30))
+    yield Race("sepsis", cases.sepsis(), "cells", 100_000, ladder=(4, 20))
 
 
 def dense() -> Iterator[Race]:
     for name, build in NETWORKS.items():
-        for shape in DENSE:
-            yield Race(name, untrained(build, *shape), "cells", 30_000, copies=4)
+        for shape, ladder in DENSE.items():
+            yield Race(name, untrained(build, *shape), "cells", 30_000, copies=4, ladder=ladder)
 
 
 def few_players() -> Iterator[Race]:
@@ -69,7 +71,7 @@ def without_gradients() -> Iterator[Race]:
     for players in ("cells", "features"):
         yield Race("thresholds, then a convolution", thresholds, players, 60_000)
         yield Race("convolution, from NumPy", cases.behind_numpy(convolution), players, 60_000)
-    yield Race("ICU, from NumPy", cases.behind_numpy(cases.icu()), "cells", 100_000, 2)
+    yield Race("ICU, from NumPy", cases.behind_numpy(cases.icu()), "cells", 100_000, 2, (6, 30))
 
 
 TABLES = {
