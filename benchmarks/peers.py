@@ -16,13 +16,14 @@ from benchmarks.harness import ROOT
 from benchmarks.truth import Game, kept, truths
 
 SHAPIQ_PYTHON = os.environ.get("SHAPIQ_PYTHON", ROOT / "build/shapiq/bin/python")
-MOST_TO_REGRESS = 1000
+MOST_TO_REGRESS, TIMED = 1000, 2
 METHOD = (
     "The best peer is the quickest to reach Seaglass's error, of shap's Kernel (`l1_reg=0`) and "
     "Permutation explainers and shapiq 1.8's paired KernelSHAP, LeverageSHAP, OddSHAP and "
     "RegressionMSR (XGBoost). Each gets only the players that are not null, and a batched value "
     "function. All are tried on two games, and the best two by time × error run on every game, at "
-    "two budgets. Between those, the budget for an error is interpolated; beyond them, error is "
+    "two budgets. Their times are from this run, on the two games nearest the mean size. Between "
+    "the budgets, the one for an error is interpolated; beyond them, error is "
     f"taken to fall as 1 / budget. Above {MOST_TO_REGRESS:,} players only Permutation is run, "
     "because the others solve for every player at once."
 )
@@ -117,7 +118,10 @@ class Field:
     def _time(self, name: str, pairs: int) -> float:
         if name == "shap Permutation" and pairs != self.ladder[0]:  # it repeats the same work
             return self._seconds(name, self.ladder[0]) * pairs / self.ladder[0]
-        return self.run(name, pairs)[0]
+        _warm(name)
+        typical = sorted(self.games, key=lambda game: abs(game.players - self.players))[:TIMED]
+        runs = [PEERS[name](game, pairs * (2 * game.players + 1), 0) for game in typical]
+        return float(np.mean([seconds for _, seconds in runs]))
 
     def _finalists(self) -> dict[str, tuple[float, float]]:
         names = ["shap Permutation"]
