@@ -10,8 +10,8 @@ from seaglass.report import style
 IMAGE = "images/explain-error.png"
 GAMES = 4
 PANELS = {  # the game, its truth's evaluations, Seaglass's budgets and the peers' pairs
-    "ICU stays by measurement": ("cells", 100_000, (250, 1000, 4000), (2, 5, 10)),
-    "ICU stays by feature": ("features", 40_000, (250, 1000, 4000), (3, 10, 30)),
+    "ICU stays by measurement": ("cells", 100_000, (200, 750, 3000), (2, 5, 10)),
+    "ICU stays by feature": ("features", 40_000, (200, 750, 3000), (3, 8, 20)),
 }
 
 

@@ -29,7 +29,8 @@ class Race:
         return peers.Field(games, self.evaluations, self.ladder)
 
     def row(self) -> dict[str, object]:
-        field, run = self.field(), Run.of(self.case, self.players, self.copies)
+        field, steps = self.field(), self.case.x.shape[1]
+        run = Run.of(self.case, self.players, self.copies, max_steps=steps)
         error = float(np.mean([field.error(values) for values in run.values]))
         noise = field.noise
         # An error far below the truth's own variance cannot be told from it.
@@ -92,8 +93,8 @@ def main() -> None:
         "explain_sequence_speed",
         "Sequence games",
         "Processor time for one subject's last prediction, on one thread. Seaglass's is a whole "
-        "warm `explain` call with default settings, on a few copies of each subject that get "
-        f"different seeds. {cases.MODELS}",
+        "warm `explain` call on a few copies of each subject, which get different seeds. Its "
+        f"settings are the defaults, but that no steps are merged. {cases.MODELS}",
         f"{peers.METHOD} {truth.METHOD} With so few games, a ratio is good to a factor of about "
         f"two. {harness.load()}",
         *parts,

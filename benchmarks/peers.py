@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +23,8 @@ METHOD = (
     "RegressionMSR (XGBoost). Each gets only the players that are not null, and a batched value "
     "function. All are tried on two games, and the best two by time × error run on every game, at "
     "two budgets. Their times are from this run, on the two games nearest the mean size. Between "
-    "the budgets, the one for an error is interpolated; beyond them, error is "
-    f"taken to fall as 1 / budget. Above {MOST_TO_REGRESS:,} players only Permutation is run, "
+    "the budgets, the one for an error is interpolated; beyond them, error is taken to fall as "
+    f"1 / budget. Above {MOST_TO_REGRESS:,} players only Permutation is run, "
     "because the others solve for every player at once."
 )
 Peer = Callable[[Game, int, int], tuple[NDArray, float]]
@@ -76,8 +76,12 @@ class Field:
         self.games, self.truths = games, truths(games, evaluations)
         self.players = round(np.mean([game.players for game in games]))
         self.ladder = ladder or (max(2, 200 // self.players), max(5, 1000 // self.players))
-        self.errors = kept(self._finalists, games, evaluations, self.ladder, list(PEERS))
-        self._seconds = cache(self._time)
+        self.evaluations, self._seconds = evaluations, cache(self._time)
+
+    @cached_property
+    def errors(self) -> dict[str, tuple[float, float]]:
+        """Those of the best two peers, at each budget."""
+        return kept(self._finalists, self.games, self.evaluations, self.ladder, list(PEERS))
 
     @property
     def noise(self) -> float:
