@@ -11,7 +11,7 @@ from benchmarks.explain_cases import Case
 from benchmarks.sequence_cases import Convolution, Run, Thresholds, Transformer, gru, untrained
 
 NETWORKS = {"GRU": gru, "convolution": Convolution, "Transformer": Transformer}
-DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 100, 50): (2, 5)}
+DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 80, 50): (2, 5)}
 """Subjects, steps and features, with the peers' ladder."""
 
 
@@ -29,8 +29,8 @@ class Race:
         return peers.Field(games, self.evaluations, self.ladder)
 
     def row(self) -> dict[str, object]:
-        field, steps = self.field(), self.case.x.shape[1]
-        run = Run.of(self.case, self.players, self.copies, max_steps=steps)
+        field = self.field()
+        run = Run.of(self.case, self.players, self.copies)
         error = float(np.mean([field.error(values) for values in run.values]))
         noise = field.noise
         # An error far below the truth's own variance cannot be told from it.
@@ -77,7 +77,7 @@ def without_gradients() -> Iterator[Race]:
 
 TABLES = {
     "By measurement, each with the cells that it is carried into:": by_measurement,
-    "Every cell a player, with none merged:": dense,
+    "Every cell a player. A game has at most 4,096, and beyond that its oldest steps are merged:": dense,
     "Whole features and whole steps:": few_players,
     "Models without gradients:": without_gradients,
 }
@@ -94,7 +94,7 @@ def main() -> None:
         "Sequence games",
         "Processor time for one subject's last prediction, on one thread. Seaglass's is a whole "
         "warm `explain` call on a few copies of each subject, which get different seeds. Its "
-        f"settings are the defaults, but that no steps are merged. {cases.MODELS}",
+        f"settings are the defaults. {cases.MODELS}",
         f"{peers.METHOD} {truth.METHOD} With so few games, a ratio is good to a factor of about "
         f"two. {harness.load()}",
         *parts,
