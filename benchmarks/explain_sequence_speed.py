@@ -77,7 +77,7 @@ def without_gradients() -> Iterator[Race]:
 
 TABLES = {
     "By measurement, each with the cells that it is carried into:": by_measurement,
-    "Every cell a player. A game has at most 4,096, and beyond that its oldest steps are merged:": dense,
+    "Every cell a player. Beyond 4,096 players, the oldest steps would be merged:": dense,
     "Whole features and whole steps:": few_players,
     "Models without gradients:": without_gradients,
 }

@@ -43,6 +43,7 @@ def main() -> None:
         "explain_shapes_speed",
         "Explaining awkward shapes",
         "`explain` and `to_tables` with default settings, on an untrained GRU of 64 units and one "
-        f"core. One process ran them all, and peaked at {peak:.1f} GB with its imports.",
+        f"core. One process ran them all, and peaked at {peak:.1f} GB with its imports. "
+        f"{harness.load()}",
         harness.table(rows),
     )
