@@ -11,7 +11,7 @@ from benchmarks.explain_cases import Case
 from benchmarks.sequence_cases import Convolution, Run, Thresholds, Transformer, gru, untrained
 
 NETWORKS = {"GRU": gru, "convolution": Convolution, "Transformer": Transformer}
-DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 80, 50): (2, 5)}
+DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 100, 50): (2, 5)}
 """Subjects, steps and features, with the peers' ladder."""
 
 
@@ -77,7 +77,7 @@ def without_gradients() -> Iterator[Race]:
 
 TABLES = {
     "By measurement, each with the cells that it is carried into:": by_measurement,
-    "Every cell a player. Beyond 4,096 players, the oldest steps would be merged:": dense,
+    "Every cell a player, with none merged:": dense,
     "Whole features and whole steps:": few_players,
     "Models without gradients:": without_gradients,
 }
@@ -95,7 +95,7 @@ def main() -> None:
         "Processor time for one subject's last prediction, on one thread. Seaglass's is a whole "
         "warm `explain` call on a few copies of each subject, which get different seeds. Its "
         f"settings are the defaults. {cases.MODELS}",
-        f"{peers.METHOD} {truth.METHOD} With so few games, a ratio is good to a factor of about "
-        f"two. {harness.load()}",
+        f"{peers.METHOD} {truth.METHOD} With so few games the ratios are rough, most of all the "
+        f"largest. {harness.load()}",
         *parts,
     )
