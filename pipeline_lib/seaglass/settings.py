@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta, timezone, tzinfo
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from seaglass import limits
 from seaglass.errors import InputError, describe
 from seaglass.field_docs import with_fields, without_fields
 from seaglass.models.architectures import ARCHITECTURES
@@ -124,6 +125,42 @@ class Columns(Settings):
         return [*self.categorical, *[self.label] * (self.task in ("binary", "multiclass"))]
 
 
+class Recorded(Columns):
+    """The roles of a table's columns, and how it becomes a long table with a label."""
+
+    label: str = ""
+    """The column to predict, here or in the static table. Or give `event_time` and `horizon`."""
+    variable: str | None = None
+    """In an events table, the column that names what each row records. MEDS needs none."""
+    value: str | None = None
+    """In an events table, the column of values. By default numeric_value or value, if any."""
+    most_variables: int = Field(default=100, ge=1, le=limits.FEATURES)
+    """How many of an events table's variables to keep: those that the most subjects have."""
+    every: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """Bin time: a number in the time column's units or, for dates, a span such as 1h or 7d."""
+    event_time: str | None = None
+    """The column with the time of the event to predict, or a variable such as MEDS_DEATH."""
+    end_time: str | None = None
+    """The column with the time when follow-up ends. By default a subject's last record."""
+    horizon: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """Predict whether the event follows within this span: a number, or for dates 30d or 1y."""
+    unit: str | None = None
+    """A column that groups subjects, such as the patient behind stays. No split parts a group."""
+
+    @property
+    def codes(self) -> list[str]:
+        """With the columns that name variables and units."""
+        return [*super().codes, *filter(None, [self.variable, self.unit])]
+
+    @model_validator(mode="after")
+    def _one_label(self) -> Self:
+        if self.label and (self.event_time or self.end_time or self.horizon):
+            raise ValueError("Give either `label`, or `event_time` and `horizon`, but not both")
+        if not self.label and not (self.event_time and self.horizon):
+            raise ValueError("Say what to predict: give `label`, or `event_time` and `horizon`")
+        return self
+
+
 class Design(Settings):
     """The network's shape."""
 
@@ -168,7 +205,7 @@ class Seeded(Settings):
     """Makes splits, weights and sampling repeatable. It never touches privacy noise."""
 
 
-class Supervised(ReadOptions, Seeded, Split, Training, Columns):
+class Supervised(ReadOptions, Seeded, Split, Training, Recorded):
     """All that decides a model which is trained on a long table without privacy."""
 
     trials: int = Field(default=0, ge=0, le=10_000)

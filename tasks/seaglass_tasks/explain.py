@@ -35,7 +35,7 @@ def prepare(
 ) -> tuple[Explainer, EncodedCohort]:
     """Read and check the table, and settle all that its parts share."""
     with withholding(found.withholds(settings)):
-        table = found.read(settings.data, settings)
+        table = found.read(settings.data, settings, settings.static)
         file = settings.reference_file
         rows = read_table(file, settings, codes=found.model.codes) if file else None
         return make_explainer(found.model, table, settings, settings, rows, settings.seed)

@@ -12,4 +12,4 @@ from seaglass_tasks.task import task
 def predict_table(found: LoadedModel, settings: PredictSettings) -> pd.DataFrame:
     """The model's predictions for the settings' data."""
     with withholding(found.withholds(settings)):
-        return found.model.predict(found.read(settings.data, settings), settings)
+        return found.model.predict(settings.data, settings, static=settings.static)

@@ -12,7 +12,7 @@ from seaglass_tasks.task import task
 @task
 def load_problem(settings: TrainSettings) -> Problem:
     """The tables, read, checked and split."""
-    return Problem.read(settings.data, settings, settings.test)
+    return Problem.read(settings.data, settings, settings.test, settings.static)
 
 
 @task

@@ -88,6 +88,6 @@ def test_a_seed_repeats_and_leaves_the_global_state_alone():
 def test_a_model_from_a_later_release_is_refused(tmp_path):
     train(example_cohort(30), epochs=1)[1].save(tmp_path)
     description = json.loads((tmp_path / "model.json").read_text())
-    (tmp_path / "model.json").write_text(json.dumps(description | {"format": 2}))
+    (tmp_path / "model.json").write_text(json.dumps(description | {"format": 3}))
     with pytest.raises(InputError, match="newer Seaglass"):
         Model.load(tmp_path)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from seaglass import limits
 from seaglass.data.sequences import row_numbers
 from seaglass.errors import InputError
+from seaglass.io.levels import to_levels
 from seaglass.io.times import to_times
 from seaglass.io.values import find_column
 from seaglass.settings import ReadOptions
@@ -22,10 +23,17 @@ class Cohort:
     subject: str
     time: str
     lengths: NDArray[np.int64]
+    groups: NDArray[np.int64] | None = None
+    """Each subject's unit as a number, if a column names units."""
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, subject: str, time: str, options: ReadOptions | None = None
+        cls,
+        table: pd.DataFrame,
+        subject: str,
+        time: str,
+        options: ReadOptions | None = None,
+        unit: str | None = None,
     ) -> "Cohort":
         """Check a long table, and put its rows in order of subject and time."""
         subject, time = find_column(table.columns, subject), find_column(table.columns, time)
@@ -50,7 +58,7 @@ class Cohort:
                 f"A subject has {cohort.lengths.max():,} rows, and the limit is {limits.STEPS:,}. "
                 f"Check that {subject!r} names the subject, or split long series into parts."
             )
-        return cohort
+        return replace(cohort, groups=cohort._units_in(unit)) if unit else cohort
 
     @classmethod
     def sorted(cls, table: pd.DataFrame, subject: str, time: str) -> "Cohort":
@@ -80,6 +88,11 @@ class Cohort:
         return self.rows[self.subject].take(self.starts).reset_index(drop=True)
 
     @property
+    def units(self) -> NDArray[np.int64]:
+        """Each subject's unit, numbered from 0. Without a column of units, each is its own."""
+        return np.arange(len(self)) if self.groups is None else pd.factorize(self.groups)[0]
+
+    @property
     def owners(self) -> NDArray[np.int64]:
         """Each row's subject, by position."""
         return np.repeat(np.arange(len(self)), self.lengths)
@@ -97,7 +110,9 @@ class Cohort:
     def take(self, subjects: ArrayLike) -> "Cohort":
         """The cohort of the subjects at these places."""
         rows = self.rows.take(self.rows_of(subjects)).reset_index(drop=True)
-        return replace(self, rows=rows, lengths=self.lengths[np.asarray(subjects)])
+        chosen = np.asarray(subjects)
+        groups = None if self.groups is None else self.groups[chosen]
+        return replace(self, rows=rows, lengths=self.lengths[chosen], groups=groups)
 
     def is_constant(self, values: ArrayLike) -> NDArray[np.bool_]:
         """For each subject, whether all its rows of `values` are alike, in their gaps too."""
@@ -116,11 +131,21 @@ class Cohort:
 
     def where(self, kept: NDArray[np.bool_]) -> "Cohort":
         """The cohort of these rows, without the subjects that have none."""
-        lengths = np.bincount(self.owners[kept])
+        lengths = np.bincount(self.owners[kept], minlength=len(self))
         rows = self.rows[kept].reset_index(drop=True)
-        return replace(self, rows=rows, lengths=lengths[lengths > 0])
+        groups = None if self.groups is None else self.groups[lengths > 0]
+        return replace(self, rows=rows, lengths=lengths[lengths > 0], groups=groups)
 
     def latest(self, present: NDArray[np.bool_]) -> NDArray[np.int64]:
         """For each row, its subject's latest row so far that is present; -1 before the first."""
         latest = np.maximum.accumulate(np.where(present, np.arange(len(present)), -1))
         return np.where(latest >= np.repeat(self.starts, self.lengths), latest, -1)
+
+    def _units_in(self, column: str) -> NDArray[np.int64]:
+        names = to_levels(self.rows[find_column(self.rows.columns, column)]).groupby(self.owners)
+        if (unclear := (names.nunique() != 1).to_numpy()).any():
+            raise InputError(
+                f"The subject {to_levels(self.ids)[unclear].iloc[0]!r} has no {column!r}, or "
+                "several. Each subject must belong to one `unit`: correct that column."
+            )
+        return pd.factorize(names.first())[0]

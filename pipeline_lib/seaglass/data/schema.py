@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
 from seaglass import limits
 from seaglass.data.cohort import Cohort
@@ -12,6 +13,7 @@ from seaglass.data.columns import AnyFeature, Category, Label
 from seaglass.data.frames import as_frame
 from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
+from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.levels import SEVERAL, level_codes, to_levels
 from seaglass.io.text import MISSING, PLACEHOLDERS
@@ -30,6 +32,8 @@ class Schema(Settings):
     features: list[AnyFeature]
     steps: int | None = None
     """The length of every sequence, for a network that takes only one."""
+    shaping: Shaping | None = Field(default=None, exclude_if=lambda shaping: shaping is None)
+    """How what was recorded becomes the long table that `read` takes."""
 
     @property
     def sources(self) -> list[str]:

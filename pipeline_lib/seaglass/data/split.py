@@ -20,6 +20,12 @@ LEAST_DATES = 5  # fewer cannot be cut into three parts
 
 def splits_in_time(cohort: Cohort, label: Label, split: Split) -> bool:
     """Whether the latest times are held out, in place of whole subjects."""
+    if cohort.groups is not None:
+        if split.split == "time":
+            raise InputError(
+                "A split in time would part the rows of one `unit`. Leave `unit` or `split` out."
+            )
+        return False
     if split.split:
         return split.split == "time"
     return len(cohort) < 3 or shares_dates(cohort, label)
@@ -46,11 +52,19 @@ def shares_dates(cohort: Cohort, label: Label) -> bool:
 
 def split_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray[np.int64]:
     """The part of each row."""
-    labelled = cohort.rows[label.name].notna().to_numpy()
+    return parts_at(place_rows(cohort, label, split, seed), cohort, label, split)
+
+
+def place_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray[np.float64]:
+    """Each row's place in (0, 1]. The last places are held out."""
     if splits_in_time(cohort, label, split):
-        place = _place_in_time(cohort, label)
-    else:
-        place = np.repeat(_place_at_random(cohort, label, seed), cohort.lengths)
+        return _place_in_time(cohort, label)
+    return np.repeat(place_at_random(cohort, label, seed), cohort.lengths)
+
+
+def parts_at(place: NDArray, cohort: Cohort, label: Label, split: Split) -> NDArray[np.int64]:
+    """The part of each row, from its place."""
+    labelled = cohort.rows[label.name].notna().to_numpy()
     test_from = 1 - split.test_share
     parts = np.digitize(place, [test_from * (1 - split.validation_share), test_from], right=True)
 
@@ -105,14 +119,17 @@ def part_of(sequences: Sequences, chosen: NDArray[np.bool_]) -> Sequences:
     return Sequences(sequences.x[rows], np.where(chosen, sequences.y, np.nan)[rows], lengths)
 
 
-def _place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float64]:
-    """Each subject's place in (0, 1], with every class spread evenly over it."""
-    order = pd.Series(np.random.default_rng(seed).permutation(len(cohort)))
+def place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float64]:
+    """Each subject's place in (0, 1], which is its unit's, with every class spread evenly."""
+    units = cohort.units
+    order = pd.Series(np.random.default_rng(seed).permutation(units.max() + 1))
     if label.task != "regression":
-        outcome = to_levels(cohort.rows[label.name]).groupby(cohort.owners).last().str.casefold()
+        outcome = (
+            to_levels(cohort.rows[label.name]).groupby(units[cohort.owners]).last().str.casefold()
+        )
         strata = order.groupby(outcome, dropna=False)
         order = (strata.rank() - 0.5) / strata.transform("size")
-    return order.rank(method="first", pct=True).to_numpy()
+    return order.rank(method="first", pct=True).to_numpy()[units]
 
 
 def _place_in_time(cohort: Cohort, label: Label) -> NDArray[np.float64]:

@@ -71,7 +71,8 @@ def files_of(source: Source) -> tuple[list[TableFile], bool]:
     except (ValueError, ImportError) as error:
         raise InputError(f"Its kind of URL is not available: {error}.") from error
     if (found := store.info(path))["type"] == "directory":
-        return _parts(store, path), True
+        is_meds = store.isdir(f"{path}/data") and store.isdir(f"{path}/metadata")
+        return _parts(store, f"{path.rstrip('/')}/data" if is_meds else path), True
     kind = "workbook" if path.lower().endswith(WORKBOOKS) else "text"
     kind = "parquet" if store.cat_file(path, start=0, end=4) == b"PAR1" else kind
     return [TableFile(store, path, kind, found["size"])], False

@@ -8,6 +8,7 @@ import pandas as pd
 
 from seaglass.attribution.table.request import Arguments
 from seaglass.data.frames import Table, as_frame, table_of
+from seaglass.data.shaping import Shaping
 from seaglass.settings import ReadOptions, settings_from
 
 if TYPE_CHECKING:
@@ -44,14 +45,48 @@ class TableModel(ABC):
         def private(self) -> bool:
             """Whether it was trained with differential privacy."""
 
+    @property
+    def shaping(self) -> Shaping | None:
+        """How it turns what was recorded into a long table; None if it takes a long table."""
+        return None
+
+    def long_table(
+        self,
+        table: Table,
+        options: ReadOptions,
+        static: Table | None = None,
+        labelled: bool = False,
+    ) -> pd.DataFrame:
+        """The table as the model sees it: shaped as in training, with the columns of `static`.
+
+        With `labelled`, a label that follows from an event time and a horizon is worked out too.
+        """
+        table = table_of(table, options, self)
+        if static is None and self.shaping is None:
+            return table
+        facts = None if static is None else table_of(static, options, self, "static")
+        shaping = self.shaping or Shaping(subject=self.subject, time=self.time)
+        return shaping.apply(table, facts, options, labelled)
+
+    def predict_long(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+        """`predict`, for a table from `long_table`."""
+        return self._predict(table, options)
+
     def predict(
-        self, table: Table, options: ReadOptions | None = None, **reading: Any
+        self,
+        table: Table,
+        options: ReadOptions | None = None,
+        *,
+        static: Table | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Predict for every subject and step of a long table.
 
         Args:
             table: a row for each subject and time, in any order, with the model's columns in raw
                 units. The subject and the time may be in the index. A file's path will do too.
+                A model that was trained on events takes events. No label is needed.
+            static: a row of facts for each subject, if the model was trained with such a table.
             options, reading: how to read cells that are text: `decimal`, `date_order` and
                 `timezone`, as keywords or as one `ReadOptions`.
 
@@ -59,13 +94,15 @@ class TableModel(ABC):
             The columns `subject, step, time, output, prediction`, sorted by subject and step.
         """
         options = settings_from(ReadOptions, _of(options) | reading)
-        return self._predict(table_of(table, options, self), options)
+        return self._predict(self.long_table(table, options, static), options)
 
     def explain(
         self,
         table: Table,
         players: str | None = None,
         options: ReadOptions | None = None,
+        *,
+        static: Table | None = None,
         **settings: Any,
     ) -> "TableExplanation":
         """Explain the predictions for a long table with Shapley values, as `seaglass explain` does.
@@ -74,7 +111,7 @@ class TableModel(ABC):
             result.report("report.html")
 
         Args:
-            table, options: as for `predict`, whose keywords apply too.
+            table, static, options: as for `predict`, whose keywords apply too.
             players: "step-features" explains each step's prediction by that step's features.
                 "features", "steps" and "cells" explain one prediction by whole features, whole
                 steps, or each feature at each step. The default is "step-features" where a model
@@ -102,7 +139,7 @@ class TableModel(ABC):
         if isinstance(settings.get("reference"), pd.DataFrame):
             rows = as_frame(settings.pop("reference"))
         arguments = settings_from(Arguments, _of(options) | settings | {"players": players})
-        return self._explain(table_of(table, arguments, self), arguments, rows)
+        return self._explain(self.long_table(table, arguments, static), arguments, rows)
 
     @abstractmethod
     def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame: ...

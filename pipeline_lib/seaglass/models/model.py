@@ -11,6 +11,7 @@ from torch import nn
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
+from seaglass.data.shaping import Shaping
 from seaglass.models.encoding import Encoding
 from seaglass.models.networks import build_network, logits_of
 from seaglass.models.saved import Folder, load_as, write_model
@@ -66,7 +67,12 @@ class Model(SequenceModel):
     @property
     def codes(self) -> list[str]:
         """The columns whose cells are compared as they are written."""
-        return self.schema.codes
+        return self.schema.codes + (self.shaping.codes if self.shaping else [])
+
+    @property
+    def shaping(self) -> Shaping | None:
+        """How its training table was made from what was recorded."""
+        return self.schema.shaping
 
     @property
     def outputs(self) -> list[str]:
@@ -135,6 +141,7 @@ class Model(SequenceModel):
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
         description: dict[str, Any] = {
+            "format": 2 if self.shaping else 1,
             "kind": "sequence",
             "private": self.private,
             "design": self.design.model_dump(include=set(Design.model_fields)),

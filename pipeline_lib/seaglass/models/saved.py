@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound="TableModel")
 Folder = str | os.PathLike | UPath
-FORMAT = 1
+FORMAT = 2  # the newest that this release reads; a model states the oldest that can hold it
 FILES = DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 # A saved model's `kind`, and the class whose `restore` rebuilds it. Only that one is imported.
 KINDS = {
@@ -63,9 +63,7 @@ def write_model(folder: Folder, description: dict[str, Any], weights: bytes) -> 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS).write_bytes(weights)
     checksum = {"weights_sha256": hashlib.sha256(weights).hexdigest()}
-    (folder / DESCRIPTION).write_text(
-        json.dumps({"format": FORMAT} | description | checksum, indent=1)
-    )
+    (folder / DESCRIPTION).write_text(json.dumps({"format": 1} | description | checksum, indent=1))
 
 
 def read_model(folder: Folder) -> tuple[dict[str, Any], bytes]:

@@ -1,6 +1,6 @@
 """From a raw table to a trained model, without privacy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
-from seaglass.data.frames import Table, table_of
+from seaglass.data.frames import Table
 from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.recorded import shape
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
+from seaglass.data.shaping import Shaping
 from seaglass.data.split import (
     PARTS,
     TEST,
@@ -62,17 +64,22 @@ class Problem:
         options: ReadOptions | None = None,
         windows: bool = False,
         seed: int = 0,
+        unit: str | None = None,
+        shaping: Shaping | None = None,
     ) -> "Problem":
         """Check a long table, split it and encode it with the statistics of its training rows.
 
         With a `test` table, no row of `table` is held out for the test scores. `windows` is for an
-        architecture of fixed length, such as gaf-cnn. `seed` decides the split.
+        architecture of fixed length, such as gaf-cnn. `seed` decides the split, which keeps the
+        subjects of a `unit` together. `shaping` is what made the table, for the model to remember.
         """
         split, options = split or Split(), options or ReadOptions()
         if test is not None:
             split = split.model_copy(update={"test_share": 0.0})
-        cohort = Cohort.of(table, columns.subject, columns.time, options)
+        cohort = Cohort.of(table, columns.subject, columns.time, options, unit)
         label = infer_label(cohort, columns, options)
+        if shaping and shaping.horizon:  # or a subject's label would fill its censored rows
+            label = label.model_copy(update={"by_subject": False})
         if windows and not label.by_subject:
             raise InputError(
                 f"This architecture gives one output a window, but {label.name!r} changes within "
@@ -82,8 +89,8 @@ class Problem:
         note = _split_note(cohort, label, split)
         schema = infer_schema(
             cohort, columns, options, label=label, training=parts == TRAIN, windows=windows
-        )
-        cohort = schema.read(cohort.rows, options, labelled=True)
+        ).model_copy(update={"shaping": shaping})
+        cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
         encoded = schema.encode(cohort)
         train, validation, held_out = (
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
@@ -96,13 +103,21 @@ class Problem:
         return cls(schema, cohort, parts, train, validation, held_out, note)
 
     @classmethod
-    def read(cls, table: Table, settings: Supervised, test: Table | None = None) -> "Problem":
+    def read(
+        cls,
+        table: Table,
+        settings: Supervised,
+        test: Table | None = None,
+        static: Table | None = None,
+    ) -> "Problem":
         """The problem that these settings pose, from frames or files."""
-        table = table_of(table, settings, settings)
+        shaped = shape(table, settings, settings, static, test)
         problem = cls.of(
-            table,
-            settings,
-            test=None if test is None else table_of(test, settings, settings, "test", like=table),
+            shaped.table,
+            shaped.columns,
+            test=shaped.test,
+            unit=settings.unit,
+            shaping=shaped.shaping,
             split=settings,
             options=settings,
             windows=architecture(settings.architecture).fixed_length,
@@ -110,7 +125,7 @@ class Problem:
         )
         if settings.trials and not problem.validation:
             raise InputError("Too few subjects are left to compare trials on. Leave `trials` out.")
-        return problem
+        return replace(problem, split_note=f"{problem.split_note} {shaped.note}".strip())
 
     def scores(self, model: Model) -> dict[str, float]:
         """The held-out scores, by names such as `test_auc` and `validation_r2`."""
@@ -172,7 +187,8 @@ def _split_note(cohort: Cohort, label: Label, split: Split) -> str:
     if splits_in_time(cohort, label, split):
         why = ", because the subjects share their dates" * (shared and not split.split)
         return f"The split is in time{why}: the latest rows are held out."
-    return "The split is by subject." + f" {SAME_DATES}" * shared
+    by = "subject" if cohort.groups is None else "unit, whose subjects stay together"
+    return f"The split is by {by}." + f" {SAME_DATES}" * shared
 
 
 def _test_note(test: Cohort, joined: Cohort, cohort: Cohort, label: Label) -> str:

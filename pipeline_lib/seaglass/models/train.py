@@ -10,7 +10,7 @@ from seaglass.models.supervised import Problem, train_model
 from seaglass.models.tuning import best_of, describe_best, run_trial, search
 from seaglass.settings import Supervised, Training, settings_from
 
-ONLY_PRIVATE = ("public", "schema", "dataset", "method", "delta", "unit", "size")
+ONLY_PRIVATE = ("public", "schema", "dataset", "method", "delta", "size")
 
 
 def train(table: Table, **settings: Any) -> Model:
@@ -31,7 +31,16 @@ def train(table: Table, **settings: Any) -> Model:
             column without a role is a feature: numbers or categories, with empty cells or not.
         subject: The column that names each row's subject. Required.
         time: The column that orders a subject's rows: numbers or dates. Required.
-        label: The column to predict. It may be empty on some rows. Required.
+        label: The column to predict. It may be empty on some rows.
+        event_time, horizon, end_time: In place of `label`: predict at each row whether the event
+            follows within the horizon, a number or a span such as "30d". `event_time` is a column,
+            or a variable such as "MEDS_DEATH". Follow-up ends at `end_time`, or at the last record.
+        variable, value: The columns of an events table, which has a row for each measurement.
+            MEDS needs neither. The `most_variables` (100) that the most subjects have are kept.
+        every: Bin time, by a number or a span such as "1h". A bin holds its last values.
+        static: A table with a row for each subject: features, and perhaps the label, the unit and
+            the event and end times. Give it again to `predict` and `explain`.
+        unit: A column that groups subjects, such as the patient behind stays. No split parts one.
         ignore: A list of columns that are not features.
         categorical: A list of numeric columns whose values are category codes.
         task: "binary", "multiclass" or "regression". By default it follows from the label.
@@ -68,9 +77,9 @@ def train(table: Table, **settings: Any) -> Model:
             f"`{private[0]}` is a setting of private training. Give `epsilon` too, "
             "or leave it out to train without privacy."
         )
-    test = settings.pop("test", None)
-    given = settings_from(Supervised, settings, also=("test", "epsilon"))
-    problem = Problem.read(table, given, test)
+    test, static = settings.pop("test", None), settings.pop("static", None)
+    given = settings_from(Supervised, settings, also=("test", "static", "epsilon"))
+    problem = Problem.read(table, given, test, static)
     data = problem.schema, problem.train, problem.validation
     training: Training = given
     summary = problem.describe()

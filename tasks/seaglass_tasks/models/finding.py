@@ -12,7 +12,6 @@ import pandas as pd
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.io.files import read_for
 from seaglass.models import saved
 from seaglass.models.contract import NOT_COVERED, TableModel
 from seaglass.models.model import Model
@@ -53,9 +52,11 @@ class LoadedModel(Generic[M]):
         """The folder of a model that Seaglass saved, which a run must not write over."""
         return [] if isinstance(self.model, OwnModel) else [UPath(self.source)]
 
-    def read(self, data: str, options: ReadOptions) -> pd.DataFrame:
-        """A table for this model, with its ids and codes kept as they are written."""
-        return read_for(data, options, self.model)
+    def read(
+        self, data: str, options: ReadOptions, static: str | None = None, labelled: bool = False
+    ) -> pd.DataFrame:
+        """The long table for this model, with its ids and codes kept as they are written."""
+        return self.model.long_table(data, options, static, labelled)
 
     def withholds(self, settings: ModelSettings) -> bool:
         """Whether nothing about the table may reach the servers."""

@@ -12,7 +12,7 @@ class ExplainSettings(ReadOptions, ClusterSettings, RunSettings, Request, ModelS
     """Explain a model's predictions for a table, with Shapley values and a report."""
 
     flow = "explain"
-    reads = ("data", "reference_file")
+    reads = ("data", "reference_file", "static")
 
     reference_file: Location | None = None
     """A table of one or more rows, in raw units, to use as the reference."""

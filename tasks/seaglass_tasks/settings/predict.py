@@ -9,9 +9,11 @@ class Applying(Settings):
     """A table, and the model to apply to it."""
 
     data: Location
-    """A long table with the model's columns: CSV, Parquet or Excel."""
+    """A table like the one that the model was trained on: CSV, Parquet or Excel."""
     model: Location
     """A training run's folder, an MLflow URI such as models:/NAME@ALIAS, or FILE.py:FUNCTION."""
+    static: Location | None = None
+    """A table with a row of facts for each subject, if the model was trained with one."""
     data_is_public: bool = False
     """With a privately trained model: let figures about DATA reach MLflow and Prefect."""
 
@@ -24,4 +26,4 @@ class PredictSettings(ReadOptions, RunSettings, ModelSettings):
     """Predict for every subject and step of a table."""
 
     flow = "predict"
-    reads = ("data",)
+    reads = ("data", "static")

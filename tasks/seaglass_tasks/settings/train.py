@@ -21,4 +21,7 @@ class TrainSettings(ClusterSettings, RunSettings, Supervised, TableSettings):
     """Train a model on a long table."""
 
     flow = "train"
-    reads = ("data", "test")
+    reads = ("data", "test", "static")
+
+    static: Location | None = None
+    """A table with a row for each subject: features, and perhaps the label, unit or event time."""

@@ -1,0 +1,209 @@
+"""Events, static facts, bins and horizons become the long table that a slow loop would make."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import seaglass
+from seaglass.data.recorded import shape
+from seaglass.models.supervised import Problem
+from seaglass.settings import ReadOptions, Recorded, Supervised
+
+OPTIONS = ReadOptions()
+EVENTS = {"subject": "id", "time": "t", "variable": "code"}
+MEDS = {"subject": "subject_id", "time": "time", "event_time": "MEDS_DEATH", "horizon": "20d"}
+
+
+def random_events(seed, count=400, subjects=12):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "id": rng.integers(subjects, size=count),
+            "t": rng.integers(3, 60, count),
+            "code": rng.choice(["hr", "bp", "visit", "rhythm"], count),
+            "value": rng.normal(size=count).round(2).astype(object),
+        }
+    )
+    table.loc[table.code == "rhythm", "value"] = rng.choice(["af", "sinus"], count)[
+        table.code == "rhythm"
+    ]
+    table.loc[(table.code == "visit") | (rng.random(count) < 0.1), "value"] = None
+    died = np.where(np.arange(subjects) % 2, rng.integers(20, 70, subjects), np.nan)
+    return table, pd.DataFrame(
+        {"id": range(subjects), "died": died, "end": 65, "age": rng.random(subjects)}
+    )
+
+
+def slow_rows(table, static, every, horizon):
+    rows = {}
+    for subject, died, end, age in static.itertuples(index=False):
+        own = table[table.id == subject].sort_values("t", kind="stable")
+        for _, t, code, value in own.itertuples(index=False):
+            if every:
+                t = own.t.min() + math.ceil((t - own.t.min()) / every) * every
+            if t >= died:
+                continue
+            row = rows.setdefault((subject, t), {"id": subject, "t": t, "age": age})
+            if died <= t + horizon:
+                row["label"] = 1
+            elif not np.isnan(died) or end >= t + horizon:
+                row["label"] = 0
+            if code == "visit" or value is not None:
+                row[code] = 1 if code == "visit" else str(value)
+    return pd.DataFrame(rows.values())
+
+
+def shaped_events(table, static, every):
+    outcome = {"event_time": "died", "end_time": "end", "horizon": 15}
+    return shape(table, Recorded(**EVENTS, **outcome, every=every), OPTIONS, static)
+
+
+@pytest.mark.parametrize("every", [None, 1, 7, 2.5])
+def test_the_long_table_is_that_of_a_loop_over_the_events(every):
+    for seed in range(3):
+        table, static = random_events(seed)
+        shaped, slow = shaped_events(table, static, every), slow_rows(table, static, every, 15)
+        fast = shaped.table.rename(columns={"died within 15": "label"})
+        assert slow.label.hasnans
+        pd.testing.assert_frame_equal(fast[slow.columns], slow, check_dtype=False)
+        assert set(shaped.columns.ignore) == {"died", "end"}
+
+
+@pytest.mark.parametrize("every", [None, 7, 2.5])
+def test_no_row_depends_on_a_later_event_or_on_another_subject(every):
+    for seed in range(3):
+        table, static = random_events(seed)
+        shaped = shaped_events(table, static, every)
+        features = ["id", "t", "hr", "bp", "visit", "rhythm", "age"]
+        for subject, t in shaped.table.sample(4, random_state=seed)[["id", "t"]].to_numpy():
+            known = table[(table.id == subject) & (table.t <= t)]
+            then = shaped.shaping.apply(known, static[["id", "age"]], OPTIONS)
+            whole = shaped.table.query("id == @subject and t <= @t").reset_index(drop=True)
+            pd.testing.assert_frame_equal(then[features], whole[features], check_dtype=False)
+
+
+def test_silent_shaping_gives_the_same_rows_whatever_others_have_recorded(caplog):
+    table, static = random_events(0)
+    shaped = shaped_events(table, static, 7)
+    junk = pd.DataFrame({"id": [98, 99, None], "t": ["soon", 1, 2], "code": ["hr", None, "new"]})
+    twice = pd.DataFrame({"id": 99, "died": ["never", 4]})
+    dirty = pd.concat([table, junk]), pd.concat([static, twice])
+    silent = shaped.shaping.apply(*dirty, OPTIONS, labelled=True, silent=True)
+    columns = ["t", "hr", "visit", "age", "died within 15"]
+    pd.testing.assert_frame_equal(
+        silent[silent.id != 99][columns], shaped.table[columns], check_dtype=False
+    )
+    assert not caplog.records
+    for few in (junk[:0], junk[:1], junk[2:]):
+        assert shaped.shaping.apply(few, static[:0], OPTIONS, labelled=True, silent=True).empty
+
+
+def meds_events(subjects=60):
+    rng, rows = np.random.default_rng(0), []
+    for subject in range(subjects):
+        start, dies = pd.Timestamp("2150-01-01") + pd.Timedelta(days=400 * subject), subject % 2
+        rows.append((subject, None, f"GENDER//{'FM'[subject % 3 > 0]}", None, None))
+        rows.append((subject, start - pd.Timedelta(days=365.25 * 60), "MEDS_BIRTH", None, None))
+        for day in range(0, 60, 5):
+            time = start + pd.Timedelta(days=day)
+            rows.append((subject, time, "LAB//lactate", rng.normal(4 * (dies and day >= 40)), None))
+            rows.append((subject, time, "RHYTHM", None, rng.choice(["af", "sinus"])))
+        rows.append((subject, start, "ADMISSION", None, None))
+        rows.append((subject, start, f"RARE//{subject}", None, None))
+        if dies:
+            rows.append((subject, start + pd.Timedelta(days=58), "MEDS_DEATH", None, None))
+            rows.append((subject, start + pd.Timedelta(days=58), "DISCHARGE//DIED", None, None))
+    return pd.DataFrame(rows, columns=["subject_id", "time", "code", "numeric_value", "text_value"])
+
+
+def test_a_meds_folder_goes_to_a_saved_model_and_an_explanation(tmp_path):
+    events, folder = meds_events(), tmp_path / "meds"
+    for part, shard in events.groupby(events.subject_id < 40):
+        (shards := folder / "data" / ("train" if part else "held_out")).mkdir(parents=True)
+        shard.to_parquet(shards / "0.parquet", index=False)
+    (folder / "metadata").mkdir()
+    events[["code"]].to_parquet(folder / "metadata" / "codes.parquet")
+
+    trained = seaglass.train(folder, **MEDS, most_variables=5, epochs=15, learning_rate=0.02)
+    features = {feature.name for feature in trained.schema.features}
+    assert features == {"LAB//lactate", "RHYTHM", "ADMISSION", "GENDER//F", "GENDER//M", "age"}
+    assert "60 are left out" in trained.summary
+    assert trained.scores["test_auc"] > 0.9
+    first = trained.long_table(events, OPTIONS).iloc[0]
+    assert (first.age, first["GENDER//F"], first["GENDER//M"], first.time.year) == (60, 1, 0, 2150)
+
+    trained.save(tmp_path / "model")
+    assert json.loads((tmp_path / "model" / "model.json").read_text())["format"] == 2
+    model = seaglass.Model.load(tmp_path / "model")
+    before_death = events[~events.code.str.contains("DEATH|DIED")]
+    pd.testing.assert_frame_equal(model.predict(before_death), trained.predict(folder))
+    explained = model.explain(folder, subjects=[1]).attributions
+    assert set(explained.feature) <= features
+    assert set(explained.time) == set(
+        before_death.query("subject_id == 1 and code == 'RHYTHM'").time
+    )
+
+
+def test_a_model_asks_for_its_static_facts_but_not_for_the_outcome(tmp_path):
+    table, static = random_events(1, 1500, 40)
+    table.to_csv(events := tmp_path / "events.csv", index=False)
+    static.assign(died=static.died.notna()).to_csv(facts := tmp_path / "facts.csv", index=False)
+    model = seaglass.train(
+        events, **EVENTS, label="died", static=facts, ignore=["end", "bp"], every=10, epochs=1
+    )
+    assert [feature.name for feature in model.schema.features] == ["age", "hr", "rhythm", "visit"]
+    pd.testing.assert_frame_equal(
+        model.predict(table, static=static[["id", "age"]]), model.predict(events, static=facts)
+    )
+    with pytest.raises(seaglass.InputError, match=r"\['age'\]. Give them as `static`"):
+        model.predict(table)
+
+
+def test_the_stays_of_one_person_fall_in_one_part():
+    table, static = random_events(2, 3000, 120)
+    static = static.assign(died=static.died.notna(), person=static.id // 3)
+    settings = Supervised(**EVENTS, label="died", unit="person")
+    problem = Problem.read(table, settings, static=static)
+    parts = pd.Series(problem.parts).groupby(problem.cohort.rows["id"] // 3)
+    assert (parts.nunique() == 1).all()
+    assert set(parts.first()) == {0, 1, 2}
+    assert "person" not in problem.schema.sources
+    with pytest.raises(seaglass.InputError, match="shares 1 of its 'person'"):
+        Problem.read(table[table.id < 100], settings, table[table.id >= 100], static)
+
+
+def test_censored_rows_stay_unlabelled_when_no_subject_changes_its_label():
+    visits = pd.DataFrame({"id": np.repeat(range(20), 4), "t": [0, 1, 2, 3] * 20, "x": range(80)})
+    visits["died"] = np.where(visits.id % 2, 4, np.nan)
+    settings = Supervised(subject="id", time="t", event_time="died", end_time="end", horizon=4)
+    problem = Problem.read(visits.assign(end=5), settings)
+    y = problem.schema.encode(problem.cohort).y
+    np.testing.assert_array_equal(y[:8], [0, 0, np.nan, np.nan, 1, 1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "message"),
+    [
+        ({"every": "1h"}, None, "holds numbers, whose unit is not known"),
+        ({"every": "0"}, None, "no span of time"),
+        ({"horizon": "1m"}, None, "no span of time"),
+        ({"horizon": 500}, None, "No row is followed for 500"),
+        ({"event_time": "death"}, None, "neither a column nor a variable"),
+        ({"label": "age"}, None, "not both"),
+        ({"horizon": None}, None, "Say what to predict"),
+        ({"ignore": ["nothing"]}, None, "no column 'nothing'"),
+        ({"unit": "age", "split": "time"}, None, "would part the rows of one `unit`"),
+        ({}, lambda s: pd.concat([s, s.assign(age=3)]), "several rows for the subject '0'"),
+        ({}, lambda s: s.assign(id=s.id + 100), "none of the table's subjects"),
+        ({}, lambda s: s.assign(hr=1), "Both the table and `static` have 'hr'"),
+        ({}, lambda s: s.assign(died="2020-01-31"), "holds dates, but 't' holds numbers"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(settings, change, message):
+    table, static = random_events(0)
+    given = EVENTS | {"event_time": "died", "horizon": 15, "ignore": ["end"]} | settings
+    with pytest.raises(seaglass.InputError, match=message):
+        seaglass.train(table, static=change(static) if change else static, **given)
