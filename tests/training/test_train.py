@@ -100,7 +100,7 @@ def test_a_bad_argument_is_named(table, settings, message):
 
 
 def test_a_missing_role_is_named():
-    with pytest.raises(InputError, match="`label`: Field required"):
+    with pytest.raises(InputError, match="give `label`, or `event_time`"):
         seaglass.train(TABLE, subject="patient", time="hour")
 
 

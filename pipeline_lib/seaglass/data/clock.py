@@ -1,6 +1,7 @@
 """Arithmetic on a table's times: spans, bins, and labels that look a span ahead."""
 
 import re
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from seaglass.errors import InputError
 
-Span = float | pd.Timedelta
+Span: TypeAlias = float | pd.Timedelta
 
 _SECONDS = {"s|secs?|seconds?": 1.0, "mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
 _SECONDS |= {"w|weeks?": 7 * 86_400, "y|yrs?|years?": 365.25 * 86_400}

@@ -99,7 +99,8 @@ def learn_shaping(
         dated=records.times.dtype.kind in "mM",
         facts=[name for name in facts if not matching_columns([*roles, *settings.ignore], name)],
     )
-    notes, names = [], list(table.columns)
+    notes: list[str] = []
+    names = list(table.columns)
     if settings.variable:
         shaping, notes, codes = _with_variables(shaping, records, settings, facts)
         names = [time, *(variable.name for variable in shaping.variables)]

@@ -98,9 +98,9 @@ class Shaping(Settings):
             cells = take(table[name], used.index.to_numpy())
             filled = np.flatnonzero((cells if silent else without_missing(cells)).notna())
             long.setdefault(name, take(cells, last_in(rows[filled], filled, len(owners))))
-        for name in [] if static is None else static.columns:
+        for name, cells in [] if static is None else static.items():
             if not matching_columns(long, name):
-                long[name] = take(static[name], records.static_rows[owners])
+                long[name] = take(cells, records.static_rows[owners])
         if labelled and self.horizon:
             end = take(self._end(records, events), owners)
             span = records.span(self.horizon, "horizon")
