@@ -4,6 +4,7 @@ from .attribution.importance import instance_importance as instance_importance
 from .attribution.table.result import TableExplanation as TableExplanation
 from .candles.bars import read_bars as read_bars
 from .errors import InputError as InputError
+from .evaluation.result import Evaluation as Evaluation
 from .io.files import read_table as read_table
 from .models.inputs import Inputs as Inputs
 from .models.model import Model as Model

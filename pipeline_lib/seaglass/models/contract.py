@@ -9,10 +9,12 @@ import pandas as pd
 from seaglass.attribution.table.request import Arguments
 from seaglass.data.frames import Table, as_frame, table_of
 from seaglass.data.shaping import Shaping
+from seaglass.evaluation.request import ScoringArguments
 from seaglass.settings import ReadOptions, settings_from
 
 if TYPE_CHECKING:
     from seaglass.attribution.table.result import TableExplanation
+    from seaglass.evaluation.result import Evaluation
 
 NOT_COVERED = (
     "This model was trained privately, but its ε does not cover predictions or explanations: "
@@ -140,6 +142,39 @@ class TableModel(ABC):
             rows = as_frame(settings.pop("reference"))
         arguments = settings_from(Arguments, _of(options) | settings | {"players": players})
         return self._explain(self.long_table(table, arguments, static), arguments, rows)
+
+    def evaluate(
+        self,
+        table: Table,
+        options: ReadOptions | None = None,
+        *,
+        static: Table | None = None,
+        **settings: Any,
+    ) -> "Evaluation":
+        """Score the predictions for a labelled table, with intervals, as `seaglass evaluate` does.
+
+            result = model.evaluate(table, by="sex", at=[12, 48])
+            result.report("evaluation.html")
+
+        Args:
+            table, static, options: as for `predict`, whose keywords apply too. They hold the label,
+                and should hold no subject that the model was trained on.
+            by: a column, or several, whose groups are scored apart.
+            at: a time, or several, at which to score each subject's last labelled prediction.
+            threshold: the risk from which a prediction is flagged. By default the observed rate.
+            label: the column of true outcomes, if the model does not know it.
+            positive: for your own model, the class that it predicts, unless labels are 0 and 1.
+            unit: a column of units, such as patients, that the intervals resample whole. By
+                default the one from training, if the table has it.
+            seed: for the resampling.
+
+        Returns:
+            An `Evaluation`, with `.scores`, `.sentences()`, `.figures()` and `.report(path)`.
+        """
+        from seaglass.evaluation.table import evaluate_table  # it builds on this folder
+
+        asked = settings_from(ScoringArguments, _of(options) | settings)
+        return evaluate_table(self, self.long_table(table, asked, static, labelled=True), asked)
 
     @abstractmethod
     def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame: ...

@@ -7,6 +7,8 @@ from torch import nn
 
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
+from seaglass.evaluation.metrics import main_scores
+from seaglass.evaluation.resampling import Resamples
 from seaglass.models.networks import logits_of
 
 
@@ -23,8 +25,6 @@ def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, 
 
     A score that these labels leave undefined, such as the AUC of one class, is left out.
     """
-    from sklearn.metrics import roc_auc_score  # a second, which predicting need not wait for
-
     logits = logits_of(network, sequences).numpy()
     rows = sequences.ends - 1 if label.by_subject else np.arange(len(logits))
     rows = rows[~np.isnan(sequences.y[rows]) & ~np.isnan(logits[rows, 0])]
@@ -33,13 +33,5 @@ def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, 
     y, predicted = sequences.y[rows].astype(float), to_predictions(logits[rows], label)
     if label.task == "regression":
         y = y * label.scale + label.mean
-        error = np.mean((y - predicted[:, 0]) ** 2)
-        return {"rmse": float(error**0.5)} | (
-            {"r2": float(1 - error / y.var())} if np.ptp(y) else {}
-        )
-    if label.task == "binary":
-        predicted = np.column_stack([1 - predicted, predicted])
-    found = {"accuracy": float(np.mean(predicted.argmax(1) == y))}
-    if len(classes := np.unique(y).astype(int)) > 1:
-        found["auc"] = float(np.mean([roc_auc_score(y == c, predicted[:, c]) for c in classes]))
-    return found
+    found = main_scores(label.task, y, predicted, Resamples.none(len(y)))
+    return {name: float(score[0]) for name, score in found.items() if not np.isnan(score[0])}

@@ -34,9 +34,9 @@ def explanation_html(
     )
 
 
-def facts_html(title: str, facts: Mapping[str, object]) -> str:
-    """A title over a table of two columns."""
-    return _render(title=title, facts=facts)
+def facts_html(title: str, facts: Mapping[str, object], findings: Sequence[str] = ()) -> str:
+    """A title, any findings, and a table of two columns."""
+    return _render(title=title, facts=facts, findings=findings)
 
 
 def _render(**context: object) -> str:

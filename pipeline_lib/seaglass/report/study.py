@@ -39,7 +39,8 @@ def comparison(models: pd.DataFrame) -> pd.DataFrame:
     """`model, split, metric, value`. Scores are of the test split, and privacy of the training."""
     metrics = models.select_dtypes("number").columns.tolist()
     long = models.melt("model", metrics, var_name="metric").dropna(ignore_index=True)
-    long.insert(1, "split", ["test" if m in ("accuracy", "auc") else "train" for m in long.metric])
+    scores = ("accuracy", "auc", "auprc", "brier")
+    long.insert(1, "split", ["test" if m in scores else "train" for m in long.metric])
     return long
 
 

@@ -1,0 +1,213 @@
+"""An evaluation: every score of a table of outcomes, with its interval."""
+
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from seaglass.data.columns import Label
+from seaglass.errors import InputError
+from seaglass.evaluation import slices
+from seaglass.evaluation.metrics import Scores, all_scores
+from seaglass.evaluation.outcomes import BY, CONSTANT, MODEL, MODELS, output_columns, scored_rows
+from seaglass.evaluation.resampling import Resamples, date_blocks, interval
+from seaglass.evaluation.slices import Slice
+from seaglass.report import evaluation as page
+from seaglass.report import evaluation_figures, evaluation_wording
+from seaglass.report.notebook import facts_html
+from seaglass.report.page import Section
+from seaglass.settings import ReadOptions
+
+COMPARED = ("auc", "auprc", "brier", "rmse", "mae", "net_benefit")
+KEYS = ["by", "group", "at", "output"]
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """How well a model predicts a labelled table, beside baselines.
+
+    result = model.evaluate(table, by="sex", at=[12, 48])
+    result.scores
+    result.report("evaluation.html")
+    """
+
+    scores: pd.DataFrame
+    """`model, by, group, at, output, subjects, labels, score, value, low, high`.
+
+    `by` and `group` name a subgroup, `at` a time, and `output` one of several classes against the
+    rest; all are "" for the whole table. `low` and `high` bound a 95% interval. NaN is undefined.
+    """
+    differences: pd.DataFrame
+    """`baseline, score, value, low, high`: the model's score less a baseline's, on paired draws."""
+    outcomes: pd.DataFrame
+    """Every labelled prediction, which the report leaves out. See `evaluation.outcomes`."""
+    label: Label
+    threshold: float
+    """For two classes, the risk from which a prediction counts as flagged."""
+    resampled: str
+    """What the intervals resample: "subjects", "units" or "blocks of dates"."""
+    notes: list[str]
+    y: NDArray
+    """The labels behind the whole table's scores: values, or classes by their place."""
+    predicted: dict[str, NDArray]
+    """Each model's predictions for them, (rows, outputs)."""
+    draws: Resamples
+
+    @classmethod
+    def of(
+        cls,
+        outcomes: pd.DataFrame,
+        label: Label,
+        *,
+        in_time: bool = False,
+        at: Sequence[object] = (),
+        threshold: float | None = None,
+        note: str = "",
+        private: bool = False,
+        options: ReadOptions | None = None,
+        seed: int = 0,
+    ) -> "Evaluation":
+        """Score a table from `outcomes_of`. `in_time` resamples blocks of dates, not units."""
+        if outcomes.empty:
+            raise InputError(
+                f"No row has both a prediction and a value of {label.name!r}. Give labelled rows."
+            )
+        outcomes = outcomes.reset_index(drop=True)
+        main = scored_rows(outcomes, label)
+        scored, y = outcomes.iloc[main], outcomes["label"].to_numpy()
+        parts = [Slice(main), *slices.subgroups(scored)]
+        notes = [note, evaluation_wording.NOT_PRIVATE * private]
+        for column in outcomes.columns[outcomes.columns.str.startswith(BY)]:
+            name = column.removeprefix(BY)
+            left_out = len(main) - sum(len(part.rows) for part in parts if part.by == name)
+            notes.append(evaluation_wording.left_out(name) * bool(left_out))
+        if len(at):
+            parts += slices.at_times(outcomes, at, options or ReadOptions())
+        else:
+            parts += slices.periods(scored) if in_time else slices.at_steps(outcomes)
+
+        predicted = {
+            name: outcomes[output_columns(name, label)].to_numpy()
+            for name in MODELS
+            if output_columns(name, label)[0] in outcomes
+        }
+        if CONSTANT not in predicted:
+            predicted[CONSTANT] = np.tile(_mean_label(y[main], label), (len(y), 1))
+            notes.append(evaluation_wording.ONLY_CONSTANT)
+        threshold = threshold or float(f"{np.clip(y[main].mean(), 0.001, 0.99):.2g}")
+        clusters, resampled = _clusters(outcomes, label, in_time)
+        draws = Resamples.of(clusters, seed)
+
+        records: list[dict[str, Any]] = []
+        whole: dict[str, Scores] = {}
+        for part in parts:
+            rows, drawn = part.rows, draws.take(part.rows)
+            keys = {"by": part.by, "group": part.group, "at": part.at, "output": ""}
+            keys_and_sizes = keys | {
+                "subjects": outcomes["subject"].iloc[rows].nunique(),
+                "labels": len(rows),
+            }
+            for name, values in predicted.items():
+                # For a label a subject, the baselines predict only at the last step.
+                if not np.isnan(values[rows]).any():
+                    found = all_scores(label.task, y[rows], values[rows], drawn, threshold)
+                    records += _records({"model": name} | keys_and_sizes, found)
+                    whole.setdefault(name, found)
+            if label.task == "multiclass" and rows is main:
+                for place, output in enumerate(label.classes):
+                    truth, risk = (y[rows] == place).astype(float), predicted[MODEL][rows, place]
+                    found = all_scores("binary", truth, risk[:, None], drawn, 0.5)
+                    records += _records(
+                        {"model": MODEL} | keys_and_sizes | {"output": output}, found
+                    )
+        return cls(
+            pd.DataFrame(records),
+            _differences(whole),
+            outcomes,
+            label,
+            threshold,
+            resampled,
+            list(filter(None, notes)),
+            y[main],
+            {name: predicted[name][main] for name in whole},
+            draws.take(main),
+        )
+
+    def overall(self, model: str = MODEL) -> pd.DataFrame:
+        """One model's `value, low, high` on the whole table, indexed by the score's name."""
+        rows = self.scores[(self.scores[KEYS] == "").all(axis=1) & (self.scores["model"] == model)]
+        return rows.set_index("score")[["value", "low", "high"]]
+
+    def metrics(self) -> dict[str, float]:
+        """The whole table's defined scores, such as `auc`, and the baselines', as `linear_auc`."""
+        found = self.overall()["value"].dropna().to_dict()
+        for name in self.differences["baseline"].unique():
+            values = self.overall(name)["value"].dropna()
+            found |= {f"{name}_{score}": values[score] for score in COMPARED if score in values}
+        return {str(name): float(value) for name, value in found.items()}
+
+    def sentences(self) -> list[str]:
+        """The findings in plain words, the verdict first."""
+        return evaluation_wording.findings(self)
+
+    def figures(self) -> dict[str, Figure]:
+        """The report's figures, by file stem. None has a point for a single subject."""
+        return dict(self._figures)
+
+    @cached_property
+    def _figures(self) -> dict[str, Figure]:
+        return evaluation_figures.figures(self)
+
+    def html(self, *more: Section) -> str:
+        """The report as text, with `more` sections after the result."""
+        page.write_report(written := io.BytesIO(), self, more)
+        return written.getvalue().decode()
+
+    def report(self, path: str | os.PathLike) -> None:
+        """Write the evaluation report: one HTML file that opens offline."""
+        page.write_report(path, self)
+
+    def __repr__(self) -> str:
+        return "\n".join([page.title(self), *self.sentences()])
+
+    def _repr_html_(self) -> str:
+        return facts_html(page.title(self), page.facts(self), [*self.sentences(), *self.notes])
+
+
+def _mean_label(y: NDArray, label: Label) -> NDArray:
+    if label.task == "multiclass":
+        return np.bincount(y.astype(int), minlength=len(label.classes)) / len(y)
+    return np.array([y.mean()])
+
+
+def _clusters(outcomes: pd.DataFrame, label: Label, in_time: bool) -> tuple[NDArray, str]:
+    if in_time:
+        times = outcomes["time"]
+        if label.by_subject:
+            times = times.groupby(outcomes["subject"]).transform("max")
+        return date_blocks(times), "blocks of dates"
+    units, distinct = pd.factorize(outcomes["unit"], use_na_sentinel=False)
+    return units, "subjects" if len(distinct) == outcomes["subject"].nunique() else "units"
+
+
+def _records(keys: dict[str, Any], scores: Scores) -> list[dict[str, Any]]:
+    return [
+        keys | dict(zip(("score", "value", "low", "high"), (name, *interval(values)), strict=True))
+        for name, values in scores.items()
+    ]
+
+
+def _differences(whole: dict[str, Scores]) -> pd.DataFrame:
+    ours, records = whole[MODEL], []
+    for name, theirs in whole.items():
+        if name != MODEL:
+            gaps = {score: ours[score] - theirs[score] for score in COMPARED if score in ours}
+            records += _records({"baseline": name}, gaps)
+    return pd.DataFrame(records, columns=["baseline", "score", "value", "low", "high"])
