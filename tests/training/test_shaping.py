@@ -9,6 +9,7 @@ import pytest
 
 import seaglass
 from seaglass.data.recorded import shape
+from seaglass.data.split import TEST, TRAIN, VALIDATION
 from seaglass.models.supervised import Problem
 from seaglass.settings import ReadOptions, Recorded, Supervised
 
@@ -182,6 +183,24 @@ def test_censored_rows_stay_unlabelled_when_no_subject_changes_its_label():
     problem = Problem.read(visits.assign(end=5), settings)
     y = problem.schema.encode(problem.cohort).y
     np.testing.assert_array_equal(y[:8], [0, 0, np.nan, np.nan, 1, 1, 1, 1])
+
+
+def test_in_time_no_label_looks_ahead_into_a_later_part():
+    table, static = random_events(3, 3000, 60)
+    problem = Problem.read(
+        table, Supervised(**EVENTS, event_time="died", horizon=4, split="time"), static=static
+    )
+    times = problem.cohort.rows["t"].groupby(problem.parts)
+    first, last = times.min(), times.max()
+    assert (last[TRAIN] + 4, last[VALIDATION] + 4) == (first[VALIDATION], first[TEST])
+    labels = problem.cohort.rows["died within 4"][problem.parts == TRAIN]
+    assert np.isfinite(problem.train.y).sum() == labels.count()
+
+
+def test_dates_written_as_numbers_take_no_span():
+    visits = pd.DataFrame({"id": 1, "t": [20240131, 20240201], "x": 1, "y": [0, 1]})
+    with pytest.raises(seaglass.InputError, match="dates written as numbers"):
+        seaglass.train(visits, subject="id", time="t", label="y", every=7)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,8 @@ class Label(Settings):
     task: Task
     by_subject: bool
     """Whether a subject has one label, which then holds for all its steps."""
+    horizon: str | None = Field(default=None, exclude_if=lambda horizon: horizon is None)
+    """How far ahead of its row the label looks, if it was made from an event's time."""
     classes: list[str] = Field(default_factory=list)
     """For two classes, the positive one is last."""
     as_written: bool = False

@@ -6,12 +6,13 @@ from typing import TypeVar
 import pandas as pd
 
 from seaglass.data.clock import read_span
-from seaglass.data.events import BIRTH, variables_of
+from seaglass.data.events import BIRTH, DEATH, variables_of
 from seaglass.data.frames import Table, table_of
 from seaglass.data.records import Records, column_of
 from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
+from seaglass.io.numbered_dates import as_dates
 from seaglass.io.values import find_column, matching_columns
 from seaglass.settings import ReadOptions, Recorded
 
@@ -55,7 +56,10 @@ def shape(
     if facts is not None or settings.variable or settings.every or settings.event_time:
         shaping, note = learn_shaping(raw, facts, settings, options)
         names = [*raw.columns, *([] if facts is None else facts.columns)]
+        subjects = raw[shaping.subject].nunique()
         raw = shaping.apply(raw, facts, options, labelled=True)
+        if lost := subjects - raw[shaping.subject].nunique():
+            note += f" Subjects left out because they have no row: {lost:,}."
         if tested is not None:
             tested = shaping.apply(tested, facts, options, labelled=True)
         if not matching_columns(raw.columns, shaping.label):
@@ -63,7 +67,7 @@ def shape(
         _check_labels(raw, shaping)
     if tested is not None and settings.unit:
         _check_units(raw, tested, settings.unit)
-    return Shaped(raw, tested, long_columns(settings, shaping, raw), shaping, note)
+    return Shaped(raw, tested, long_columns(settings, shaping, raw), shaping, note.strip())
 
 
 def long_columns(settings: R, shaping: Shaping | None, table: pd.DataFrame) -> R:
@@ -87,6 +91,8 @@ def learn_shaping(
     if table.empty:
         raise InputError("The table has no rows. Give one with the subjects' records.")
     records = Records(table, static, subject, time, options)
+    if settings.every or settings.horizon:
+        _check_subtractable(records.times)
     facts = [] if static is None else list(static.columns)
     facts = [name for name in facts if not matching_columns([subject], name)]
     label = settings.label or f"{settings.event_time} within {settings.horizon}"
@@ -104,7 +110,7 @@ def learn_shaping(
     if settings.variable:
         shaping, notes, codes = _with_variables(shaping, records, settings, facts)
         names = [time, *(variable.name for variable in shaping.variables)]
-        known = [*table.columns, *facts, *codes]
+        known = [*table.columns, *facts, *codes, *filter(None, [shaping.age])]
     else:
         known = [*names, *facts]
     for name in [*settings.ignore, *filter(None, [settings.unit])]:
@@ -148,6 +154,9 @@ def _with_variables(
     if (name := settings.event_time) and not matching_columns([*table.columns, *facts], name):
         code = _find_code([*codes, *table.columns, *facts], name)
         shaping = shaping.model_copy(update={"event_time": code, "event_is_code": True})
+
+    if shaping.label == DEATH and DEATH in codes:
+        raise InputError(f"{DEATH} is an event. Give it as `event_time`, with a `horizon`.")
 
     seen = shaping.before_event(records, events)
     ignored = {code for name in settings.ignore for code in _matching_codes(codes, name)}
@@ -195,6 +204,14 @@ def _find_code(names: list[str], name: str) -> str:
             "has. Check its spelling."
         )
     return found[0]
+
+
+def _check_subtractable(times: pd.Series) -> None:
+    if times.dtype.kind != "M" and as_dates(pd.Index(times.dropna())).dtype.kind == "M":
+        raise InputError(
+            f"Column {times.name!r} holds dates written as numbers, such as {times.min():.0f}, to "
+            "which no span can be added. Write them as 2024-01-31."
+        )
 
 
 def _check_labels(table: pd.DataFrame, shaping: Shaping) -> None:

@@ -1,6 +1,5 @@
 """A table as it was recorded and its table of static facts, side by side."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,8 +14,6 @@ from seaglass.io.levels import to_levels
 from seaglass.io.times import to_seconds, to_times
 from seaglass.io.values import find_column, matching_columns
 from seaglass.settings import ReadOptions
-
-logger = logging.getLogger(__name__)
 
 
 def column_of(table: pd.DataFrame | None, name: str | None) -> pd.Series | None:
@@ -85,8 +82,6 @@ class Records:
                 f"`static` has none of the table's subjects, such as {ids.iloc[0]!r}. "
                 "Write the ids alike in both."
             )
-        if (rows < 0).any():
-            logger.warning("Some subjects have no row in `static`; their facts are empty.")
         return rows
 
     def fact(self, name: str | None) -> pd.Series | None:

@@ -1,5 +1,7 @@
 """From what was recorded to the long table that a model reads."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,6 +15,8 @@ from seaglass.errors import InputError
 from seaglass.io.levels import to_levels, without_missing
 from seaglass.io.values import find_column, matching_columns
 from seaglass.settings import ReadOptions, Settings
+
+logger = logging.getLogger(__name__)
 
 
 class Shaping(Settings):
@@ -184,8 +188,9 @@ class Shaping(Settings):
                 f"There is no column {self.variable!r} to name each event's variable. Give an "
                 "events table, as in training."
             )
-        if self.value:
-            find_column(table.columns, self.value)
+        for role, name in (("value", self.value), ("text", self.text)):
+            if name and any(variable.holds == role for variable in self.variables):
+                find_column(table.columns, name)
         needed = column_of(table, self.variable)
         needed = records.times if needed is None else needed
         if empty := int(needed.isna().sum()):
@@ -199,6 +204,8 @@ class Shaping(Settings):
                 f"The model needs the static facts {absent[:12]}. Give them as `static`, in a "
                 "table with a row for each subject."
             )
+        if static is not None and (records.static_rows < 0).any():
+            logger.warning("Some subjects have no row of static facts, so theirs are empty.")
         if labelled:
             for name in filter(None, [not self.event_is_code and self.event_time, self.end_time]):
                 find_column(names, str(name))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seaglass.data.clock import span_for
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences, row_numbers
@@ -12,8 +13,8 @@ from seaglass.io.levels import to_levels
 from seaglass.io.numbered_dates import as_dates
 from seaglass.settings import Split
 
-TRAIN, VALIDATION, TEST = range(3)
-PARTS = ["train", "validation", "test"]
+TRAIN, VALIDATION, TEST, GAP = range(4)
+PARTS = ["train", "validation", "test", "gap"]
 LEAST_VALIDATION = 8  # labels; fewer would stop training at random
 LEAST_DATES = 5  # fewer cannot be cut into three parts
 
@@ -68,10 +69,11 @@ def parts_at(place: NDArray, cohort: Cohort, label: Label, split: Split) -> NDAr
     test_from = 1 - split.test_share
     parts = np.digitize(place, [test_from * (1 - split.validation_share), test_from], right=True)
 
-    validating = labelled & (parts == VALIDATION)
+    validating = labelled & (_with_gaps(parts, cohort, label, split) == VALIDATION)
     labels = len(np.unique(cohort.owners[validating])) if label.by_subject else validating.sum()
     if labels < LEAST_VALIDATION:
         parts[parts == VALIDATION] = TRAIN
+    parts = _with_gaps(parts, cohort, label, split)
     if cohort.rows[label.name][parts == TRAIN].nunique() < 2:
         raise InputError(
             f"After the split, the training rows have only one value of {label.name!r}, or none. "
@@ -130,6 +132,19 @@ def place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float
         strata = order.groupby(outcome, dropna=False)
         order = (strata.rank() - 0.5) / strata.transform("size")
     return order.rank(method="first", pct=True).to_numpy()[units]
+
+
+def _with_gaps(parts: NDArray, cohort: Cohort, label: Label, split: Split) -> NDArray[np.int64]:
+    """In time, a label that looks ahead into a later part would give that part's events away."""
+    if not label.horizon or not splits_in_time(cohort, label, split):
+        return parts
+    times = cohort.rows[cohort.time]
+    reach = times + span_for(times, label.horizon, "horizon")
+    gap = np.zeros(len(parts), bool)
+    for part in (TRAIN, VALIDATION):
+        if (parts > part).any():
+            gap |= (parts == part) & (reach > times[parts > part].min()).to_numpy()
+    return np.where(gap, GAP, parts)
 
 
 def _place_in_time(cohort: Cohort, label: Label) -> NDArray[np.float64]:

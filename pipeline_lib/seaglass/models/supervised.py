@@ -79,7 +79,7 @@ class Problem:
         cohort = Cohort.of(table, columns.subject, columns.time, options, unit)
         label = infer_label(cohort, columns, options)
         if shaping and shaping.horizon:  # or a subject's label would fill its censored rows
-            label = label.model_copy(update={"by_subject": False})
+            label = label.model_copy(update={"by_subject": False, "horizon": shaping.horizon})
         if windows and not label.by_subject:
             raise InputError(
                 f"This architecture gives one output a window, but {label.name!r} changes within "
@@ -186,7 +186,8 @@ def _split_note(cohort: Cohort, label: Label, split: Split) -> str:
     shared = shares_dates(cohort, label)
     if splits_in_time(cohort, label, split):
         why = ", because the subjects share their dates" * (shared and not split.split)
-        return f"The split is in time{why}: the latest rows are held out."
+        gaps = " Rows whose horizon reaches into the next part are left out." * bool(label.horizon)
+        return f"The split is in time{why}: the latest rows are held out.{gaps}"
     by = "subject" if cohort.groups is None else "unit, whose subjects stay together"
     return f"The split is by {by}." + f" {SAME_DATES}" * shared
 
