@@ -12,6 +12,7 @@ from seaglass.data.recorded import shape
 from seaglass.data.split import TEST, TRAIN, VALIDATION
 from seaglass.models.supervised import Problem
 from seaglass.settings import ReadOptions, Recorded, Supervised
+from tests.training.meds import meds_events, write_meds
 
 OPTIONS = ReadOptions()
 EVENTS = {"subject": "id", "time": "t", "variable": "code"}
@@ -102,32 +103,9 @@ def test_silent_shaping_gives_the_same_rows_whatever_others_have_recorded(caplog
         assert shaped.shaping.apply(few, static[:0], OPTIONS, labelled=True, silent=True).empty
 
 
-def meds_events(subjects=60):
-    rng, rows = np.random.default_rng(0), []
-    for subject in range(subjects):
-        start, dies = pd.Timestamp("2150-01-01") + pd.Timedelta(days=400 * subject), subject % 2
-        rows.append((subject, None, f"GENDER//{'FM'[subject % 3 > 0]}", None, None))
-        rows.append((subject, start - pd.Timedelta(days=365.25 * 60), "MEDS_BIRTH", None, None))
-        for day in range(0, 60, 5):
-            time = start + pd.Timedelta(days=day)
-            rows.append((subject, time, "LAB//lactate", rng.normal(4 * (dies and day >= 40)), None))
-            rows.append((subject, time, "RHYTHM", None, rng.choice(["af", "sinus"])))
-        rows.append((subject, start, "ADMISSION", None, None))
-        rows.append((subject, start, f"RARE//{subject}", None, None))
-        if dies:
-            rows.append((subject, start + pd.Timedelta(days=58), "MEDS_DEATH", None, None))
-            rows.append((subject, start + pd.Timedelta(days=58), "DISCHARGE//DIED", None, None))
-    return pd.DataFrame(rows, columns=["subject_id", "time", "code", "numeric_value", "text_value"])
-
-
-def test_a_meds_folder_goes_to_a_saved_model_and_an_explanation(tmp_path):
-    events, folder = meds_events(), tmp_path / "meds"
-    for part, shard in events.groupby(events.subject_id < 40):
-        (shards := folder / "data" / ("train" if part else "held_out")).mkdir(parents=True)
-        shard.to_parquet(shards / "0.parquet", index=False)
-    (folder / "metadata").mkdir()
-    events[["code"]].to_parquet(folder / "metadata" / "codes.parquet")
-
+def test_a_meds_folder_trains_a_model_that_remembers_its_shaping(tmp_path):
+    events = meds_events()
+    folder = write_meds(events, tmp_path / "meds")
     trained = seaglass.train(folder, **MEDS, most_variables=5, epochs=15, learning_rate=0.02)
     features = {feature.name for feature in trained.schema.features}
     assert features == {"LAB//lactate", "RHYTHM", "ADMISSION", "GENDER//F", "GENDER//M", "age"}
@@ -141,11 +119,6 @@ def test_a_meds_folder_goes_to_a_saved_model_and_an_explanation(tmp_path):
     model = seaglass.Model.load(tmp_path / "model")
     before_death = events[~events.code.str.contains("DEATH|DIED")]
     pd.testing.assert_frame_equal(model.predict(before_death), trained.predict(folder))
-    explained = model.explain(folder, subjects=[1]).attributions
-    assert set(explained.feature) <= features
-    assert set(explained.time) == set(
-        before_death.query("subject_id == 1 and code == 'RHYTHM'").time
-    )
 
 
 def test_a_model_asks_for_its_static_facts_but_not_for_the_outcome(tmp_path):
