@@ -143,7 +143,25 @@ def test_units_and_shared_dates_are_resampled_whole(table):
 def test_the_positive_class_chooses_among_two_outputs(table):
     model = own(lambda x: expit(x * np.array([1, -1])), outputs=["yes", "no"])
     expected = own().evaluate(table, label="died", positive="yes").metrics()
-    assert model.evaluate(table, label="died", positive="yes").metrics() == pytest.approx(expected)
+    assert model.evaluate(table, label="died").metrics() == pytest.approx(expected)
+    other = model.evaluate(table, label="died", positive="no").metrics()
+    assert other["mean_observed"] == pytest.approx(1 - expected["mean_observed"])
+
+
+def test_events_are_shaped_and_labelled_as_in_training(table):
+    events = table.melt(["id", "hour"], ["x", "level"], "code")
+    facts = table.groupby("id", as_index=False)[["ward", "died"]].first()
+    facts = facts.assign(
+        person=facts.index // 2, end=30, death=np.where(facts.pop("died") == "yes", 20, np.nan)
+    )
+    roles = {"subject": "id", "time": "hour", "variable": "code", "value": "value"}
+    outcome = {"event_time": "death", "end_time": "end", "horizon": "10", "unit": "person"}
+    model = seaglass.train(events, static=facts, epochs=1, **roles, **outcome)
+    result = model.evaluate(events, static=facts, by="ward")
+    rows = model.predict(events, static=facts).merge(facts, left_on="subject", right_on="id")
+    expected = sk.average_precision_score(rows["death"] - rows["time"] <= 10, rows["prediction"])
+    assert result.metrics()["auprc"] == pytest.approx(expected)
+    assert result.resampled == "units" and "east" in result.html()
 
 
 @pytest.mark.parametrize(

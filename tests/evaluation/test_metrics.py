@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
 from seaglass.evaluation import curves, metrics, resampling
-from seaglass.evaluation.resampling import Resamples, date_blocks, interval
+from seaglass.evaluation.resampling import Resamples, date_blocks
 
 
 def case(task, seed, rows=300):
@@ -83,7 +83,7 @@ def test_the_calibration_slope_is_a_logistic_regressions(stretch):
 
 def test_one_positive_has_an_auc_but_no_interval_and_none_has_neither():
     risk, draws = np.linspace(0.1, 0.9, 200), Resamples.of(np.arange(200))
-    value, low, _ = interval(metrics.ranking(np.arange(200) == 150, risk, draws)[0])
+    value, low, _ = draws.interval(metrics.ranking(np.arange(200) == 150, risk, draws)[0])
     assert value == pytest.approx(150 / 199) and np.isnan(low)
     assert np.isnan(metrics.ranking(np.zeros(200, bool), risk, draws)).all()
     assert np.isnan(metrics.calibration_slope(risk > 0.5, risk, draws)).all()
@@ -93,8 +93,15 @@ def test_one_positive_has_an_auc_but_no_interval_and_none_has_neither():
 def test_repeating_a_subjects_rows_does_not_narrow_the_interval(pools, monkeypatch):
     monkeypatch.setattr(resampling, "MOST_CLUSTERS", pools)
     values = np.random.default_rng(0).normal(size=600)
-    _, low, high = interval(Resamples.of(np.arange(600).repeat(20)).mean(values.repeat(20)))
+    draws = Resamples.of(np.arange(600).repeat(20))
+    _, low, high = draws.interval(draws.mean(values.repeat(20)))
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 600**0.5, rel=0.2)
+
+
+def test_intervals_of_few_clusters_cover_the_truth():
+    draws, samples = Resamples.of(np.arange(8)), np.random.default_rng(0).normal(size=(600, 8))
+    _, low, high = np.transpose([draws.interval(draws.mean(values)) for values in samples])
+    assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.98
 
 
 def test_blocks_are_runs_of_whole_dates():

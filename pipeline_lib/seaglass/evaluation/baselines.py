@@ -24,7 +24,7 @@ MOST_FEATURES = 100
 MOST_ROWS = 60_000
 MOST_CELLS = 2_000_000  # rows × features; each becomes about eight summaries
 SMALL = 1_000  # rows, for which a few large steps do as well as many small ones
-PENALTIES = (300.0, 30.0, 1.0)
+PENALTIES = (1000.0, 100.0, 1.0)
 
 Part = tuple[NDArray, NDArray]
 

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from seaglass.evaluation.resampling import Resamples, interval
+from seaglass.evaluation.resampling import Resamples
 
 GRID = np.linspace(0, 1, 101)
 BINS, LEAST_IN_BIN = 10, 10
@@ -28,11 +28,11 @@ def calibration(y: NDArray, predicted: NDArray, draws: Resamples) -> pd.DataFram
     """The mean prediction and the mean label, with its interval, in tenths of the predictions."""
     count = int(np.clip(len(y) // LEAST_IN_BIN, 1, BINS))
     bins = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
-    points = [
-        (predicted[rows].mean(), *interval(draws.take(rows).mean(y[rows])))
-        for rows in (np.flatnonzero(bins == place) for place in range(count))
-        if len(rows) >= LEAST_IN_BIN / 2
-    ]
+    points = []
+    for place in range(count):
+        if len(rows := np.flatnonzero(bins == place)) >= LEAST_IN_BIN / 2:
+            drawn = draws.take(rows)
+            points.append((predicted[rows].mean(), *drawn.interval(drawn.mean(y[rows]))))
     return pd.DataFrame(points, columns=["predicted", "observed", "low", "high"], dtype=float)
 
 

@@ -70,13 +70,12 @@ def tabulate(
         latest = cohort.latest(cells.notna().to_numpy())
         columns[BY + name] = cells.array.take(latest[rows], allow_fill=True)
     table = pd.DataFrame(columns)
-    table[output_columns(MODEL, label)] = predicted[rows]
+    models = [pd.DataFrame(predicted[rows], columns=output_columns(MODEL, label))]
     if baselines:
         scored = scored_rows(table, label)
         for name, values in baselines.predict(cohort, rows[scored]).items():
-            table[output_columns(name, label)] = np.nan
-            table.loc[scored, output_columns(name, label)] = values
-    return table
+            models.append(pd.DataFrame(values, scored, output_columns(name, label)))
+    return pd.concat([table, *(each.reindex(table.index) for each in models)], axis="columns")
 
 
 def labels_of(cohort: Cohort, label: Label) -> NDArray[np.float64]:

@@ -1,11 +1,13 @@
 """The bootstrap, as weights: a resample says how often each cluster of rows was drawn."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 400
 LEAST_CLUSTERS = 5  # with fewer, the resamples say little about chance
@@ -37,10 +39,23 @@ class Resamples:
 
     def take(self, rows: NDArray) -> "Resamples":
         """The same draws, for some of the rows; none, if those lie in too few clusters."""
-        clusters = self.clusters[rows]
-        if np.count_nonzero(np.bincount(clusters)) < LEAST_CLUSTERS:
-            return self.none(len(clusters))
-        return replace(self, clusters=clusters)
+        some = replace(self, clusters=self.clusters[rows])
+        return some if some.size >= LEAST_CLUSTERS else self.none(len(some.clusters))
+
+    @cached_property
+    def size(self) -> int:
+        """How many clusters the rows lie in."""
+        return int(np.count_nonzero(np.bincount(self.clusters)))
+
+    def interval(self, values: NDArray) -> tuple[float, float, float]:
+        """A score and its 95% interval, which is NaN if too many resamples leave it undefined."""
+        value, resampled = float(values[0]), values[1:]
+        if np.isnan(value) or not len(resampled) or np.isnan(resampled).mean() > TAIL:
+            return value, np.nan, np.nan
+        # Plain percentiles are too narrow for few clusters, so they widen as Student's t does.
+        tail = ndtr(stdtrit(self.size - 1, TAIL) * (self.size / (self.size - 1)) ** 0.5)
+        low, high = np.nanquantile(resampled, [tail, 1 - tail])
+        return value, float(low), float(high)
 
     def mean(self, values: NDArray) -> NDArray:
         """The mean of a number for each row, in each resample."""
@@ -56,15 +71,6 @@ class Resamples:
 def ratio(above: NDArray, below: NDArray) -> NDArray:
     """NaN where nothing is below."""
     return above / np.where(below > 0, below, np.nan)
-
-
-def interval(values: NDArray) -> tuple[float, float, float]:
-    """A score and its 95% interval, which is NaN if too many resamples leave it undefined."""
-    value, resampled = float(values[0]), values[1:]
-    if np.isnan(value) or not len(resampled) or np.isnan(resampled).mean() > TAIL:
-        return value, np.nan, np.nan
-    low, high = np.nanquantile(resampled, [TAIL, 1 - TAIL])
-    return value, float(low), float(high)
 
 
 def date_blocks(times: pd.Series) -> NDArray:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,9 @@ from numpy.typing import NDArray
 from seaglass.data.columns import Label
 from seaglass.errors import InputError
 from seaglass.evaluation import slices
-from seaglass.evaluation.metrics import Scores, all_scores
 from seaglass.evaluation.outcomes import BY, CONSTANT, MODEL, MODELS, output_columns, scored_rows
-from seaglass.evaluation.resampling import Resamples, date_blocks, interval
+from seaglass.evaluation.resampling import Resamples, date_blocks
+from seaglass.evaluation.scoring import COMPARED, Scorer, differences
 from seaglass.evaluation.slices import Slice
 from seaglass.report import evaluation as page
 from seaglass.report import evaluation_figures, evaluation_wording
@@ -25,7 +24,6 @@ from seaglass.report.notebook import facts_html
 from seaglass.report.page import Section
 from seaglass.settings import ReadOptions
 
-COMPARED = ("auc", "auprc", "brier", "rmse", "mae", "net_benefit")
 KEYS = ["by", "group", "at", "output"]
 
 
@@ -105,31 +103,16 @@ class Evaluation:
         clusters, resampled = _clusters(outcomes, label, in_time)
         draws = Resamples.of(clusters, seed)
 
-        records: list[dict[str, Any]] = []
-        whole: dict[str, Scores] = {}
-        for part in parts:
-            rows, drawn = part.rows, draws.take(part.rows)
-            keys = {"by": part.by, "group": part.group, "at": part.at, "output": ""}
-            keys_and_sizes = keys | {
-                "subjects": outcomes["subject"].iloc[rows].nunique(),
-                "labels": len(rows),
-            }
-            for name, values in predicted.items():
-                # For a label a subject, the baselines predict only at the last step.
-                if not np.isnan(values[rows]).any():
-                    found = all_scores(label.task, y[rows], values[rows], drawn, threshold)
-                    records += _records({"model": name} | keys_and_sizes, found)
-                    whole.setdefault(name, found)
-            if label.task == "multiclass" and rows is main:
-                for place, output in enumerate(label.classes):
-                    truth, risk = (y[rows] == place).astype(float), predicted[MODEL][rows, place]
-                    found = all_scores("binary", truth, risk[:, None], drawn, 0.5)
-                    records += _records(
-                        {"model": MODEL} | keys_and_sizes | {"output": output}, found
-                    )
+        scorer = Scorer(outcomes, label, predicted, draws, threshold)
+        whole = scorer.scores(main)
+        records = scorer.records(parts[0], whole)
+        if label.task == "multiclass":
+            records += scorer.of_classes(main)
+        for part in parts[1:]:
+            records += scorer.records(part, scorer.scores(part.rows))
         return cls(
             pd.DataFrame(records),
-            _differences(whole),
+            differences(whole, draws.take(main)),
             outcomes,
             label,
             threshold,
@@ -195,19 +178,3 @@ def _clusters(outcomes: pd.DataFrame, label: Label, in_time: bool) -> tuple[NDAr
         return date_blocks(times), "blocks of dates"
     units, distinct = pd.factorize(outcomes["unit"], use_na_sentinel=False)
     return units, "subjects" if len(distinct) == outcomes["subject"].nunique() else "units"
-
-
-def _records(keys: dict[str, Any], scores: Scores) -> list[dict[str, Any]]:
-    return [
-        keys | dict(zip(("score", "value", "low", "high"), (name, *interval(values)), strict=True))
-        for name, values in scores.items()
-    ]
-
-
-def _differences(whole: dict[str, Scores]) -> pd.DataFrame:
-    ours, records = whole[MODEL], []
-    for name, theirs in whole.items():
-        if name != MODEL:
-            gaps = {score: ours[score] - theirs[score] for score in COMPARED if score in ours}
-            records += _records({"baseline": name}, gaps)
-    return pd.DataFrame(records, columns=["baseline", "score", "value", "low", "high"])

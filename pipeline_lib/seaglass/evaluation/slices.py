@@ -36,6 +36,8 @@ def subgroups(scored: pd.DataFrame) -> Iterator[Slice]:
         names = _group_names(scored[column])
         sizes = scored["subject"].groupby(names).nunique()
         kept = sizes[sizes >= _least(scored)].nlargest(MOST_GROUPS).index.sort_values()
+        if kept.empty:
+            continue
         groups = {str(name): names == name for name in kept} | {OTHERS: ~names.isin(kept)}
         for name, within in groups.items():
             if scored["subject"][within].nunique() >= _least(scored):

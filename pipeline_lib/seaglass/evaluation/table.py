@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
+from seaglass.data.inference import NEGATIVE_WORDS
 from seaglass.data.split import splits_in_time
 from seaglass.errors import InputError
 from seaglass.evaluation.outcomes import by_row, outcomes_of, tabulate
@@ -27,8 +28,8 @@ def evaluate_table(model: TableModel, table: pd.DataFrame, asked: ScoringArgumen
     """`TableModel.evaluate`, for a table from `long_table`."""
     if not isinstance(model, SequenceModel):
         raise InputError(
-            "A tensor model forecasts a panel, which has no label for each row. The report of "
-            "its `seaglass tensor` run has its scores, beside baselines."
+            "A tensor model's target is not in its panel, so it cannot be scored here. The report "
+            "of its `seaglass tensor` run has its scores, beside baselines."
         )
     if not (name := asked.label or model.label):
         raise InputError("The model does not know what it predicts. Name the column in `label`.")
@@ -87,7 +88,7 @@ def _own_predictions(
     table = model.predict_long(cohort.rows, asked)
     predicted, outputs = by_row(table, cohort), table["output"].unique().tolist()
     cells = without_missing(cohort.rows[name])
-    classes = _classes(cells, outputs, model.gives, asked.positive)
+    classes = _classes(cells, outputs, model, asked.positive)
     if not classes:
         cells = numbers_of(
             cells, asked, ", or name the class that the model predicts in `positive`"
@@ -120,11 +121,17 @@ def _own_predictions(
     return replace(cohort, rows=cohort.rows.assign(**{name: cells})), label, predicted
 
 
-def _classes(cells: pd.Series, outputs: list[str], gives: str, positive: str | None) -> list[str]:
+def _classes(
+    cells: pd.Series, outputs: list[str], model: SequenceModel, positive: str | None
+) -> list[str]:
     """The classes that the outputs stand for, a positive one last; none for a regression."""
     if len(outputs) > 1:
         if positive is None:
-            return outputs
+            return (
+                outputs[::-1]
+                if len(outputs) == 2 and outputs[1].casefold() in NEGATIVE_WORDS
+                else outputs
+            )
         if len(outputs) > 2 or (place := _places([positive], outputs)[0]) < 0:
             raise InputError(
                 f"`positive` must be one of two outputs, but the model's are {outputs}. "
@@ -134,11 +141,12 @@ def _classes(cells: pd.Series, outputs: list[str], gives: str, positive: str | N
     found = to_levels(cells.dropna().drop_duplicates())
     if positive is None and (_places(cells.dropna(), ZERO_ONE) >= 0).all():
         return ZERO_ONE
-    if positive is None and gives == "values":
+    if positive is None and model.gives == "values":
         return []
     chosen = outputs[0] if positive is None else positive
     others = found[_places(found, [chosen]) < 0]
-    if others.str.casefold().nunique() > 1 or (len(others) == len(found) and positive is None):
+    unnamed = positive is None and (model.outputs is None or len(others) == len(found))
+    if unnamed or others.str.casefold().nunique() > 1:
         raise InputError(
             f"The model gives one probability, and the label {cells.name!r} has the classes "
             f"{sorted(found)[:5]}. It needs two, with the one that is predicted in `positive`."

@@ -62,14 +62,18 @@ def with_interval(row: pd.Series, score: str = "") -> str:
     if np.isnan(row["value"]):
         return UNDEFINED
     value, low, high = (figure_of(row[name], score) for name in ("value", "low", "high"))
-    return value if np.isnan(row["low"]) or low == high else f"{value} [{low}, {high}]"
+    if np.isnan(row["low"]) or value == low == high:
+        return value
+    return f"{value} [{low},\N{NO-BREAK SPACE}{high}]"
 
 
 def findings(result: "Evaluation") -> list[str]:
     """The verdict, and then what was scored and how well."""
     scores = result.overall()
     found = [_verdict(result), _scored(result), _accuracy(result, scores)]
-    if result.label.task != "multiclass":
+    if result.label.task == "multiclass":
+        found.append(_calibration_of_classes(result))
+    else:
         found.append(_calibration(result, scores))
     if result.label.task == "binary":
         found.append(_decisions(result, scores))
@@ -153,6 +157,17 @@ def _calibration(result: "Evaluation", scores: pd.DataFrame) -> str:
     if slope["high"] < 1:
         return f"{text}: its predictions are too extreme."
     return text + (": its predictions are too cautious." if slope["low"] > 1 else ".")
+
+
+def _calibration_of_classes(result: "Evaluation") -> str:
+    rows = result.scores[result.scores["output"] != ""]
+    means = rows.pivot(index="output", columns="score", values="value")
+    worst = means.iloc[int(means["mean_error"].abs().argmax())]
+    return (
+        f"Its mean probability is furthest off for “{worst.name}”: "
+        f"{_percent(worst['mean_predicted'])}, where {_percent(worst['mean_observed'])} was "
+        "observed."
+    )
 
 
 def _decisions(result: "Evaluation", scores: pd.DataFrame) -> str:
