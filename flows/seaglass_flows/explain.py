@@ -7,7 +7,8 @@ from seaglass.attribution.table.explainer import Explainer
 from seaglass.models.sequence import SequenceModel
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.flow import flow
-from seaglass_tasks.explain import explain_parts, prepare, stage, state_of
+from seaglass_tasks.drift import log_drift
+from seaglass_tasks.explain import explain_parts, measure_drift, prepare, stage, state_of
 from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
@@ -24,6 +25,7 @@ def explain(settings: ExplainSettings) -> str:
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, SequenceModel):
             return _explain_tensor(found, settings, title)
+        drift = measure_drift(found, settings)
         explainer, encoded = prepare(found, settings)
         with (
             dask_workers(settings, useful_workers(explainer, encoded, settings)) as workers,
@@ -32,6 +34,7 @@ def explain(settings: ExplainSettings) -> str:
             if not run.finished:
                 found.introduce(run)
                 explain_into(run, workers, found, explainer, encoded, settings)
+                log_drift(run, drift, found.withholds(settings))
         return str(run.folder)
 
 

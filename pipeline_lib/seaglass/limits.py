@@ -3,7 +3,7 @@
 ROWS = 50_000_000
 STEPS = 100_000  # of one subject
 FEATURES = 5_000  # columns of a table
-CATEGORIES = 200  # levels of one column, or classes of a label
+CATEGORIES = 200  # classes of a label; a column keeps this many of its levels, the commonest
 CELLS = 1_000_000_000  # rows × model inputs
 PLAYERS = 8_192  # in one game
 PANEL_CELLS = 200_000_000  # times × entities × fields

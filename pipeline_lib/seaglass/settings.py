@@ -103,6 +103,13 @@ def _zone(name: str) -> tzinfo:
         raise ValueError(f"{name!r} is no time zone; try UTC, America/New_York or -05:00") from None
 
 
+class DriftOptions(Settings):
+    """For work that applies a model to a new table."""
+
+    allow_drift: bool = False
+    """Go on even if a column cannot hold what it did in training, as after a change of units."""
+
+
 class Columns(Settings):
     """The roles of a long table's columns. Every other column is a feature."""
 
@@ -118,6 +125,14 @@ class Columns(Settings):
     """Numeric columns whose values are category codes."""
     task: Task | None = None
     """What kind of label it is. By default this is inferred from its values."""
+    positive: str | None = None
+    """Of two classes, the one whose probability is predicted. By default the larger number, the
+    word that is no negative, or else the rarer."""
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _class_as_text(cls, name: Any) -> str | None:
+        return None if name is None else str(name)
 
     @property
     def codes(self) -> list[str]:

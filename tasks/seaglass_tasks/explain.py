@@ -8,7 +8,9 @@ from upath import UPath
 
 from seaglass.attribution.table.encoded import EncodedCohort
 from seaglass.attribution.table.explainer import Explainer, make_explainer
+from seaglass.data.drift import Drift
 from seaglass.io.files import read_table
+from seaglass.models.model import Model
 from seaglass.models.sequence import SequenceModel
 from seaglass_tasks.models.finding import LoadedModel, load_staged, stage_model
 from seaglass_tasks.models.sample_outputs import outputs_hash, require_same_outputs, stage_sample
@@ -27,6 +29,16 @@ from seaglass_tasks.task import task, worker_task
 
 logger = logging.getLogger("seaglass.explain")
 PRIVATE_TASKS = 16  # always as many, so that their number says nothing about the data
+
+
+@task
+def measure_drift(found: LoadedModel[SequenceModel], settings: ExplainSettings) -> Drift | None:
+    """How the table differs from the model's training table, if the model knows that."""
+    if not isinstance(model := found.model, Model):
+        return None
+    with withholding(found.withholds(settings)):
+        table = found.read(settings.data, settings, settings.static)
+        return model.drift(model.read(table, settings), settings.allow_drift)
 
 
 @task

@@ -8,6 +8,7 @@ from upath import UPath
 from seaglass.attribution.table.description import Description
 from seaglass.report.figures import aggregate_figures
 from seaglass_tasks.command import command_of
+from seaglass_tasks.drift import log_mean_prediction
 from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
@@ -28,8 +29,8 @@ def report(
     folder, withheld = run.folder, found.withholds(settings)
     with withholding(withheld):
         steps = read_parquet(folder / "steps.parquet")
+        predictions = steps[["subject", "step", "time", "output", "prediction"]].dropna()
         if not (path := run.result("predictions.parquet")).exists():
-            predictions = steps[["subject", "step", "time", "output", "prediction"]].dropna()
             write_table(path, predictions.astype({"step": "int64"}))
         with writing(run.result("report.html")) as file:
             summary = description.write_report(
@@ -51,6 +52,7 @@ def report(
     if few and not settings.share_report:
         return
     run.log_summary(summary.headline())
+    log_mean_prediction(run, predictions)
     ranking = summary.ranking().head(LOGGED_FEATURES)
     names = distinct_names(ranking["player"], lambda player: player.replace("/", "_"))
     sizes = zip(ranking["player"], ranking["mean_abs_shap"], strict=True)

@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,12 @@ import torch
 
 from seaglass import Model
 from seaglass.attribution.table import explainer
+from seaglass.errors import Withheld
 from seaglass.settings import ReadOptions
+from seaglass_tasks.explain import measure_drift
+from seaglass_tasks.models.finding import found_model
+from seaglass_tasks.predict import predict_table
+from seaglass_tasks.settings.explain import ExplainSettings
 from tests.flows import own_model
 
 OWN = f"{Path(own_model.__file__)}:load"
@@ -71,7 +77,10 @@ def test_every_step_is_explained_in_the_users_terms(
     drivers = pd.read_parquet(outcome.folder / "drivers.parquet")
     by_feature = drivers.groupby(["subject", "feature"]).shap.sum().unstack(fill_value=0)
     sizes = by_feature.abs().mean().add_prefix("mean_abs_shap/")
-    assert logged.metrics == pytest.approx(sizes.to_dict())
+    assert logged.metrics["mean_prediction"] == pytest.approx(predictions.mean(), abs=1e-5)
+    assert logged.metrics["empty_share/glucose"] == pytest.approx(table.glucose.isna().mean())
+    ranked = {name: size for name, size in logged.metrics.items() if "shap" in name}
+    assert ranked == pytest.approx(sizes.to_dict())
     last = steps.groupby("subject").last()
     np.testing.assert_allclose(last.base + by_feature.sum(axis=1), last.prediction, atol=1e-5)
     assert (
@@ -136,6 +145,38 @@ def test_a_callable_gives_what_it_gives_in_a_notebook(seaglass, cohort_file):
     notebook = own_model.load_callable().explain(pd.read_csv(cohort_file), "cells")
     for written, expected in zip(tables(outcome.folder), notebook, strict=True):
         pd.testing.assert_frame_equal(written, expected)
+
+
+def test_drift_is_refused_or_logged(seaglass, trained, cohort_file, mlflow_client, tmp_path):
+    table = pd.read_csv(cohort_file).eval("temperature = temperature * 1.8 + 32")
+    table.to_csv(moved := tmp_path / "moved.csv", index=False)
+    for flow in ("predict", "explain"):
+        outcome = seaglass(flow, moved, "--model", trained, "--out", tmp_path / "out")
+        assert outcome.status == 2 and not (tmp_path / "out").exists()
+        assert "'temperature'" in outcome.err and "--allow-drift" in outcome.err
+
+    def predicted(data, model, *flags):
+        outcome = seaglass("predict", data, "--model", model, *flags)
+        assert len(pd.read_parquet(outcome.folder / "drift.parquet")) == 7
+        return outcome.folder, mlflow_client.get_run(outcome.run["mlflow_run_id"]).data
+
+    folder, logged = predicted(moved, trained, "--allow-drift")
+    mean = pd.read_parquet(folder / "predictions.parquet").prediction.mean()
+    assert logged.metrics["mean_prediction"] == pytest.approx(mean)
+    assert logged.metrics["max_shift"] == logged.metrics["shift/temperature"] > 100
+    assert abs(logged.metrics["shift/heart_rate"]) < 0.2
+
+    table.query("patient < 5").to_csv(few := tmp_path / "few.csv", index=False)
+    assert not predicted(few, trained, "--allow-drift")[1].metrics
+
+    replace(Model.load(trained), private=True).save(private := tmp_path / "private")
+    logged = predicted(moved, private, "--allow-drift")[1]
+    assert not logged.metrics and "temperature" not in str(logged.tags)
+    settings = ExplainSettings(data=str(moved), model=str(private))
+    for task in (predict_table, measure_drift):
+        with found_model(settings) as found, pytest.raises(Withheld) as refusal:
+            task.fn(found, settings)
+        assert "temperature" in refusal.value.detail and "temperature" not in str(refusal.value)
 
 
 def test_predict_takes_a_registry_alias(seaglass, trained, cohort_file, mlflow_client):

@@ -79,7 +79,7 @@ def tensors(*shape, name=None):
 def predicted(data, model, **settings):
     settings = PredictSettings(data=data, model=model, **settings)
     with found_model(settings) as found:
-        return predict_table.fn(found, settings)
+        return predict_table.fn(found, settings)[0]
 
 
 def explained(data, model, **settings):

@@ -109,7 +109,7 @@ def test_settings_take_their_natural_forms():
         FEW, subjects=np.array([2]), group={"vitals": VITALS}, reference=row, step=-1
     )
     assert set(result.steps.subject) == {2} and "vitals" in set(result.attributions.feature)
-    as_many = model.predict(pd.concat([row] * len(result.steps))).prediction
+    as_many = model.predict(pd.concat([row] * len(result.steps)), allow_drift=True).prediction
     assert result.steps.base.dropna().item() == pytest.approx(as_many.iloc[-1])
 
 

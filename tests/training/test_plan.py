@@ -23,7 +23,7 @@ TABLE = example_cohort(12)
 LABELS = {
     "binary": TABLE.heart_rate > 80,
     "multiclass": TABLE.hour % 3,
-    "regression": 1000 * TABLE.lactate,
+    "regression": 1000 * TABLE.lactate + 0.5,
 }
 
 

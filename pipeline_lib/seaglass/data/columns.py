@@ -66,6 +66,8 @@ class Category(Feature):
     """The most common comes first: it is the reference, and the value before the first one."""
     as_written: bool = False
     """Whether the levels are texts, so that 250.10 is not 250.1. Otherwise they may be numbers."""
+    others: bool = Field(default=False, exclude_if=lambda others: not others)
+    """Whether training had further levels, too rare to be kept."""
 
     @property
     def width(self) -> int:

@@ -1,5 +1,6 @@
 """Working out a schema from a table: kinds from all its rows, statistics from training rows."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass import limits
+from seaglass.data.checks import refuse_events, refuse_missing_code
+from seaglass.data.codes import are_codes, refuse_id
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category, Label, Number
+from seaglass.data.profile import Profile
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.io.levels import level_codes, to_levels, without_missing
@@ -16,9 +20,11 @@ from seaglass.io.values import find_column, numbers_of, to_numbers
 from seaglass.settings import Columns, ReadOptions, Task
 
 MOST_INFERRED_CLASSES = 20  # more distinct whole numbers than this are a quantity
+LEAST_SCORE_VALUES = 10  # so many whole numbers may be classes or a score, and the user must say
 OHLC = ["open", "high", "low", "close"]
 NEGATIVE_WORDS = {"no", "n", "false", "f", "negative", "neg", "absent", "control", "normal"}
 NEGATIVE_WORDS |= {"healthy", "alive", "survived", "survivor", "benign", "good", "down"}
+NEGATED = re.compile(r"(?:no|not|non|without)[\s_-]?(.+)")
 
 
 def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label:
@@ -29,7 +35,11 @@ def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label
     cells = without_missing(cohort.rows[name])
     if cells.nunique() < 2:
         raise _one_class(name)
+    if columns.task in (None, "regression") and _mostly_numbers(cells, options):
+        refuse_missing_code(to_numbers(cells, options))
     task = columns.task or _infer_task(cells, options)
+    if columns.positive is not None and task != "binary":
+        raise InputError(f"The label {name!r} does not have two classes. Leave `positive` out.")
     if task == "regression":
         values, classes = numbers_of(cells, options, ", or set `task='multiclass'`"), []
     else:
@@ -42,9 +52,22 @@ def infer_label(cohort: Cohort, columns: Columns, options: ReadOptions) -> Label
             )
     by_subject = values.groupby(cohort.owners).nunique().max() == 1
     as_written = bool(classes) and _is_written(cells)
+    if columns.positive is not None:
+        classes = with_positive_last(classes, columns.positive, as_written)
+    elif task == "binary" and _is_alphabetical(classes, options):
+        outcomes = values.groupby(cohort.owners).last() if by_subject else values
+        classes = classes[::-1] if outcomes.mean() > 0.5 else classes
     return Label(
         name=name, task=task, by_subject=bool(by_subject), classes=classes, as_written=as_written
     )
+
+
+def with_positive_last(classes: list[str], positive: str, as_written: bool) -> list[str]:
+    """Two classes in the order of a `Label`, whose last is the positive one."""
+    place = level_codes(pd.Series([positive], dtype="str"), classes, as_written)[0]
+    if place < 0:
+        raise InputError(f"`positive` is {positive!r}, but the classes are {classes}. Name one.")
+    return [classes[1 - place], classes[place]]
 
 
 def infer_schema(
@@ -64,10 +87,9 @@ def infer_schema(
         y = numbers_of(rows[label.name], options)[training]
         label = label.model_copy(update={"mean": y.mean(), "scale": y.std(ddof=0) or 1.0})
     coded = {find_column(rows.columns, name) for name in columns.categorical}
-    features = [
-        _feature(cohort, name, training, options, name in coded, windows)
-        for name in _feature_names(cohort, columns, label)
-    ]
+    names = _feature_names(cohort, columns, label)
+    refuse_events(cohort, names, coded)
+    features = [_feature(cohort, name, training, options, name in coded, windows) for name in names]
     trained = cohort.where(training)
     features = [
         each.model_copy(update={"static": trained.is_static(trained.rows[each.name])})
@@ -75,8 +97,20 @@ def infer_schema(
     ]
     steps = int(np.bincount(cohort.lengths).argmax()) if windows else None
     return Schema(
-        subject=cohort.subject, time=cohort.time, label=label, features=features, steps=steps
+        subject=cohort.subject,
+        time=cohort.time,
+        label=label,
+        features=features,
+        steps=steps,
+        profiles={each.name: _profile(trained, each, options) for each in features},
     )
+
+
+def _profile(trained: Cohort, feature: Number | Category, options: ReadOptions) -> Profile:
+    cells = without_missing(trained.rows[feature.name])
+    if isinstance(feature, Category):
+        return Profile.of(trained, cells, ranged=False)
+    return Profile.of(trained, to_numbers(cells, options), ranged=feature.scale is not None)
 
 
 def _feature_names(cohort: Cohort, columns: Columns, label: Label) -> list[str]:
@@ -112,7 +146,9 @@ def _feature(
         raise InputError(f"Column {name!r} holds dates, not a feature. Name it in `ignore`.")
     if windows or (not coded and _mostly_numbers(cells, options)):
         remedy = ", or name the column in `categorical` or `ignore`"
-        return _number(numbers_of(cells, options, remedy)[training], scaled=not windows)
+        numbers = numbers_of(cells, options, remedy)
+        if windows or not are_codes(numbers, cohort):
+            return _number(numbers[training], scaled=not windows)
     return _category(cells, training, cohort)
 
 
@@ -149,17 +185,14 @@ def _is_written(cells: pd.Series) -> bool:
 
 def _category(cells: pd.Series, training: NDArray, cohort: Cohort) -> Category:
     names = to_levels(cells)
-    distinct = names.nunique()
-    is_id = distinct > MOST_INFERRED_CLASSES and distinct in (len(cohort), len(names))
-    if distinct > limits.CATEGORIES or is_id:
-        raise InputError(
-            f"Column {names.name!r} has {distinct:,} different texts, so it looks like an id, a "
-            f"date or a note (a category may have {limits.CATEGORIES} levels). "
-            f"Name it in `ignore`, or merge its rare levels."
-        )
+    refuse_id(names, cohort)
     levels = _spellings(names[training]) or _spellings(names)[:1] or ["(empty)"]
     return Category(
-        name=str(names.name), levels=levels, as_written=_is_written(cells), **_flag(names[training])
+        name=str(names.name),
+        levels=levels[: limits.CATEGORIES],
+        others=len(levels) > limits.CATEGORIES,
+        as_written=_is_written(cells),
+        **_flag(names[training]),
     )
 
 
@@ -177,6 +210,12 @@ def _infer_task(cells: pd.Series, options: ReadOptions) -> Task:
         repeated = distinct <= min(MOST_INFERRED_CLASSES, len(values) / 2)
         if distinct > 2 and not (repeated and (values % 1 == 0).all()):
             return "regression"
+        if distinct >= LEAST_SCORE_VALUES:
+            raise InputError(
+                f"The label {cells.name!r} has {distinct} whole numbers, from {values.min():.0f} "
+                f"to {values.max():.0f}. Set `task='regression'` if they are a score or a count, "
+                "or `task='multiclass'` if they name classes."
+            )
     return "binary" if len(_classes(cells, options)) == 2 else "multiclass"
 
 
@@ -192,9 +231,20 @@ def _classes(cells: pd.Series, options: ReadOptions) -> list[str]:
     numbers = to_numbers(pd.Series(classes), options)
     if numbers.notna().all():
         return [classes[place] for place in numbers.argsort(kind="stable")]
-    return sorted(
-        classes, key=lambda name: (name.casefold() not in NEGATIVE_WORDS, name.casefold())
-    )
+    return sorted(classes, key=lambda name: (not _is_negative(name, classes), name.casefold()))
+
+
+def _is_negative(name: str, classes: list[str]) -> bool:
+    """Whether it is a word such as "no", or the other of two classes negated: "no event"."""
+    negated = NEGATED.fullmatch(name.casefold())
+    others = {each.casefold() for each in classes} if len(classes) == 2 else set()
+    return name.casefold() in NEGATIVE_WORDS or bool(negated and negated[1] in others)
+
+
+def _is_alphabetical(classes: list[str], options: ReadOptions) -> bool:
+    """Whether nothing but the alphabet has put two classes in order."""
+    are_numbers = to_numbers(pd.Series(classes), options).notna().all()
+    return not are_numbers and len({_is_negative(name, classes) for name in classes}) == 1
 
 
 def _one_class(name: str) -> InputError:

@@ -11,6 +11,7 @@ from seaglass import limits
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import AnyFeature, Category, Label
 from seaglass.data.frames import as_frame
+from seaglass.data.profile import Profile
 from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
 from seaglass.data.shaping import Shaping
@@ -34,6 +35,8 @@ class Schema(Settings):
     """The length of every sequence, for a network that takes only one."""
     shaping: Shaping | None = Field(default=None, exclude_if=lambda shaping: shaping is None)
     """How what was recorded becomes the long table that `read` takes."""
+    profiles: dict[str, Profile] = Field(default_factory=dict, exclude_if=lambda found: not found)
+    """What each feature held in training. A declared schema and the first release have none."""
 
     @property
     def sources(self) -> list[str]:
@@ -134,7 +137,7 @@ class Schema(Settings):
 
 def _known_levels(cells: pd.Series, feature: Category) -> pd.Series:
     names, unknown = _spelt_as(cells, feature.levels, feature.as_written)
-    if len(unknown):
+    if len(unknown) and not feature.others:
         if len(unknown) == names.count():
             raise InputError(
                 f"Column {cells.name!r} has none of the levels that the model knows, such as "

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from seaglass.settings import ReadOptions, Seeded, Settings
+from seaglass.settings import DriftOptions, ReadOptions, Seeded, Settings
 
 
 class Scoring(Settings):
@@ -37,5 +37,5 @@ class Scoring(Settings):
         return None if given is None else str(given)
 
 
-class ScoringArguments(ReadOptions, Seeded, Scoring):
+class ScoringArguments(ReadOptions, Seeded, DriftOptions, Scoring):
     """The keywords of a model's `evaluate`."""

@@ -53,6 +53,7 @@ def evaluate_table(model: TableModel, table: pd.DataFrame, asked: ScoringArgumen
             )
         table = whole.rows.drop(columns=name).assign(**{label.name: whole.rows[name]})
         cohort = model.schema.read(table, asked, labelled=True)
+        model.drift(cohort, asked.allow_drift)
         label = label.model_copy(update={"by_subject": _one_each(cohort, label)})
         model = replace(model, schema=model.schema.model_copy(update={"label": label}))
         outcomes = outcomes_of(model, cohort, units=units, by=by)

@@ -14,6 +14,7 @@ from seaglass.settings import ReadOptions, settings_from
 
 if TYPE_CHECKING:
     from seaglass.attribution.table.result import TableExplanation
+    from seaglass.data.drift import Drift
     from seaglass.evaluation.result import Evaluation
 
 NOT_COVERED = (
@@ -80,6 +81,7 @@ class TableModel(ABC):
         options: ReadOptions | None = None,
         *,
         static: Table | None = None,
+        allow_drift: bool = False,
         **reading: Any,
     ) -> pd.DataFrame:
         """Predict for every subject and step of a long table.
@@ -91,12 +93,21 @@ class TableModel(ABC):
             static: a row of facts for each subject, if the model was trained with such a table.
             options, reading: how to read cells that are text: `decimal`, `date_order` and
                 `timezone`, as keywords or as one `ReadOptions`.
+            allow_drift: predict even if a column cannot hold what it did in training, as after a
+                change of units. Otherwise that is an `InputError`, which names the column.
 
         Returns:
             The columns `subject, step, time, output, prediction`, sorted by subject and step.
         """
         options = settings_from(ReadOptions, _of(options) | reading)
-        return self._predict(self.long_table(table, options, static), options)
+        long = self.long_table(table, options, static)
+        return self.predict_with_drift(long, options, allow_drift)[0]
+
+    def predict_with_drift(
+        self, table: pd.DataFrame, options: ReadOptions, allowed: bool
+    ) -> "tuple[pd.DataFrame, Drift | None]":
+        """A long table's predictions, and its drift if the model knows its training table."""
+        return self._predict(table, options), None
 
     def explain(
         self,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from seaglass.data.cohort import Cohort
+from seaglass.data.drift import Drift
 from seaglass.data.schema import Schema
 from seaglass.data.shaping import Shaping
 from seaglass.models.encoding import Encoding
@@ -103,6 +104,21 @@ class Model(SequenceModel):
         """The schema's columns, checked and sorted."""
         return self.schema.read(table, options)
 
+    def drift(self, cohort: Cohort, allowed: bool) -> Drift:
+        """Against the schema's statistics."""
+        drift = Drift.of(self.schema, cohort)
+        if not allowed:
+            drift.require_no_faults()
+        return drift
+
+    def predict_with_drift(
+        self, table: pd.DataFrame, options: ReadOptions, allowed: bool
+    ) -> tuple[pd.DataFrame, Drift]:
+        """The table is read once for both."""
+        cohort = self.read(table, options)
+        drift = self.drift(cohort, allowed)
+        return self.predict_cohort(cohort), drift
+
     def inputs(self, cohort: Cohort) -> Encoding:
         """The cohort, scaled and filled as in training."""
         return Encoding.of_rows(self.schema.encode(cohort).x, cohort.lengths, self.schema.sources)
@@ -141,7 +157,7 @@ class Model(SequenceModel):
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
         description: dict[str, Any] = {
-            "format": 2 if self.shaping else 1,
+            "format": 2 if self.shaping or self.schema.profiles else 1,
             "kind": "sequence",
             "private": self.private,
             "design": self.design.model_dump(include=set(Design.model_fields)),

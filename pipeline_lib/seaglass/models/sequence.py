@@ -17,6 +17,7 @@ from seaglass.settings import ReadOptions
 
 if TYPE_CHECKING:
     from seaglass.attribution.table.result import TableExplanation
+    from seaglass.data.drift import Drift
 
 
 class SequenceModel(TableModel):
@@ -86,6 +87,13 @@ class SequenceModel(TableModel):
     def reference_inputs(self, rows: pd.DataFrame, options: ReadOptions) -> Encoding:
         """The inputs for reference rows, each of which is a subject of its own."""
         return self.inputs(self.read(rows, options))
+
+    def drift(self, cohort: Cohort, allowed: bool) -> "Drift | None":
+        """How a cohort from `read` differs from the training table, if the model knows that table.
+
+        Unless drift is `allowed`, one that cannot hold the same quantities is an `InputError`.
+        """
+        return None
 
     def filling(self) -> tuple[NDArray, NDArray] | None:
         """`flags` and `unmeasured` of `seaglass.explain`, or None if only a table can show them."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seaglass.data.checks import check_training_table
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.frames import Table
@@ -91,6 +92,7 @@ class Problem:
             cohort, columns, options, label=label, training=parts == TRAIN, windows=windows
         ).model_copy(update={"shaping": shaping})
         cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
+        check_training_table(cohort, schema)
         encoded = schema.encode(cohort)
         train, validation, held_out = (
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)

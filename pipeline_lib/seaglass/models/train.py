@@ -44,6 +44,7 @@ def train(table: Table, **settings: Any) -> Model:
         ignore: A list of columns that are not features.
         categorical: A list of numeric columns whose values are category codes.
         task: "binary", "multiclass" or "regression". By default it follows from the label.
+        positive: Of two classes, the one whose probability is predicted.
         test: A table of other subjects, or of later rows, for the test scores.
         split: Hold out by "subject", or the latest by "time". By default time, if subjects share
             their dates.

@@ -40,6 +40,8 @@ def results_of(flow: str, parameters: dict[str, Any]) -> list[str]:
     names = ["run.json", "tracking.json", *RESULTS[flow]]
     if flow == "candles" and parameters.get("split_at"):
         names += ["private.parquet", "public.parquet", "test.parquet"]
+    if flow in ("predict", "explain") and "allow_drift" in parameters:
+        names += ["drift.parquet"]
     if flow == "demo":
         cohort = ["cohort.parquet", *RESULTS["train"], *RESULTS["explain"]]
         private = ["demo-runs/bars.parquet", *NESTED]

@@ -1,6 +1,6 @@
 """The settings of predict, and those that explain shares with it."""
 
-from seaglass.settings import ReadOptions, Settings
+from seaglass.settings import DriftOptions, ReadOptions, Settings
 from seaglass_tasks.settings.foreign import ForeignSettings
 from seaglass_tasks.settings.run import Location, RunSettings
 
@@ -22,7 +22,7 @@ class ModelSettings(ForeignSettings, Applying):
     """Those, and then what another library's model leaves open."""
 
 
-class PredictSettings(ReadOptions, RunSettings, ModelSettings):
+class PredictSettings(ReadOptions, RunSettings, DriftOptions, ModelSettings):
     """Predict for every subject and step of a table."""
 
     flow = "predict"

@@ -104,6 +104,8 @@ def make_explainer(
 ) -> tuple[Explainer, EncodedCohort]:
     """The explainer for a request, and the subjects that it asks for."""
     cohort = model.read(table, options)
+    if not request.allow_drift:
+        model.drift(cohort, allowed=False)
     inputs = model.inputs(cohort)
     groups = _groups(inputs, request)
     game = _game(model, request)

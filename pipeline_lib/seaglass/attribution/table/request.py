@@ -7,10 +7,10 @@ from pydantic import Field, field_validator
 
 from seaglass.attribution.games.catalog import Players
 from seaglass.errors import InputError
-from seaglass.settings import ReadOptions, Seeded, Settings
+from seaglass.settings import DriftOptions, ReadOptions, Seeded
 
 
-class Request(Settings):
+class Request(DriftOptions):
     """The settings that the explain flow and a model's `explain` share."""
 
     players: Players | None = None
