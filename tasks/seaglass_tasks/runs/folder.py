@@ -20,8 +20,8 @@ from seaglass_tasks.runs.results import any_results, results_of
 from seaglass_tasks.runs.storage import digest, is_local, read_json, remove, write_json
 from seaglass_tasks.settings.run import RunSettings
 
-# What the work folder keeps of finished tuning trials, study arms and grid searches.
-KEPT_WORK = ["trial-*.json", "arm-*.json", "*trial*.parquet"]
+# What the work folder keeps of finished tuning trials, folds, study arms and grid searches.
+KEPT_WORK = ["trial-*.json", "fold-*.parquet", "arm-*.json", "*trial*.parquet"]
 
 
 class FolderLost(OSError):

@@ -26,15 +26,17 @@ from seaglass_tasks.runs.contents import FORMAT, read_run
 from seaglass_tasks.runs.folder import Claim, FolderLost, claimed
 from seaglass_tasks.runs.results import MODEL
 from seaglass_tasks.runs.storage import digest, fingerprint, read_json, write_json, writing
-from seaglass_tasks.runs.tracking import Record, Tracker
+from seaglass_tasks.runs.tracking import Dataset, Record, Tracker
 from seaglass_tasks.runs.urls import as_markdown, markdown_table, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 logger = logging.getLogger("seaglass.run")
 VERSIONS = ["seaglass", "torch", "numpy", "pandas", "prefect", "distributed", "mlflow"]
+COLUMN_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double", "M": "datetime"}
 
 
 class Run:
@@ -92,6 +94,18 @@ class Run:
     def log_tags(self, tags: dict[str, str]) -> None:
         """Add tags to the run's record in MLflow."""
         self._record.tags |= tags
+
+    def log_dataset(self, location: str, context: str, types: "pd.Series") -> None:
+        """A table's name, its columns (`types` is a frame's dtypes) and a digest of its bytes."""
+        path = UPath(location).expanduser().resolve()
+        dataset = Dataset(
+            name=path.name,
+            location=str(path),
+            digest=fingerprint([path])[:32],  # MLflow takes 36 characters at most
+            context=context,
+            columns={str(name): COLUMN_TYPES.get(t.kind, "string") for name, t in types.items()},
+        )
+        self._record.datasets.append(dataset)
 
     def log_child(self, name: str, parameters: dict[str, Any], metrics: dict[str, float]) -> None:
         """A nested MLflow run, such as one trial of a search."""

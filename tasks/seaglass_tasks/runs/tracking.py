@@ -1,5 +1,6 @@
 """Sending a run to MLflow. The run's folder keeps all of it, so an outage loses nothing."""
 
+import json
 import logging
 import math
 import os
@@ -29,6 +30,16 @@ logger = logging.getLogger("seaglass.tracking")
 UPDATE_SECONDS = 0.5
 
 
+class Dataset(BaseModel):
+    """A table that a run read. It holds no cell, and not the number of rows."""
+
+    name: str
+    location: str
+    digest: str
+    context: str  # what the run used it for
+    columns: dict[str, str]  # each one's type, in MLflow's words
+
+
 class Record(BaseModel):
     """What MLflow gets of one run: the content of tracking.json."""
 
@@ -37,6 +48,7 @@ class Record(BaseModel):
     tags: dict[str, str] = {}
     metrics: list[tuple[str, float, int, int]] = []  # name, value, milliseconds, step
     files: list[str] = []
+    datasets: list[Dataset] = []
     model_name: str | None = None
     children: list["Record"] = []
     run_id: str | None = None
@@ -120,6 +132,8 @@ class Tracker:
         with self._surviving():
             run_id = self._open(record)
             self._send_metrics(record, self._sent)
+            if record.datasets:
+                self.client.log_inputs(run_id, list(map(_as_input, record.datasets)))
             for child in record.children:
                 child_id = self._open(child, {"mlflow.parentRunId": run_id})
                 self._send_metrics(child)
@@ -211,6 +225,20 @@ class Tracker:
             self.down = True
             logger.warning("MLflow failed (%s). The run goes on without it.", type(error).__name__)
             logger.debug("MLflow's error", exc_info=True)
+
+
+def _as_input(dataset: Dataset) -> Any:
+    # MLflow's own datasets store the number of rows, and a digest of only the first 10,000.
+    columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
+    entity = mlflow.entities.Dataset(
+        name=dataset.name,
+        digest=dataset.digest,
+        source_type="local",
+        source=json.dumps({"uri": dataset.location}),
+        schema=json.dumps({"mlflow_colspec": columns}),
+    )
+    context = mlflow.entities.InputTag("mlflow.data.context", dataset.context)
+    return mlflow.entities.DatasetInput(entity, [context])
 
 
 def distinct_names(names: Iterable[str], simplify: Callable[[str], str]) -> dict[str, str]:
