@@ -16,6 +16,8 @@ deployments:
   - <<: *on-the-pool
     entrypoint: seaglass_flows.train.train
   - <<: *on-the-pool
+    entrypoint: seaglass_flows.evaluate.evaluate
+  - <<: *on-the-pool
     entrypoint: seaglass_flows.predict.predict
   - <<: *on-the-pool
     entrypoint: seaglass_flows.explain.explain

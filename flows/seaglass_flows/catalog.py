@@ -5,6 +5,7 @@ from typing import Any
 
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
+from seaglass_tasks.settings.evaluate import EvaluateSettings
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.settings.pate import PateSettings
 from seaglass_tasks.settings.predict import PredictSettings
@@ -17,6 +18,7 @@ from seaglass_tasks.settings.train import TrainSettings
 FLOWS: list[type[RunSettings]] = [
     DemoSettings,
     TrainSettings,
+    EvaluateSettings,
     PredictSettings,
     ExplainSettings,
     CandlesSettings,

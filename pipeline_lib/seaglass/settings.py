@@ -225,3 +225,12 @@ class Supervised(ReadOptions, Seeded, Split, Training, Recorded):
 
     trials: int = Field(default=0, ge=0, le=10_000)
     """Tune the training settings that are left at their defaults, in this many Optuna trials."""
+    folds: int = Field(default=0, ge=0, le=20)
+    """Also cross-validate, in this many folds. It does not change the model that is saved."""
+
+    @field_validator("folds")
+    @classmethod
+    def _several_folds(cls, folds: int) -> int:
+        if folds == 1:
+            raise ValueError("cross-validation needs at least 2")
+        return folds

@@ -1,7 +1,18 @@
 """Tasks of the train flow."""
 
+import numpy as np
+import pandas as pd
+
+from seaglass.evaluation.folds import FOLD, describe_folds, fold_scores, fold_table, pooled
+from seaglass.evaluation.held_out import held_out_outcomes
+from seaglass.evaluation.outcomes import BY
+from seaglass.evaluation.result import Evaluation
+from seaglass.evaluation.run_tables import comparison_table, prediction_rows
+from seaglass.models.model import Model
 from seaglass.models.supervised import Problem, train_model
+from seaglass.report.page import Section
 from seaglass.settings import Training
+from seaglass_tasks.evaluate import log_report, write_report
 from seaglass_tasks.runs.progress import progress
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import write_table
@@ -16,7 +27,7 @@ def load_problem(settings: TrainSettings) -> Problem:
 
 
 @task
-def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: str | None) -> None:
+def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: str | None) -> Model:
     """Train, and give the run the model, its predictions and its scores."""
     curve: list[dict[str, float]] = []
     with progress("Training", training.epochs) as advance:
@@ -32,6 +43,43 @@ def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: s
     run.save_model(model)
     write_table(run.result("predictions.parquet"), problem.predictions(model))
     # MLflow shows a metric's last value, which must be that of the weights that were kept.
-    run.log_metrics(curve[int(curve[-1]["kept_epoch"])] | problem.scores(model))
+    kept, scores = curve[int(curve[-1]["kept_epoch"])], problem.scores(model)
+    run.log_metrics(dict(sorted(scores.items())) | kept)  # the terminal shows the first few
     run.log_summary(problem.describe())
     run.log_model(name or f"{problem.schema.label.name}-{training.architecture}")
+    return model
+
+
+@task
+def evaluate_model(
+    run: Run, problem: Problem, model: Model, folds: list[pd.DataFrame], settings: TrainSettings
+) -> None:
+    """Give the run its report: the test rows' scores and the `folds`', beside the baselines."""
+    for location, context in [(settings.data, "training"), (settings.test, "testing")]:
+        if location:
+            run.log_dataset(location, context, problem.cohort.rows.dtypes)
+    evaluations, sections, seed = {}, [], settings.seed
+    if not np.isnan(problem.test.y).all():
+        outcomes = held_out_outcomes(model, problem.cohort, problem.parts, seed, problem.tested)
+        label, note = problem.schema.label, problem.describe()
+        tested = Evaluation.of(outcomes, label, in_time=problem.in_time, note=note, seed=seed)
+        scores = {f"test_{name}": score for name, score in tested.metrics().items()}
+        run.log_metrics({name: scores[name] for name in scores if name not in run.metrics})
+        run.log_summary(tested.sentences()[0])
+        evaluations["test"] = tested
+    if folds:
+        evaluations["cv"] = validated = pooled(problem, folds, seed)
+        predictions = prediction_rows(validated.outcomes, validated.label)
+        predictions[FOLD] = predictions.pop(BY + FOLD).astype(int)
+        write_table(run.result("folds.parquet"), predictions)
+        run.log_metrics(fold_scores(validated))
+        run.log_summary(words := describe_folds(validated, bool(settings.trials)))
+        sections.append(Section("Cross-validation", words, fold_table(validated)))
+    if not evaluations:
+        run.log_summary("No labelled row was held out, so there are no test scores and no report.")
+        return
+    tables = [comparison_table(each, split) for split, each in evaluations.items()]
+    write_table(run.result("comparison.parquet"), pd.concat(tables))
+    shown = evaluations.get("test") or evaluations["cv"]
+    write_report(run, shown, *sections)
+    log_report(run, shown)

@@ -186,7 +186,7 @@ def test_predict_takes_a_registry_alias(seaglass, trained, cohort_file, mlflow_c
     outcome = seaglass("predict", cohort_file, "--model", f"models:/{version.name}@champion")
     pd.testing.assert_frame_equal(
         pd.read_parquet(outcome.folder / "predictions.parquet"),
-        pd.read_parquet(trained / "predictions.parquet").drop(columns="split"),
+        pd.read_parquet(trained / "predictions.parquet").drop(columns=["split", "label"]),
     )
     assert mlflow_client.get_run(outcome.run["mlflow_run_id"]).data.tags["model.run_id"] == run_id
 

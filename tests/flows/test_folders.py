@@ -55,9 +55,19 @@ def predict(seaglass, trained, cohort_file):
     return lambda *flags: seaglass("predict", cohort_file, "--model", trained, *flags)
 
 
+def without_evaluation(trained, out):
+    """A copy of a training run as it was before there were evaluations."""
+    evaluation = shutil.ignore_patterns("report.html", "comparison.parquet", "figures")
+    shutil.copytree(trained, out, ignore=evaluation)
+    run = json.loads((out / "run.json").read_text())
+    run["files"] = [name for name in run["files"] if (out / name).exists()]
+    (out / "run.json").write_text(json.dumps(run))
+    return out
+
+
 @pytest.mark.parametrize("listed", [True, False], ids=["listed", "from before lists"])
 def test_overwriting_deletes_only_what_the_run_wrote(predict, trained, tmp_path, listed):
-    out = Path(shutil.copytree(trained, tmp_path / "out"))
+    out = without_evaluation(trained, tmp_path / "out")
     if not listed:
         run = json.loads((out / "run.json").read_text())
         run.pop("files", None)
@@ -84,7 +94,7 @@ def test_overwriting_a_demo_deletes_only_what_its_nested_runs_wrote(predict, tra
 def test_a_users_file_where_the_new_run_would_write_stops_it(
     seaglass, trained, cohort_file, tmp_path
 ):
-    out = Path(shutil.copytree(trained, tmp_path / "out"))
+    out = without_evaluation(trained, tmp_path / "out")
     plant(out, ["report.html"])
     before = snapshot(out)
     outcome = seaglass("explain", cohort_file, "--model", trained, "--out", out, "--overwrite")

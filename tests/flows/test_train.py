@@ -1,13 +1,30 @@
 import json
+import shutil
 
 import mlflow
 import pandas as pd
 import pytest
 import torch
+from sklearn import metrics
+from upath import UPath
 
 from seaglass import Model, train
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass_tasks.runs.home import tracking_uri
+from seaglass_tasks.runs.run import track
+
+SCORES = {
+    "auc": metrics.roc_auc_score,
+    "auprc": metrics.average_precision_score,
+    "brier": metrics.brier_score_loss,
+    "accuracy": lambda truth, risk: metrics.accuracy_score(truth, risk > 0.5),
+}
+
+
+def scores_of(predictions, prefix, column="prediction"):
+    last = predictions.groupby("subject").last()
+    truth = last.label == last.output
+    return {prefix + name: score(truth, last[column]) for name, score in SCORES.items()}
 
 
 def test_a_run_holds_the_model_predictions_and_scores(trained, cohort_file):
@@ -24,11 +41,69 @@ def test_a_run_holds_the_model_predictions_and_scores(trained, cohort_file):
     accuracy = ((test.prediction > 0.5) == (test.truth == "yes")).mean()
     assert run["metrics"]["test_accuracy"] == pytest.approx(accuracy)
     assert {path.name for path in trained.iterdir()} == {
+        "comparison.parquet",
+        "figures",
         "model",
         "predictions.parquet",
+        "report.html",
         "run.json",
         "tracking.json",
     }
+
+
+def test_every_score_is_scikit_learns_on_the_saved_predictions(trained, mlflow_client):
+    run = json.loads((trained / "run.json").read_text())
+    logged = mlflow_client.get_run(run["mlflow_run_id"]).data
+    predictions = pd.read_parquet(trained / "predictions.parquet")
+    expected = scores_of(predictions.query("split == 'test'"), "test_")
+    compared = pd.read_parquet(trained / "comparison.parquet").query("at == ''")
+    compared = compared.set_index(["model", "split", "metric"]).value
+    for name, score in expected.items():
+        found = run["metrics"][name], logged.metrics[name], compared[("model", *name.split("_"))]
+        assert found == pytest.approx((score,) * 3)
+    for baseline in ("constant", "linear", "boosted"):
+        assert logged.metrics[f"test_{baseline}_auc"] == compared[baseline, "test", "auc"]
+    for text in logged.tags["mlflow.note.content"], (trained / "report.html").read_text():
+        assert "than" in text and "boosted trees" in text
+
+
+@pytest.mark.parametrize("kept", [True, False], ids=["with its dataset", "from before datasets"])
+def test_tracking_again_sends_the_report_and_the_dataset(trained, mlflow_client, tmp_path, kept):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    record = json.loads((folder / "tracking.json").read_text())
+    first = mlflow_client.get_run(record.pop("run_id")).inputs.dataset_inputs
+    assert [each.dataset.name for each in first] == ["cohort.csv"]
+    assert {"name": "lactate", "type": "double"} in json.loads(first[0].dataset.schema)[
+        "mlflow_colspec"
+    ]
+    for key in ["model_name"] + ["datasets"] * (not kept):
+        del record[key]
+    (folder / "tracking.json").write_text(json.dumps(record))
+    track(UPath(folder))
+    run_id = json.loads((folder / "run.json").read_text())["mlflow_run_id"]
+    again = mlflow_client.get_run(run_id).inputs.dataset_inputs
+    assert [each.dataset for each in again] == [first[0].dataset] * kept
+    assert {a.path for a in mlflow_client.list_artifacts(run_id)} == {"figures", "report.html"}
+
+
+def test_folds_on_workers_equal_those_in_python_and_a_test_table_is_predicted(
+    seaglass, cohort_file, train_flags, tmp_path
+):
+    test = example_cohort(40, seed=1).assign(patient=lambda t: "new-" + t.patient.astype(str))
+    test.to_csv(tmp_path / "test.csv", index=False)
+    flags = [*train_flags[:-1], 2, "--folds", 2, "--test", tmp_path / "test.csv"]
+    outcome = seaglass("train", cohort_file, *flags)
+    logged = outcome.run["metrics"]
+    tested = pd.read_parquet(outcome.folder / "predictions.parquet").query("split == 'test'")
+    assert tested.subject.nunique() == 40 and len(tested) == len(test)
+    folds = pd.read_parquet(outcome.folder / "folds.parquet")
+    assert folds.groupby("subject").fold.nunique().tolist() == [1] * 120
+    expected = scores_of(tested, "test_") | scores_of(folds, "cv_")
+    expected["cv_boosted_auc"] = scores_of(folds, "", "boosted")["auc"]
+    assert {name: logged[name] for name in expected} == pytest.approx(expected)
+    model = train(cohort_file, **COLUMNS.model_dump(), epochs=2, folds=2, test=test)
+    assert model.scores == pytest.approx({name: logged[name] for name in model.scores}, abs=1e-4)
+    assert "cv_linear_auc" in model.scores and "Over all folds" in model.summary
 
 
 def test_python_gives_the_flows_weights_and_scores(trained, cohort_file):
@@ -56,7 +131,7 @@ def test_the_mlflow_model_predicts_from_a_raw_table(trained, cohort_file):
     mlflow.set_tracking_uri(tracking_uri())
     model = mlflow.pyfunc.load_model(f"runs:/{run['mlflow_run_id']}/model")
     raw = pd.read_csv(cohort_file).drop(columns="deteriorated").sample(frac=1, random_state=0)
-    saved = pd.read_parquet(trained / "predictions.parquet").drop(columns="split")
+    saved = pd.read_parquet(trained / "predictions.parquet").drop(columns=["split", "label"])
     pd.testing.assert_frame_equal(model.predict(raw), saved)
 
 

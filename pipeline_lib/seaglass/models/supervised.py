@@ -53,6 +53,9 @@ class Problem:
     validation: Sequences
     test: Sequences
     split_note: str  # how rows were held out, in words
+    in_time: bool = False  # whether the latest times were held out
+    tested: Cohort | None = None  # the test table, led by its subjects' history
+    tested_parts: NDArray[np.int64] | None = None  # TEST, or TRAIN for that history
 
     @classmethod
     def of(
@@ -88,21 +91,30 @@ class Problem:
             )
         parts = split_rows(cohort, label, split, seed)
         note = _split_note(cohort, label, split)
-        schema = infer_schema(
-            cohort, columns, options, label=label, training=parts == TRAIN, windows=windows
-        ).model_copy(update={"shaping": shaping})
-        cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
+        in_time = splits_in_time(cohort, label, split)
+        schema, cohort = fit_schema(cohort, columns, options, label, parts == TRAIN, windows)
+        schema = schema.model_copy(update={"shaping": shaping})
         check_training_table(cohort, schema)
         encoded = schema.encode(cohort)
         train, validation, held_out = (
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
         )
-        if test is not None:
-            tested = schema.read(test, options, labelled=True)
-            joined = with_history(tested, cohort, label)
-            held_out = schema.encode(joined)
-            note += _test_note(tested, joined, cohort, label)
-        return cls(schema, cohort, parts, train, validation, held_out, note)
+        problem = cls(schema, cohort, parts, train, validation, held_out, note, in_time)
+        if test is None:
+            return problem
+        tested = schema.read(test, options, labelled=True)
+        joined = with_history(tested, cohort, label)
+        if unit:
+            groups = Cohort.of(test, schema.subject, schema.time, options, unit).groups
+            joined = replace(joined, groups=groups)
+        history = (joined.lengths - tested.lengths)[joined.owners]
+        return replace(
+            problem,
+            test=schema.encode(joined),
+            split_note=note + _test_note(tested, joined, cohort, label),
+            tested=joined,
+            tested_parts=np.where(joined.steps < history, TRAIN, TEST),
+        )
 
     @classmethod
     def read(
@@ -155,11 +167,29 @@ class Problem:
         )
 
     def predictions(self, model: Model) -> pd.DataFrame:
-        """The table's predictions, each with the part that its row was in."""
-        table = model.predict_cohort(self.cohort)
-        parts = self.parts[self.cohort.last_rows] if self.schema.steps else self.parts
-        codes = parts.repeat(len(self.schema.label.outputs))
-        return table.assign(split=pd.array(PARTS, "str").take(codes))
+        """The predictions for the table and any test table, with each row's part and label."""
+        table = _labelled_predictions(model, self.cohort, self.parts)
+        if self.tested is None or self.tested_parts is None:
+            return table
+        tested = _labelled_predictions(model, self.tested, self.tested_parts)
+        both = pd.concat([table, tested[tested["split"] == PARTS[TEST]]], ignore_index=True)
+        # The two tables may write ids or times in different ways, and a column has one type.
+        unlike = [name for name in ("subject", "time") if table[name].dtype != tested[name].dtype]
+        return both.astype({name: "str" for name in unlike if both[name].dtype == object})
+
+
+def fit_schema(
+    cohort: Cohort,
+    columns: Columns,
+    options: ReadOptions,
+    label: Label,
+    training: NDArray[np.bool_],
+    windows: bool,
+) -> tuple[Schema, Cohort]:
+    """A schema with the statistics of the `training` rows, and the cohort as it reads it."""
+    schema = infer_schema(cohort, columns, options, label=label, training=training, windows=windows)
+    cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
+    return schema, cohort
 
 
 def train_model(
@@ -182,6 +212,18 @@ def train_model(
             train = _in_windows(train)
         network = fit(network, train, validation, schema.label, training, on_epoch)
     return Model(schema, training, network)
+
+
+def _labelled_predictions(model: Model, cohort: Cohort, parts: NDArray) -> pd.DataFrame:
+    label = model.schema.label
+    rows = cohort.last_rows if model.schema.steps else np.arange(len(parts))
+    rows = rows.repeat(len(label.outputs))
+    labels = cohort.rows[label.name]
+    if label.by_subject:
+        labels = labels.groupby(cohort.owners).transform("last")
+    return model.predict_cohort(cohort).assign(
+        split=pd.array(PARTS, "str").take(parts[rows]), label=labels.array.take(rows)
+    )
 
 
 def _split_note(cohort: Cohort, label: Label, split: Split) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from seaglass.data.frames import Table
 from seaglass.errors import InputError
+from seaglass.evaluation.folds import describe_folds, fold_parts, fold_scores, pooled, run_fold
 from seaglass.models.model import Model
 from seaglass.models.supervised import Problem, train_model
 from seaglass.models.tuning import best_of, describe_best, run_trial, search
@@ -55,6 +56,8 @@ def train(table: Table, **settings: Any) -> Model:
         epochs: The most passes over the data (200). Training stops when validation stops improving.
         batch_size, learning_rate, dropout: See `seaglass.settings.Training`.
         trials: Tune the settings left at their defaults in this many trials, one after another.
+        folds: Also cross-validate in this many folds, one after another, beside three baselines.
+            `scores` gains `cv_auc`, `cv_boosted_auc` and so on. The model is the same without it.
         seed: Makes the split and the weights repeatable (0).
         decimal, date_order, timezone, sheet, encoding: How to read what a file or a text cell
             leaves open. See `seaglass.settings.ReadOptions`.
@@ -81,6 +84,7 @@ def train(table: Table, **settings: Any) -> Model:
     test, static = settings.pop("test", None), settings.pop("static", None)
     given = settings_from(Supervised, settings, also=("test", "static", "epsilon"))
     problem = Problem.read(table, given, test, static)
+    folds = fold_parts(problem, given)
     data = problem.schema, problem.train, problem.validation
     training: Training = given
     summary = problem.describe()
@@ -93,4 +97,12 @@ def train(table: Table, **settings: Any) -> Model:
         )
         training, summary = best_of(trials), f"{summary} {describe_best(trials)}"
     model = train_model(*data, training, given.seed)
-    return replace(model, scores=problem.scores(model), summary=summary)
+    scores = problem.scores(model)
+    if folds:
+        outcomes = [
+            run_fold(problem.schema, problem.cohort, parts, training, given.seed) for parts in folds
+        ]
+        validated = pooled(problem, outcomes, given.seed)
+        scores |= fold_scores(validated)
+        summary += f" {describe_folds(validated, bool(given.trials))}"
+    return replace(model, scores=scores, summary=summary)

@@ -10,7 +10,7 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass_tasks.runs.home import work_root
-from seaglass_tasks.runs.results import NESTED, any_results, results_of
+from seaglass_tasks.runs.results import FIRST_RESULTS, NESTED, any_results, results_of
 from seaglass_tasks.runs.storage import digest, is_local, read_json, remove, written_as
 
 FORMAT = 1
@@ -50,7 +50,7 @@ def written_files(folder: UPath) -> list[str]:
         names = journal["files"]
     elif is_interrupted(folder):
         # Before there were lists, a run started only where every result's name was free.
-        return _matching(folder, any_results())
+        return _matching(folder, any_results(FIRST_RESULTS))
     else:
         return []
     if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, names)):
@@ -130,7 +130,7 @@ def remove_if_empty(folder: UPath) -> None:
 
 def _format_1_results(folder: UPath, run: dict[str, Any]) -> list[str]:
     """A run without a list wrote its flow's results, and of the figures those that it logged."""
-    names = results_of(run["flow"], run["parameters"])
+    names = results_of(run["flow"], run["parameters"], FIRST_RESULTS)
     logged = (read_json(folder / "tracking.json") or {}).get("files", [])
     figures = [name for name in logged if re.fullmatch(r"figures/[^/]*", name)]
     return [name for name in names if not name.startswith("figures/")] + figures

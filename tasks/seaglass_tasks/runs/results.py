@@ -16,8 +16,9 @@ NESTED = ["demo-runs/candles", "demo-runs/dp-sgd", "demo-runs/pate"]
 _PRIVATE = [*MODEL, "privacy.json", "privacy.md", "report.html", *_figures("epsilon")]
 _COMPARED = ["comparison.parquet", "report.html"]
 _SEARCHED = [*_COMPARED, "trials.parquet", *_figures("comparison", "validation", "factors-*")]
-# Folders without a list are cleared by these names, so a name added later must not count for them.
-RESULTS = {
+_EVALUATED = [*_COMPARED, *_figures("evaluation-*")]
+# Folders without a list of their files are cleared by these names, so these never change.
+FIRST_RESULTS = {
     "train": [*MODEL, "predictions.parquet"],
     "predict": ["predictions.parquet"],
     "explain": [
@@ -33,23 +34,29 @@ RESULTS = {
     "tensor-synthetic": _SEARCHED,
     "demo": [],
 }
+RESULTS = FIRST_RESULTS | {
+    "train": [*FIRST_RESULTS["train"], *_EVALUATED, "folds.parquet"],
+    "evaluate": ["predictions.parquet", *_EVALUATED],
+}
 
 
-def results_of(flow: str, parameters: dict[str, Any]) -> list[str]:
+def results_of(
+    flow: str, parameters: dict[str, Any], results: dict[str, list[str]] = RESULTS
+) -> list[str]:
     """Patterns for all that a run with these settings may write."""
-    names = ["run.json", "tracking.json", *RESULTS[flow]]
+    names = ["run.json", "tracking.json", *results[flow]]
     if flow == "candles" and parameters.get("split_at"):
         names += ["private.parquet", "public.parquet", "test.parquet"]
     if flow in ("predict", "explain") and "allow_drift" in parameters:
         names += ["drift.parquet"]
     if flow == "demo":
-        cohort = ["cohort.parquet", *RESULTS["train"], *RESULTS["explain"]]
+        cohort = ["cohort.parquet", *FIRST_RESULTS["train"], *results["explain"]]
         private = ["demo-runs/bars.parquet", *NESTED]
         examples = {"cohort": cohort, "private": private}
         names += examples.get(parameters.get("example", ""), cohort + private)
     return names
 
 
-def any_results() -> list[str]:
+def any_results(results: dict[str, list[str]] = RESULTS) -> list[str]:
     """The names of the results that the flows write by default."""
-    return [name for flow in RESULTS for name in results_of(flow, {})]
+    return [name for flow in results for name in results_of(flow, {}, results)]
