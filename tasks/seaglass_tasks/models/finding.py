@@ -20,11 +20,10 @@ from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions
 from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
-from seaglass_tasks.models.packing import ARCHIVE, pack, unpack
+from seaglass_tasks.models.packing import ARCHIVE, ApplyingSettings, pack, unpack
 from seaglass_tasks.runs.contents import read_run
 from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, writing
-from seaglass_tasks.settings.explain import ExplainSettings
-from seaglass_tasks.settings.predict import ModelSettings, PredictSettings
+from seaglass_tasks.settings.predict import ModelSettings
 
 if TYPE_CHECKING:
     from seaglass_tasks.runs.run import Run
@@ -70,7 +69,7 @@ class LoadedModel(Generic[M]):
 
 
 @contextmanager
-def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[LoadedModel]:
+def found_model(settings: ApplyingSettings) -> Iterator[LoadedModel]:
     """`model` is a run's folder, an MLflow model's URI, or the name of a function."""
     with tempfile.TemporaryDirectory() as scratch:
         found = _find(settings, Path(scratch))
@@ -82,7 +81,7 @@ def found_model(settings: PredictSettings | ExplainSettings) -> Iterator[LoadedM
         yield found
 
 
-def _find(settings: PredictSettings | ExplainSettings, scratch: Path) -> LoadedModel:
+def _find(settings: ApplyingSettings, scratch: Path) -> LoadedModel:
     name = settings.model
     if name.startswith(MLFLOW_SCHEMES):
         return _logged(_download(name, scratch / "download"), settings, scratch)
@@ -148,9 +147,7 @@ def _saved(folder: UPath, name: str, run_id: str | None) -> LoadedModel:
     return LoadedModel(model, name, folder, state, _tags(name, run_id))
 
 
-def _logged(
-    folder: Path, settings: PredictSettings | ExplainSettings, scratch: Path
-) -> LoadedModel:
+def _logged(folder: Path, settings: ApplyingSettings, scratch: Path) -> LoadedModel:
     import mlflow
 
     name, description = settings.model, mlflow.models.Model.load(str(folder))

@@ -12,15 +12,18 @@ from seaglass.io.files import read_table
 from seaglass.settings import ReadOptions
 from seaglass_tasks.models import foreign
 from seaglass_tasks.models.columns import levels_of
+from seaglass_tasks.settings.evaluate import EvaluateSettings
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.settings.foreign import ForeignSettings
 from seaglass_tasks.settings.predict import PredictSettings
+
+ApplyingSettings = PredictSettings | ExplainSettings | EvaluateSettings
 
 ARCHIVE, NOTES = "mlflow-model.zip", "seaglass.json"
 
 
 def pack(
-    folder: Path, settings: PredictSettings | ExplainSettings, scratch: Path
+    folder: Path, settings: ApplyingSettings, scratch: Path
 ) -> tuple[foreign.ForeignModel, UPath]:
     """The model in `folder`, which is ours to write to, and its archive in `scratch`."""
     loaded, levels = foreign.load(folder, settings), {}
