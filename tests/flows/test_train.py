@@ -10,6 +10,10 @@ from upath import UPath
 
 from seaglass import Model, train
 from seaglass.data.example import COLUMNS, example_cohort
+from seaglass.evaluation.folds import fold_parts
+from seaglass.models.supervised import Problem
+from seaglass.settings import Supervised
+from seaglass_tasks.folds import fold, stage_folds
 from seaglass_tasks.runs.home import tracking_uri
 from seaglass_tasks.runs.run import track
 
@@ -191,3 +195,12 @@ def test_trials_are_nested_runs_and_the_best_is_kept(
     assert outcome.run["metrics"]["validation_auc"] == pytest.approx(best.metrics["validation_auc"])
     in_python = train(cohort_file, **COLUMNS.model_dump(), epochs=5, trials=5, hidden=8)
     assert str(in_python.design.learning_rate) == best.params["learning_rate"]
+
+
+def test_a_retry_runs_only_the_unfinished_folds(cohort_file, tmp_path):
+    settings = Supervised(**COLUMNS.model_dump(), epochs=1, folds=3)
+    problem = Problem.read(cohort_file, settings)
+    staged = UPath(tmp_path), problem, fold_parts(problem, settings), settings, 0
+    first, *others = stage_folds.fn(*staged)
+    fold.fn(**first)
+    assert stage_folds.fn(*staged) == others and len(others) == 2

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.errors import InputError
-from seaglass.io.values import find_column, numbers_of
+from seaglass.io.values import find_column, matching_columns, numbers_of
 from seaglass.models.inputs import Inputs
 from seaglass.settings import ReadOptions
 
@@ -67,6 +67,7 @@ def as_type(numbers: NDArray, dtype: np.dtype) -> NDArray:
 
 def levels_of(name: str, tables: list[pd.DataFrame]) -> list[str]:
     """The texts that a column holds in any of the tables."""
+    tables = [table for table in tables if matching_columns(table.columns, name)] or tables
     cells = pd.concat([table[find_column(table.columns, name)] for table in tables])
     levels = sorted(cells.dropna().astype("str").unique())
     if len(levels) > MOST_LEVELS:
