@@ -22,6 +22,7 @@ from seaglass.privacy.run import PrivateRun
 from seaglass.privacy.sealed import sealed
 from seaglass_tasks.runs.storage import fingerprint
 from tests.flows.mishaps import wait_for
+from tests.privacy.records import recorded
 
 ID, WARD, MISFIT, CLASS, NUMBER = "zqxj7731", "zyzzyva", "quokka88", "wombat55", 91827.3645
 PLANTED = [
@@ -128,6 +129,32 @@ def test_a_private_run_and_its_explanation_release_nothing(
     )
     assert ID in set(pd.read_parquet(explained.folder / "attributions.parquet").subject)
     assert not leaks([explained])
+
+
+def test_a_run_on_events_and_static_facts_releases_nothing(seaglass, tmp_path, leaks):
+    events, static = recorded(200)
+    names = {"stay": {"s7": ID}}
+    events, static = events.replace(names), static.replace(names)
+    row = events[events.stay == ID][:1]
+    planted = [{"variable": CLASS}, {"value": NUMBER}, {"value": MISFIT}, {"hour": MISFIT}]
+    events = pd.concat([events, *(row.assign(**cells) for cells in planted)])
+    static.loc[static.stay == ID, ["weight", "sex"]] = NUMBER, WARD
+    static = pd.concat([static, static[static.stay == "s8"].assign(weight=MISFIT, onset=MISFIT)])
+    public, facts = recorded(40, "p", seed=1)
+    tables = {"events": events, "public": public, "static": pd.concat([static, facts])}
+    for name, table in tables.items():
+        table.drop(columns="died", errors="ignore").to_csv(tmp_path / f"{name}.csv", index=False)
+    data, public, static = (tmp_path / f"{name}.csv" for name in tables)
+
+    trained = seaglass(
+        *["dp-sgd", data, "--static", static, "--public", public, "--out", tmp_path / "model"],
+        *["--subject", "stay", "--time", "hour", "--variable", "variable", "--every", 2],
+        *["--event-time", "onset", "--horizon", 3, "--unit", "patient"],
+        *["--dataset", "leaks of events", "--epsilon", 8, "--epochs", 1, "--batch-size", 50],
+    )
+    assert json.loads((trained.folder / "privacy.json").read_text())["unit"] == "patient"
+    hashes = [fingerprint([path]).encode() for path in (data, static)]
+    assert not leaks([trained], [trained.folder], [*PLANTED, *hashes])
 
 
 def test_a_chosen_subject_is_named_only_in_the_folder(seaglass, planted, leaks):

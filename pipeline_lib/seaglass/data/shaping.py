@@ -56,12 +56,12 @@ class Shaping(Settings):
     @property
     def columns_read(self) -> list[str]:
         """The columns of either table that it may read, beside a long table's own features."""
-        outcome = self._outcome_times if self.event_time else [self.label]
+        outcome = self.outcome_times if self.event_time else [self.label]
         names = [self.subject, self.time, *self.codes, self.value, *outcome, *self.facts]
         return list(dict.fromkeys(filter(None, names)))
 
     @property
-    def _outcome_times(self) -> list[str]:
+    def outcome_times(self) -> list[str]:
         """The columns that hold the event's time and the end of follow-up."""
         names = [None if self.event_is_code else self.event_time, self.end_time]
         return [name for name in names if name]
@@ -211,7 +211,7 @@ class Shaping(Settings):
         if static is not None and (records.static_rows < 0).any():
             logger.warning("Some subjects have no row of static facts, so theirs are empty.")
         if labelled:
-            for name in self._outcome_times:
+            for name in self.outcome_times:
                 find_column(names, name)
 
     def _check_rows(self, rows: int, events: pd.DataFrame) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seaglass.errors import InputError
-from seaglass.io import delimited, kinds, parquet
+from seaglass.io import delimited, kinds, parquet, workbook
 from seaglass.io.header import INDEX, selected
 from seaglass.io.parts import DAMAGED, plain_cells, private_cells
 from seaglass.io.stored import Source as Source
@@ -168,6 +168,21 @@ def read_header(
             return None, []
         empty = selected(parquet.shape(file)[1].empty_table(), columns)
         return None, [name for name in empty.column_names if is_text(empty[name])]
+
+
+def read_names(source: Source, options: ReadOptions, subject: str) -> list[str]:
+    """The names in the header of private data. A folder shows none, as for `read_header`."""
+    with _explained(source, private=True):
+        (file, *_), is_folder = files_of(source)
+        if is_folder:
+            return []
+        if file.format == "text":
+            names = delimited.find_dialect(file, options, [subject]).names
+        elif file.format == "workbook":
+            names = workbook.read(file, options, [subject]).column_names
+        else:
+            names = parquet.shape(file)[1].names
+    return [name for name in names if name and not name.startswith(("Unnamed: ", "__index_level"))]
 
 
 @contextmanager

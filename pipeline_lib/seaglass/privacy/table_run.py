@@ -38,6 +38,8 @@ class TableRun(PrivateRun):
     ) -> None:
         super().__init__(privacy.epsilon, privacy.delta, charges, draws)
         self.public, self.key = public, key
+        if public.note:
+            self.summary.append(f"Shaped as the public table is. {public.note}")
         self.unit = privacy.unit or public.schema.subject
         aside = np.zeros(len(data.units), bool)
         if public.test is None:

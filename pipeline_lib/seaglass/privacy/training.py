@@ -26,10 +26,10 @@ from seaglass.privacy.pate.pipeline import pate_model
 from seaglass.privacy.pate.plan import require_classes
 from seaglass.privacy.sealed import sealed
 from seaglass.privacy.table_run import TableRun, cheapest_run
-from seaglass.settings import Columns, Design, ReadOptions, Seeded, settings_from
+from seaglass.settings import Design, ReadOptions, Recorded, Seeded, settings_from
 
 
-class _Shared(ReadOptions, Seeded, Design, Privacy, Columns):
+class _Shared(ReadOptions, Seeded, Design, Privacy, Recorded):
     dataset: str | None = Field(default=None, min_length=1, max_length=200)
 
 
@@ -51,6 +51,7 @@ def train_privately(
     public: Table | None = None,
     test: Table | None = None,
     schema: SchemaSource | None = None,
+    static: Table | None = None,
     **settings: Any,
 ) -> Model:
     """Train a model that is (ε, δ)-private for adding or removing one subject of `table`.
@@ -59,16 +60,18 @@ def train_privately(
     missing, silently. So give at least one of `public`, `test` and `schema`.
 
     Args:
-        table: The private long table, with a row for each subject and time: a DataFrame or a path.
+        table: The private table, long or of events: a DataFrame or a path.
         method: DP-SGD, or PATE, which needs `public` and a label with classes.
         public: A table like `table` whose subjects are NOT protected. Labels are optional.
         test: A public, labelled table for the scores. Without it a tenth of the units are held
             out, and the scores are noisy; one that would be mostly noise is left out.
         schema: The path of a schema file, or a dict such as
             `{"label": {"per": "subject", "classes": [0, 1]}, "numbers": {"pulse": [55, 120]}}`.
-        **settings: `subject`, `time`, `label` and `epsilon` are required. `dataset` names what
+        static: A table with a row for each subject. It is as private as `table`, but for the rows
+            of the subjects of `public` and `test`, who need ids of their own.
+        **settings: `subject`, `time`, `epsilon` and a label are required. `dataset` names what
             the ledger charges, on every call; without it nothing is recorded. The others are
-            those of `Privacy`, `Columns`, `Design`, `ReadOptions`, and `Descent` or `Ensemble`,
+            those of `Privacy`, `Recorded`, `Design`, `ReadOptions`, and `Descent` or `Ensemble`,
             and `seed`, which touches no noise.
 
     Returns:
@@ -79,12 +82,12 @@ def train_privately(
     """
     if method not in _METHODS:
         raise InputError(f"`method` must be one of {list(_METHODS)}, not {method!r}.")
-    chosen = settings_from(_METHODS[method], settings, also=["method", "public", "test", "schema"])
+    sources: dict[str, Any] = {"schema": schema, "public": public, "test": test, "static": static}
+    chosen = settings_from(_METHODS[method], settings, also=["method", *sources])
     check_budget(chosen.epsilon, chosen.delta)
-    _check_tables(table, public=public, test=test)
+    _check_tables(table, static, public=public, test=test)
     if method == "pate" and public is None:
         raise InputError("PATE's student learns from public rows. Give `public`, or use DP-SGD.")
-    sources: dict[str, Any] = {"schema": schema, "public": public, "test": test}
     known = read_public(chosen, chosen, chosen, private=table, unit=chosen.unit, **sources)
     if isinstance(chosen, _Pate):
         require_classes(known.schema.label)
@@ -93,16 +96,17 @@ def train_privately(
         charges = ledger, entry = Ledger(), LedgerEntry.new(chosen.dataset)
         ledger.account(entry.dataset).check(entry.run, cheapest_run(chosen, known))
 
-    data = read_private(table, known, chosen.unit)
+    data = read_private(table, known, chosen.unit, static)
     run = TableRun(chosen, known, data, secrets.token_bytes(32), charges)
     if isinstance(chosen, _Pate):
         return pate_model(run, untrained, chosen, chosen.seed)
     return dp_sgd_model(run, untrained, chosen)
 
 
-def _check_tables(private: Table, **given: Table | None) -> None:
+def _check_tables(private: Table, static: Table | None, **given: Table | None) -> None:
     tables = {name: table for name, table in given.items() if table is not None}
-    for name, table in {"table": private, **tables}.items():
+    facts = {} if static is None else {"static": static}
+    for name, table in {"table": private, **facts, **tables}.items():
         if not isinstance(table, pd.DataFrame | str | os.PathLike | UPath):
             raise InputError(f"`{name}` must be a pandas DataFrame or a file's path.")
     for name, table in tables.items():

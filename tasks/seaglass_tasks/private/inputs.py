@@ -19,9 +19,9 @@ def load_public(settings: PrivateSettings) -> Public:
     check_budget(settings.epsilon, settings.delta)
     if settings.out and work_root().is_relative_to(UPath(settings.out).expanduser().resolve()):
         raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
-    private = fingerprint([settings.data])
+    private = [fingerprint([at]) for at in (settings.data, settings.static) if at]
     for name in ("public", "test", "schema"):
-        if (location := getattr(settings, name)) and fingerprint([location]) == private:
+        if (location := getattr(settings, name)) and fingerprint([location]) in private:
             raise InputError(
                 f"{location} is the private table itself, and what is read from it is released "
                 "without noise. Give a file that is public, or describe the columns in `schema`."
@@ -36,10 +36,11 @@ def load_public(settings: PrivateSettings) -> Public:
         schema=settings.schema,
         public=settings.public,
         test=settings.test,
+        static=settings.static,
     )
 
 
 @task
 def load_private(settings: PrivateSettings, public: Public) -> PrivateData:
     """Read DATA silently, by the public rules."""
-    return read_private(settings.data, public, settings.unit)
+    return read_private(settings.data, public, settings.unit, settings.static)

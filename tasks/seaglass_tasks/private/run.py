@@ -70,8 +70,8 @@ def _command(settings: PrivateSettings, dataset: str) -> str:
     assert context and context.flow_run
     # A schedule asks for a new draw at each of its times.
     due = context.flow_run.auto_scheduled and str(context.flow_run.expected_start_time)
-    data = str(UPath(settings.data).resolve())
-    return digest([settings.identity | {"dataset": dataset}, data, public, due])
+    private = [str(UPath(at).resolve()) for at in (settings.data, settings.static) if at]
+    return digest([settings.identity | {"dataset": dataset}, *private, public, due])
 
 
 def _may_be_a_retry(settings: PrivateSettings) -> bool:

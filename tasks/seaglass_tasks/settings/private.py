@@ -7,7 +7,7 @@ from pydantic import Field
 
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.options import Privacy
-from seaglass.settings import Design, ReadOptions
+from seaglass.settings import Design, ReadOptions, Recorded
 from seaglass_tasks.settings.run import Location, RunSettings
 from seaglass_tasks.settings.train import TableSettings
 
@@ -29,17 +29,19 @@ class Terms(Privacy):
     draw_again: bool = False
     """Repeat a command that has finished, with new noise. The dataset is charged again."""
     dry_run: bool = False
-    """Show how ε would be spent. It reads no private data and charges nothing."""
+    """Show how ε would be spent. It trains nothing and charges nothing."""
 
 
-class PrivateSettings(ReadOptions, RunSettings, Design, Terms, TableSettings):
+class PrivateSettings(ReadOptions, RunSettings, Design, Terms, Recorded, TableSettings):
     """What the private flows share."""
 
-    reads = ("data", "test", "public", "schema")
+    reads = ("data", "test", "public", "schema", "static")
     private = True
 
     test: Location | None = None
     """A public, labelled table for the scores. By default units are held out, for noisy scores."""
+    static: Location | None = None
+    """A table with a row for each subject. Private, but for the public and test subjects' rows."""
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -53,6 +53,10 @@ class Declared(Settings):
     label: DeclaredLabel | None = None
     numbers: dict[str, Range] = Field(default_factory=dict)
     categories: dict[str, list[str]] = Field(default_factory=dict)
+    occurrences: list[str] = Field(default_factory=list)
+    """The variables of an events table whose events have no value."""
+    untimed: list[str] = Field(default_factory=list)
+    """The variables of an events table whose events have no time."""
     steps: int | None = Field(default=None, ge=1, le=limits.STEPS)
 
     @model_validator(mode="after")
@@ -63,7 +67,16 @@ class Declared(Settings):
             if name in self.numbers or not 0 < len(levels) <= limits.CATEGORIES:
                 raise ValueError(f"{name} needs 1 to {limits.CATEGORIES} levels, and no range")
             _check_levels(name, levels)
+        names = [*self.numbers, *self.categories, *self.occurrences]
+        _check_levels("occurrences", self.occurrences)
+        if len(set(names)) < len(names) or not set(self.untimed) <= set(names):
+            raise ValueError("list each feature under one kind, and only features as untimed")
         return self
+
+    @property
+    def has_features(self) -> bool:
+        """Whether it lists the features, so that no public table need give them."""
+        return bool(self.numbers or self.categories or self.occurrences)
 
     @classmethod
     def read(cls, source: SchemaSource) -> "Declared":
@@ -85,7 +98,7 @@ class Declared(Settings):
 
     def features(self, windows: bool) -> list[Number | Category]:
         """`windows` is for an architecture of fixed length, which takes raw numbers."""
-        if windows and (self.categories or not self.steps):
+        if windows and (self.categories or self.occurrences or not self.steps):
             raise InputError("For windows the schema file needs `steps`, and no categories.")
         features: list[Number | Category] = []
         for name, usual in self.numbers.items():
@@ -99,6 +112,7 @@ class Declared(Settings):
                     flagged=not windows,
                 )
             )
+        features += [Number(name=name, mean=0, median=0, scale=1) for name in self.occurrences]
         return features + [
             Category(name=n, levels=each, as_written=True) for n, each in self.categories.items()
         ]

@@ -46,6 +46,15 @@ def by_type(cells: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.S
     return pd.concat(converted).reindex(range(len(cells))).set_axis(cells.index)
 
 
+def retyped(cells: pd.Series) -> pd.Series:
+    """Some of a column's cells, numbered anew, in the dtype that they alone would have."""
+    values = [None if cell is pd.NaT else _typed(cell)[1] for cell in cells.astype(object)]
+    found = pd.Series(values, dtype=object, name=cells.name)
+    if pd.api.types.infer_dtype(found.dropna()) == "boolean":
+        return found.astype("boolean")
+    return found.where(found.notna(), np.nan).infer_objects()
+
+
 def _as_stored(cells: pd.Series) -> pd.Series:
     """A column in one of the types that files give, or else as objects."""
     if isinstance(cells.dtype, pd.ArrowDtype):

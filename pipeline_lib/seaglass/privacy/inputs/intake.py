@@ -11,20 +11,15 @@ from numpy.typing import NDArray
 
 from seaglass import limits
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import Category, Label, Number
-from seaglass.data.results import texts
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
-from seaglass.io.kinds import TOTALS
-from seaglass.io.levels import NONE, level_codes, to_levels
-from seaglass.io.text import by_distinct, is_among, names_in, text_of, without
 from seaglass.io.times import dates_in_numbers, out_of_order, to_seconds
-from seaglass.io.values import to_numbers
+from seaglass.io.values import matching_columns, to_numbers
+from seaglass.privacy.inputs.cells import LARGEST, ids_of
 from seaglass.privacy.inputs.frames import by_type
+from seaglass.privacy.inputs.shaped import converted, long_table, moments, plain_columns
 from seaglass.settings import ReadOptions
-
-LARGEST = 1e30  # a number past this does not fit single precision for long
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,10 +44,22 @@ class PrivateData:
         return PrivateData(self.sequences.take(np.flatnonzero(chosen)), self.units[chosen])
 
 
-def columns_needed(schema: Schema, unit: str | None) -> list[str]:
-    """The private table's columns that are read, the subject's first."""
-    roles = [schema.subject, schema.time, schema.label.name, unit or schema.subject]
-    return list(dict.fromkeys([*roles, *(feature.name for feature in schema.features)]))
+def columns_needed(
+    schema: Schema, unit: str | None, static: Sequence[str] = (), names: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
+    """The columns to read from the private table and from the static one, the subject's first.
+
+    `static` and `names` are their headers. A column is read from the static table if that has
+    it, and the unit from each table that has it.
+    """
+    own, either = [schema.subject, schema.time], [c.name for c in plain_columns(schema)]
+    if shaping := schema.shaping:
+        own += filter(None, [shaping.variable, shaping.value, shaping.text])
+        either += moments(shaping)
+    either += filter(None, [unit])
+    facts = [name for name in either if matching_columns(static, name)]
+    own += [n for n in either if n not in facts or (n == unit and matching_columns(names, n))]
+    return list(dict.fromkeys(own)), [schema.subject, *facts]
 
 
 def take_in(
@@ -60,35 +67,57 @@ def take_in(
     schema: Schema,
     options: ReadOptions,
     unit: str | None = None,
+    static: pd.DataFrame | None = None,
+    dated: bool | None = None,
 ) -> PrivateData:
-    """`cells` are those of `cells_of` or of `read_cells`. A cell that does not fit is missing.
+    """`cells` and `static` are those of `parts_of`. A cell that does not fit is missing.
 
     Left out are rows without an id or a time, subjects without a label or whose times leave
-    their order open, and incomplete windows.
+    their order open, and incomplete windows. If `dated` is given, only dates are times, or only
+    numbers.
     """
     parts = [cells] if isinstance(cells, pd.DataFrame) else cells
-    if (rows := sum(map(len, parts))) * len(schema.sources) > limits.CELLS:
-        raise InputError(
-            f"The rows and inputs make more than {limits.CELLS:,} cells, which is the limit. "
-            "Use fewer subjects, or leave columns out with `ignore`."
-        )
-    converted = [
-        (_keys(part, schema, options, unit), _values(part, schema, options)) for part in parts
-    ]
-    keys, table = (pd.concat(frames, ignore_index=True) for frames in zip(*converted, strict=True))
-    # A subject whose rows name several units is cut into a subject for each.
+    both = [(_keys(p, schema, options, unit), converted(p, schema, options)) for p in parts]
+    keys, table = (pd.concat(frames, ignore_index=True) for frames in zip(*both, strict=True))
+    whose = None if static is None else _whose(static, schema.subject, unit)
+    if whose is not None and "unit" in whose:
+        sole = whose.dropna().drop_duplicates().drop_duplicates("subject", keep=False)
+        stated = keys[["subject"]].merge(sole, how="left", on="subject").unit
+        keys["unit"] = keys.unit.fillna(stated) if "unit" in keys else stated
+    elif not unit:
+        keys["unit"] = keys.subject
+    # A subject whose rows name several units is cut into a subject for each, before any shaping.
     # Sorted codes keep the others' order the same, with or without any one unit.
-    unit_codes, unit_names = pd.factorize(keys.unit, sort=True)
+    (unit_codes, unit_names), rows = pd.factorize(keys.unit, sort=True), len(keys)
     named = (keys.unit.notna() & keys.subject.notna()).to_numpy()
     owners = np.where(named, unit_codes * rows + pd.factorize(keys.subject, sort=True)[0], -1)
-    times = _times(keys, owners, options)
-    table = table.assign(**{schema.subject: owners, schema.time: times})
-    cohort = Cohort.sorted(table[named & times.notna()], schema.subject, schema.time)
+    times = _times(keys, owners, options, dated)
+    table = table.assign(**{schema.subject: owners, schema.time: times})[named]
     with np.errstate(all="ignore"):
+        if schema.shaping:
+            facts = None
+            if static is not None and whose is not None:
+                known = keys[whose.columns].assign(owner=owners)[named].drop_duplicates()
+                pairs = known.merge(whose.reset_index(names="row"))
+                facts = converted(static, schema, options).take(pairs.row).reset_index(drop=True)
+                facts[schema.subject] = pairs.owner
+            table = long_table(table, facts, schema, options)
+        if len(table) * len(schema.sources) > limits.CELLS:
+            raise InputError(
+                f"The rows and inputs make more than {limits.CELLS:,} cells, which is the limit. "
+                "Use fewer subjects, or leave columns out with `ignore`."
+            )
+        cohort = Cohort.sorted(table[table[schema.time].notna()], schema.subject, schema.time)
         sequences = schema.encode(cohort)
 
-    data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy() // rows])
+    data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy(int) // rows])
     return data.take(_usable(cohort, sequences, schema))
+
+
+def _whose(cells: pd.DataFrame, subject: str, unit: str | None) -> pd.DataFrame:
+    """Each row's subject, and its unit if the table names one."""
+    roles = {"subject": subject, "unit": unit}
+    return pd.DataFrame({role: ids_of(cells[n]) for role, n in roles.items() if n in cells})
 
 
 def _keys(
@@ -96,14 +125,10 @@ def _keys(
 ) -> pd.DataFrame:
     """Whose each row is, and when."""
     times = cells[schema.time]
-    return pd.DataFrame(
-        {
-            "unit": by_type(cells[unit or schema.subject], _ids),
-            "subject": by_type(cells[schema.subject], _ids),
-            "seconds": by_type(times, partial(to_seconds, options=options)),
-            "written": by_type(times, _written),
-        },
-        cells.index,
+    return _whose(cells, schema.subject, unit).assign(
+        seconds=by_type(times, partial(to_seconds, options=options)),
+        written=by_type(times, _written),
+        number=by_type(times, partial(_number, options=options)),
     )
 
 
@@ -111,29 +136,15 @@ def _written(times: pd.Series) -> pd.Series:
     return times if isinstance(times.dtype, pd.StringDtype) else pd.Series(None, times.index, "str")
 
 
-def _ids(cells: pd.Series) -> pd.Series:
-    """A row of totals is no subject: it would hold something of every other."""
-    ids = by_distinct(text_of(to_levels(cells)), names_in)
-    return without(ids, is_among(ids, TOTALS)).to_pandas().set_axis(cells.index)
+def _number(times: pd.Series, options: ReadOptions) -> pd.Series:
+    return (
+        pd.Series(np.nan, times.index) if times.dtype.kind in "mM" else to_numbers(times, options)
+    )
 
 
-def _values(cells: pd.DataFrame, schema: Schema, options: ReadOptions) -> pd.DataFrame:
-    def fitting(column: Number | Category | Label, typed: pd.Series) -> pd.Series:
-        levels = column.classes if isinstance(column, Label) else getattr(column, "levels", [])
-        if isinstance(column, Number) or not levels:
-            numbers = to_numbers(typed, options)
-            return numbers.where(numbers.abs() < LARGEST)
-        codes = level_codes(typed, levels, column.as_written)
-        if not column.as_written:  # a plain table's reader would have made numbers of them
-            numbers = to_numbers(typed, options)
-            codes = np.where(codes < 0, level_codes(numbers, levels, as_written=False), codes)
-        return pd.Series(texts(levels, codes.clip(NONE)), typed.index)
-
-    columns: list[Number | Category | Label] = [*schema.features, schema.label]
-    return pd.DataFrame({c.name: by_type(cells[c.name], partial(fitting, c)) for c in columns})
-
-
-def _times(keys: pd.DataFrame, owners: NDArray, options: ReadOptions) -> pd.Series:
+def _times(
+    keys: pd.DataFrame, owners: NDArray, options: ReadOptions, dated: bool | None
+) -> pd.Series:
     """What a plain table's whole column settles, each subject's own rows settle here."""
 
     def in_any_row(holds: pd.Series | NDArray) -> pd.Series:
@@ -142,6 +153,9 @@ def _times(keys: pd.DataFrame, owners: NDArray, options: ReadOptions) -> pd.Seri
     dates = dates_in_numbers(keys.seconds)
     numbered = in_any_row(dates.isna() & keys.seconds.notna())
     times = keys.seconds.where(numbered, to_seconds(dates.mask(numbered), options))
+    if dated is not None:
+        times = times.mask((numbered & keys.number.notna()) == dated)
+    times = times.where(times.abs() < LARGEST)
     return times.mask(in_any_row(out_of_order(keys.written, keys.seconds, owners)))
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
 from seaglass.data.columns import Number
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.io.files import PlainTable
 from seaglass.io.times import date_orders
-from seaglass.io.values import find_column
+from seaglass.io.values import matching_columns
 from seaglass.settings import ReadOptions
 
 REACH = 20  # spreads from the centre, within which a column's values are expected
@@ -27,8 +29,8 @@ def settle_notation(
     `tables` are the public ones. `separator` and `texts` are as `files.read_header` gives them.
     """
     settled = {"decimal": options.decimal or _decimal_mark(schema, tables, separator)}
-    if schema.time in texts and not options.date_order:
-        _check_date_order(schema.time, tables, options)
+    if schema.time in texts:
+        check_date_order(schema.time, [table.frame for table in tables], options)
     return options.model_copy(update=settled)
 
 
@@ -53,12 +55,31 @@ def _decimal_mark(
     return None
 
 
-def _check_date_order(time: str, tables: Sequence[PlainTable], options: ReadOptions) -> None:
-    frames = [table.frame for table in tables]
-    is_open = any(date_orders(frame[find_column(frame.columns, time)], options) for frame in frames)
-    if is_open or (not tables and _NAMES_A_DATE.search(time)):
+def with_date_order(
+    options: ReadOptions, tables: Sequence[pd.DataFrame], times: Sequence[str]
+) -> ReadOptions:
+    """With the order of day and month, if one of the public tables' columns of times settles it."""
+    for orders in [] if options.date_order else _date_orders(tables, times, options):
+        if len(orders) == 1:
+            return options.model_copy(update={"date_order": orders[0]})
+    return options
+
+
+def check_date_order(time: str, tables: Sequence[pd.DataFrame], options: ReadOptions) -> None:
+    """Refuse a private column of text whose dates may need an order that nothing gives."""
+    if options.date_order:
+        return
+    shown = _date_orders(tables, [time], options)
+    if any(shown) or (not shown and _NAMES_A_DATE.search(time)):
         raise InputError(
             f"Nothing public shows how {time!r} writes a date such as 01/02/2020, and the private "
             "table's cells may not decide. Set `date_order` to day-first or month-first, or to "
             "year-first for 2020-01-31."
         )
+
+
+def _date_orders(
+    tables: Sequence[pd.DataFrame], times: Sequence[str], options: ReadOptions
+) -> list[list[str]]:
+    found = [(t, name) for t in tables for time in times for name in matching_columns(t, time)]
+    return [date_orders(table[name], options) for table, name in found]

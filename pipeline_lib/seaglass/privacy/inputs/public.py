@@ -7,14 +7,15 @@ import pandas as pd
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
-from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.inference import infer_label, infer_schema, with_positive_last
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
+from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
-from seaglass.io.times import date_orders
 from seaglass.io.values import find_column, matching_columns, to_numbers
 from seaglass.privacy.inputs.declared import Declared
+from seaglass.privacy.inputs.notation import with_date_order
 from seaglass.settings import Columns, ReadOptions
 
 
@@ -27,6 +28,8 @@ class Public:
     test: Sequences | None
     options: ReadOptions  # for the private table, with what the public tables show
     source: str = "the public sources"  # of the schema, as a message names it
+    dated: bool | None = None  # whether times are dates, where only the spans say so
+    note: str = ""  # how the public table was shaped, in words
 
     @classmethod
     def of(
@@ -39,26 +42,24 @@ class Public:
         declared: Declared | None = None,
         unit: str | None = None,
         windows: bool = False,
+        shaping: Shaping | None = None,
     ) -> "Public":
-        """The declared schema comes first, then the public table, then the test table."""
+        """The declared schema comes first, then the public table, then the test table.
+
+        The tables are long ones. `shaping` is how they were made so.
+        """
         declared = declared or Declared()
         tables = [table for table in (public, test) if table is not None]
-        for table in tables:
-            orders = date_orders(table[find_column(table.columns, columns.time)], options)
-            if len(orders) == 1 and not options.date_order:
-                options = options.model_copy(update={"date_order": orders[0]})
+        options = with_date_order(options, tables, [columns.time])
         cohorts = [Cohort.of(table, columns.subject, columns.time, options) for table in tables]
-        label = (
-            declared.label.named(columns.label)
-            if declared.label
-            else _inferred_label(cohorts, columns, options)
-        )
+        given = _given_label(declared, columns, bool(shaping and shaping.horizon))
+        label = given or _inferred_label(cohorts, columns, options)
         if windows and not label.by_subject:
             raise InputError(
                 f"This architecture gives one output a window, but {label.name!r} changes within "
                 "windows. Give each window one label, or use a recurrent architecture."
             )
-        if declared.numbers or declared.categories:
+        if declared.has_features:
             schema = _declared_schema(declared, columns, label, unit, windows)
         elif cohorts:
             table = cohorts[0].rows
@@ -68,11 +69,36 @@ class Public:
             schema = schema.model_copy(update={"label": label})
         else:
             raise _no_source("the features and their scales")
+        if shaping:
+            schema = schema.model_copy(update={"shaping": shaping})
 
         def encoded(table: pd.DataFrame | None, labelled: bool) -> Sequences | None:
             return None if table is None else schema.encode(schema.read(table, options, labelled))
 
         return cls(schema, encoded(public, labelled=False), encoded(test, labelled=True), options)
+
+
+def _given_label(declared: Declared, columns: Columns, horizon: bool) -> Label | None:
+    """The label, if a horizon or the schema file settles it."""
+    if horizon:
+        if declared.label or columns.task not in (None, "binary"):
+            raise InputError(
+                "A label from `horizon` is 0 or 1 at each step. Leave out `task`, and the "
+                "schema's label."
+            )
+        label = Label(name=columns.label, task="binary", by_subject=False, classes=["0", "1"])
+    elif declared.label:
+        label = declared.label.named(columns.label)
+    else:
+        return None
+    if columns.positive is None:
+        return label
+    if label.task != "binary":
+        raise InputError(
+            f"The label {label.name!r} does not have two classes. Leave `positive` out."
+        )
+    classes = with_positive_last(label.classes, columns.positive, label.as_written)
+    return label.model_copy(update={"classes": classes})
 
 
 def _inferred_label(cohorts: list[Cohort], columns: Columns, options: ReadOptions) -> Label:

@@ -5,17 +5,21 @@ from dataclasses import replace
 import pandas as pd
 
 from seaglass.data.frames import Table, as_frame
-from seaglass.io.files import PlainTable, read_cells, read_header, read_plain
+from seaglass.data.recorded import long_columns
+from seaglass.errors import InputError
+from seaglass.io.files import PlainTable, read_header, read_plain
 from seaglass.models.architectures import architecture
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
 from seaglass.privacy.inputs.declared import Declared, SchemaSource
-from seaglass.privacy.inputs.frames import cells_of
 from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
-from seaglass.privacy.inputs.notation import settle_notation
+from seaglass.privacy.inputs.notation import check_date_order, settle_notation, with_date_order
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.recorded import declared_shaping, facts_for, learnt_shaping, with_meds
+from seaglass.privacy.inputs.shaped import moments
+from seaglass.privacy.inputs.tables import names_of, parts_of, static_names
 from seaglass.privacy.sealed import sealed
-from seaglass.settings import Columns, Design, ReadOptions
+from seaglass.settings import Columns, Design, ReadOptions, Recorded
 
 
 def read_public(
@@ -28,45 +32,112 @@ def read_public(
     schema: SchemaSource | None,
     public: Table | None,
     test: Table | None,
+    static: Table | None = None,
 ) -> Public:
-    """All that is known, and can be refused, before a record of `private` is read."""
+    """All that is known, and can be refused, without a private subject's records.
+
+    `static` is private, but for the rows of the subjects of `public` and `test`.
+    """
+    roles = columns.model_dump(include=set(Recorded.model_fields))
+    settings = Recorded.model_validate(roles | {"unit": unit})
     declared = Declared() if schema is None else Declared.read(schema)
-    codes = [*columns.codes, *declared.codes(columns.label)]
-    tables: dict[str, PlainTable] = {}
-    for name, source in {"public": public, "test": test}.items():
-        if isinstance(source, pd.DataFrame):
-            tables[name] = PlainTable(as_frame(source), None, None, [])
-        elif source is not None:
-            tables[name] = read_plain(source, options, [columns.subject], columns.time, codes)
-            codes += list(tables[name].frame.select_dtypes("str"))
+    tables = _public_tables(settings, declared, options, public=public, test=test)
     # With a gap a column of flags is read as 1 and 0, which would rename a label's classes.
     frames = {name: t.frame.astype(dict.fromkeys(t.flags, "boolean")) for name, t in tables.items()}
+    names = [name for frame in frames.values() for name in frame.columns]
+    if declared.has_features:
+        names += names_of(private, options, settings.subject)
+    settings = with_meds(settings, names)
+    if (declared.occurrences or declared.untimed) and not settings.variable:
+        raise InputError("The schema's occurrences and untimed are for events. Give `variable`.")
+
+    shaping, note, in_static, facts = None, "", [], dict.fromkeys(frames)
+    if static is not None:
+        in_static = static_names(static, options, settings.subject)
+        for name, frame in frames.items():
+            facts[name] = facts_for(frame, static, in_static, private, settings, options)
+    shown = [frame for frame in (*frames.values(), *facts.values()) if frame is not None]
+    if static is not None or settings.variable or settings.every or settings.event_time:
+        times = [settings.time, *filter(None, [settings.event_time, settings.end_time])]
+        options = with_date_order(options, shown, times)
+        first = None if declared.has_features else next(iter(frames), None)
+        if first:
+            shaping, note = learnt_shaping(frames[first], facts[first], settings, options)
+        else:
+            shaping = declared_shaping(declared, settings, names, in_static)
+        for name, frame in frames.items():
+            frames[name] = shaping.apply(frame, facts[name], options, labelled=name == "test")
+        settings = settings.model_copy(update={"label": shaping.label})
+        if first:
+            settings = long_columns(settings, shaping, frames[first])
+
     known = Public.of(
-        columns,
+        settings,
         options,
         public=frames.get("public"),
         test=frames.get("test"),
         declared=declared,
         unit=unit,
         windows=architecture(design.architecture).fixed_length,
+        shaping=shaping,
     )
-    needed = columns_needed(known.schema, unit)
-    # A frame's dtypes follow from its cells, so they may settle nothing: any column may be text.
-    is_frame = isinstance(private, pd.DataFrame)
-    header = (None, needed) if is_frame else read_header(private, options, needed)
-    options = settle_notation(known.options, known.schema, list(tables.values()), *header)
+    own, theirs = columns_needed(known.schema, unit, in_static)
+    separator, texts = _header(private, options, own)
+    settled = settle_notation(known.options, known.schema, list(tables.values()), separator, texts)
+    if static is not None:
+        other, more = _header(static, options, theirs)
+        texts = [*texts, *more]
+        if other == ";" != separator and not options.decimal:
+            raise InputError(
+                "`static` has semicolons, unlike the private table, and its cells may not decide "
+                "what 1,5 means. Set `decimal` to point or comma; it holds for both."
+            )
+    for name in filter(texts.__contains__, moments(shaping) if shaping else []):
+        check_date_order(name, shown, settled)
     with seeded(0):
         network_for(known.schema, design)  # it refuses a design that does not fit the schema
-    return replace(known, options=options, source=_first(schema=schema, public=public, test=test))
+    unseen = shaping and not frames and (shaping.every or shaping.horizon or shaping.age)
+    return replace(
+        known,
+        options=settled,
+        source=_first(schema=schema, public=public, test=test),
+        dated=shaping.dated if shaping and unseen else None,
+        note=note,
+    )
 
 
 @sealed
-def read_private(table: Table, public: Public, unit: str | None) -> PrivateData:
-    """The private table, read silently by the public rules."""
-    needed = columns_needed(public.schema, unit)
-    if isinstance(table, pd.DataFrame):
-        return take_in(cells_of(table, needed), public.schema, public.options, unit)
-    return take_in(read_cells(table, public.options, needed), public.schema, public.options, unit)
+def read_private(
+    table: Table, public: Public, unit: str | None, static: Table | None = None
+) -> PrivateData:
+    """The private table and its static facts, read silently by the public rules."""
+    schema, options = public.schema, public.options
+    tables = [] if static is None else [static, table]
+    headers = [names_of(each, options, schema.subject) for each in tables]
+    own, theirs = columns_needed(schema, unit, *headers)
+    facts = None if static is None else parts_of(static, options, theirs)[0]
+    return take_in(parts_of(table, options, own), schema, options, unit, facts, public.dated)
+
+
+def _public_tables(
+    settings: Recorded, declared: Declared, options: ReadOptions, **sources: Table | None
+) -> dict[str, PlainTable]:
+    codes = [*settings.codes, *declared.codes(settings.label)]
+    tables = {}
+    for name, source in sources.items():
+        if isinstance(source, pd.DataFrame):
+            tables[name] = PlainTable(as_frame(source), None, None, [])
+        elif source is not None:
+            tables[name] = read_plain(source, options, [settings.subject], settings.time, codes)
+            codes += list(tables[name].frame.select_dtypes("str"))
+    return tables
+
+
+def _header(table: Table, options: ReadOptions, needed: list[str]) -> tuple[str | None, list[str]]:
+    """A frame's dtypes follow from its cells, so they settle nothing: any column may be text."""
+    return (
+        (None, needed) if isinstance(table, pd.DataFrame) else read_header(table, options, needed)
+    )
 
 
 def _first(**sources: object) -> str:
