@@ -66,8 +66,9 @@ def train(table: Table, **settings: Any) -> Model:
             charges the ledger. See `help(seaglass.privacy.training.train_privately)`.
 
     Returns:
-        A `Model`. Its `scores` hold `test_auc` and `test_accuracy`, or `test_r2` and `test_rmse`,
-        and the same for validation. Its `summary` says what it predicts and what was held out.
+        A `Model`. Its `scores` hold `test_auc`, `test_accuracy`, `test_auprc` and `test_brier`, or
+        `test_r2` and `test_rmse`, and the same for validation. Its `summary` says what it predicts
+        and what was held out.
 
     Raises:
         InputError: For a setting or a table that cannot be used, with the cause and the remedy.
