@@ -76,7 +76,8 @@ def test_overwriting_deletes_only_what_the_run_wrote(predict, trained, tmp_path,
     outcome = predict("--out", out, "--overwrite")
     assert mine.items() <= snapshot(out).items()
     assert set(snapshot(out)) == {*mine, *(out / name for name in outcome.run["files"])}
-    assert outcome.run["files"] == ["predictions.parquet", "run.json", "tracking.json"]
+    results = ["drift.parquet", "predictions.parquet", "run.json", "tracking.json"]
+    assert outcome.run["files"] == results
 
 
 def test_overwriting_a_demo_deletes_only_what_its_nested_runs_wrote(predict, trained, tmp_path):
