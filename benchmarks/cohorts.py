@@ -37,13 +37,13 @@ def sepsis_problem() -> Problem:
 
 
 def icu_model() -> Model:
-    """The default model of split 0."""
-    return trained(ICU_MODEL, icu_problem, Training())
+    """A plain GRU, on split 0."""
+    return trained(ICU_MODEL, icu_problem, Training(plain=True))
 
 
 def sepsis_model() -> Model:
-    """The default model, but for its few epochs."""
-    return trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
+    """A plain GRU, after a few epochs."""
+    return trained(SEPSIS_MODEL, sepsis_problem, Training(plain=True, epochs=SEPSIS_EPOCHS))
 
 
 def trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:

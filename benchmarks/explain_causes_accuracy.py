@@ -50,7 +50,7 @@ CAUSES = {
 
 
 def trained(plant: Callable) -> tuple[Case, Cells, int, float]:
-    """A default model with its held-out subjects, the cause, and the model's test AUC."""
+    """A plain GRU with its held-out subjects, the cause, and the model's test AUC."""
     rng = np.random.default_rng(SEED)
     x = rng.standard_normal((SUBJECTS, STEPS, SIGNALS + 1))
     x[:, :, STATIC] = x[:, :1, STATIC]
@@ -62,7 +62,7 @@ def trained(plant: Callable) -> tuple[Case, Cells, int, float]:
     table["label"] = (score + rng.normal(0, 0.1, SUBJECTS) > 0.4).astype(int).repeat(STEPS)
     problem = Problem.of(table, Columns(subject="subject", time="step", label="label"), seed=SEED)
     folder = harness.ROOT / "build" / "causes" / plant.__name__
-    model = cohorts.trained(folder, lambda: problem, Training())
+    model = cohorts.trained(folder, lambda: problem, Training(plain=True))
     case = Case.measured(model, problem, HELD_OUT)
     flagged = case.module(torch.from_numpy(case.x))[:, -1, 0].numpy() > 0
     return case.take(flagged), cause, leaders, problem.scores(model)["test_auc"]

@@ -11,6 +11,7 @@ from seaglass.io.levels import level_codes
 from seaglass.settings import Settings, Task
 
 SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement
+WIDE_RANGE = 100  # the ninth decile of sizes over the first; a bell curve around 0 has 13
 
 
 class Feature(Settings):
@@ -28,6 +29,32 @@ class Feature(Settings):
         return np.column_stack([inputs, measured]) if self.flagged else inputs
 
 
+class LogScale(Settings):
+    """A scale for a quantity that spans orders of magnitude, such as an amount of money."""
+
+    unit: float = Field(gt=0)
+    """Sizes below this count as small: there the scale is linear, so 0 and signs are kept."""
+    centre: float
+    spread: float = Field(gt=0)
+
+    @classmethod
+    def of(cls, cells: pd.Series) -> "LogScale | None":
+        """None unless the sizes, zeros aside, span so wide a range that small ones would merge."""
+        values = cells.to_numpy(float, na_value=np.nan)
+        values = values[np.isfinite(values)]
+        if not values.any():
+            return None
+        small, large = np.quantile(np.abs(values[values != 0]), [0.1, 0.9], method="nearest")
+        if large < WIDE_RANGE * small:
+            return None
+        logs = np.arcsinh(values / (unit := small / 10))
+        return cls(unit=unit, centre=np.median(logs), spread=logs.std())
+
+    def scaled(self, values: NDArray) -> NDArray:
+        """The values on this scale."""
+        return (np.arcsinh(values / self.unit) - self.centre) / self.spread
+
+
 class Number(Feature):
     """A feature of numbers, and how it is scaled."""
 
@@ -37,6 +64,8 @@ class Number(Feature):
     median: float
     scale: float | None = Field(gt=0)
     """The usual spread around the median. Without one the network gets the raw value."""
+    log: LogScale | None = Field(default=None, exclude_if=lambda log: log is None)
+    """If given, it scales the values in place of `median` and `scale`."""
 
     @property
     def width(self) -> int:
@@ -51,7 +80,9 @@ class Number(Feature):
         """The network's inputs for these cells, a row for each."""
         values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isfinite(values), values, self.mean)
-        if self.scale is not None:
+        if self.log is not None:
+            values = self.log.scaled(values).clip(-SQUASH_LIMIT, SQUASH_LIMIT)
+        elif self.scale is not None:
             # Linear near the median and logarithmic in the tails: outliers keep their order.
             values = np.arcsinh((values - self.median) / self.scale)
             values = values.clip(-SQUASH_LIMIT, SQUASH_LIMIT)

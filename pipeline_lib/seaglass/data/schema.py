@@ -9,7 +9,7 @@ from pydantic import Field
 
 from seaglass import limits
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import AnyFeature, Category, Label
+from seaglass.data.columns import AnyFeature, Category, Label, LogScale, Number
 from seaglass.data.frames import as_frame
 from seaglass.data.profile import Profile
 from seaglass.data.results import texts
@@ -50,6 +50,11 @@ class Schema(Settings):
         names = [category.name for category in categories if category.as_written]
         return names + [self.label.name] * self.label.as_written
 
+    @property
+    def has_log_scales(self) -> bool:
+        """Whether any number is on one."""
+        return any(isinstance(each, Number) and each.log for each in self.features)
+
     def read(self, table: pd.DataFrame, options: ReadOptions, labelled: bool = False) -> Cohort:
         """The table's columns under our names and of our kinds; an error if it does not fit."""
         names = [self.subject, self.time, *(feature.name for feature in self.features)]
@@ -78,7 +83,17 @@ class Schema(Settings):
                 cells = pd.Series(cells.array.take(cohort.latest(measured), allow_fill=True))
             x[:, start : start + feature.width] = feature.encode(cells, measured)
             start += feature.width
-        return Sequences(x, self._targets(cohort), cohort.lengths)
+        return Sequences(x, self._targets(cohort), cohort.lengths, _elapsed(cohort))
+
+    def with_log_scales(self, rows: pd.DataFrame) -> "Schema":
+        """With a log scale for each number that spans orders of magnitude in these rows."""
+        features = [
+            each.model_copy(update={"log": LogScale.of(rows[each.name])})
+            if isinstance(each, Number) and each.scale is not None
+            else each
+            for each in self.features
+        ]
+        return self.model_copy(update={"features": features})
 
     def encode_reference(self, row: dict[str, float | str]) -> NDArray[np.float32]:
         """The inputs for one raw value of each feature, with flags in their usual state."""
@@ -133,6 +148,16 @@ class Schema(Settings):
                     f"The model takes whole windows, but column {feature.name!r} has empty "
                     "cells. Fill them, remove those windows, or use a recurrent architecture."
                 )
+
+
+def _elapsed(cohort: Cohort) -> NDArray[np.float32]:
+    """Each row's time since its subject's first: in the column's units, or for dates in seconds."""
+    times = cohort.rows[cohort.time]
+    if times.dtype.kind not in "mM":
+        times = times.astype(float)  # a narrow integer could overflow
+    since = times - times.array.take(cohort.starts.repeat(cohort.lengths))
+    seconds = since.dt.total_seconds() if since.dtype.kind == "m" else since
+    return np.nan_to_num(seconds.to_numpy(np.float32), posinf=0)
 
 
 def _known_levels(cells: pd.Series, feature: Category) -> pd.Series:

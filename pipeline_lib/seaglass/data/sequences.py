@@ -26,6 +26,7 @@ class Sequences:
     x: NDArray[np.float32]  # (rows, inputs)
     y: NDArray[np.float32]  # (rows,): class index or scaled value; NaN where unlabelled
     lengths: NDArray[np.int64]  # (subjects,)
+    time: NDArray[np.float32] | None = None  # (rows,): since the subject's first row
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -43,7 +44,17 @@ class Sequences:
     def take(self, subjects: ArrayLike) -> "Sequences":
         """A copy of these subjects, by position."""
         rows = self.rows_of(subjects)
-        return Sequences(self.x[rows], self.y[rows], self.lengths[np.asarray(subjects)])
+        return self.regrouped(rows, self.y[rows], self.lengths[np.asarray(subjects)])
+
+    def regrouped(self, rows: NDArray, y: NDArray, lengths: NDArray) -> "Sequences":
+        """These rows' inputs and times, with other labels, as sequences of these lengths."""
+        return Sequences(self.x[rows], y, lengths, None if self.time is None else self.time[rows])
+
+    def times(self) -> NDArray[np.float32]:
+        """`time`, for a network that cannot do without it."""
+        if self.time is None:
+            raise ValueError("This network reads times, and these sequences have none.")
+        return self.time
 
     def padded(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """x (subjects, steps, inputs) padded with 0, and y (subjects, steps) padded with NaN."""

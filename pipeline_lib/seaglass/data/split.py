@@ -118,7 +118,7 @@ def part_of(sequences: Sequences, chosen: NDArray[np.bool_]) -> Sequences:
     ends = np.maximum.reduceat(np.where(chosen, np.arange(len(chosen)) + 1, 0), starts)
     lengths = (ends - starts)[ends > 0]
     rows = row_numbers(starts[ends > 0], lengths)
-    return Sequences(sequences.x[rows], np.where(chosen, sequences.y, np.nan)[rows], lengths)
+    return sequences.regrouped(rows, np.where(chosen, sequences.y, np.nan)[rows], lengths)
 
 
 def place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float64]:

@@ -43,9 +43,12 @@ class Encoding:
     """The table's column behind each column of `x` and of `static`."""
 
     @classmethod
-    def of_rows(cls, x: NDArray, lengths: NDArray, sources: Sequence[str]) -> "Encoding":
-        """For a module that takes one array."""
-        return cls([Argument("x", POSITIONAL, x, per_row=True)], lengths, sources)
+    def of_rows(
+        cls, x: NDArray, lengths: NDArray, sources: Sequence[str], time: NDArray | None = None
+    ) -> "Encoding":
+        """For a module that takes one array, and perhaps each row's `time`, which is no player."""
+        times = [] if time is None else [Argument("fixed", "time", time, per_row=True)]
+        return cls([Argument("x", POSITIONAL, x, per_row=True), *times], lengths, sources)
 
     def players(self) -> Iterator[tuple[Argument, slice]]:
         """The arguments that hold players, each with its place among the columns of all."""

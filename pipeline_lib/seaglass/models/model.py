@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import safetensors.torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.drift import Drift
 from seaglass.data.schema import Schema
 from seaglass.data.shaping import Shaping
+from seaglass.models.architectures.blend import Blend
 from seaglass.models.encoding import Encoding
 from seaglass.models.networks import build_network, logits_of
 from seaglass.models.saved import Folder, load_as, write_model
@@ -86,6 +87,11 @@ class Model(SequenceModel):
         return self.schema.steps is not None
 
     @property
+    def timed(self) -> bool:
+        """Whether the network takes each row's `time` since its subject's first, beside `x`."""
+        return isinstance(self.network, Blend)
+
+    @property
     def gives(self) -> str:
         """What `module` gives: "logits", or for a regression "values"."""
         return "values" if self.schema.label.task == "regression" else "logits"
@@ -98,7 +104,7 @@ class Model(SequenceModel):
         in_units = nn.utils.skip_init(nn.Linear, 1, 1).requires_grad_(False)
         in_units.weight.fill_(self.schema.label.scale)
         in_units.bias.fill_(self.schema.label.mean)
-        return nn.Sequential(self.network, in_units)
+        return (_Timed if self.timed else nn.Sequential)(self.network, in_units)
 
     def read(self, table: pd.DataFrame, options: ReadOptions) -> Cohort:
         """The schema's columns, checked and sorted."""
@@ -121,7 +127,9 @@ class Model(SequenceModel):
 
     def inputs(self, cohort: Cohort) -> Encoding:
         """The cohort, scaled and filled as in training."""
-        return Encoding.of_rows(self.schema.encode(cohort).x, cohort.lengths, self.schema.sources)
+        encoded = self.schema.encode(cohort)
+        time = encoded.times() if self.timed else None
+        return Encoding.of_rows(encoded.x, cohort.lengths, self.schema.sources, time)
 
     def static_columns(self, cohort: Cohort, sources: Sequence[str]) -> list[str]:
         """Those that were constant within every training subject."""
@@ -156,13 +164,15 @@ class Model(SequenceModel):
     def save(self, folder: Folder) -> None:
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
+        newer = self.shaping, self.schema.profiles, self.schema.has_log_scales, self.timed
         description: dict[str, Any] = {
-            "format": 2 if self.shaping or self.schema.profiles else 1,
+            "format": 2 if any(newer) else 1,
             "kind": "sequence",
             "private": self.private,
             "design": self.design.model_dump(include=set(Design.model_fields)),
             "schema": self.schema.model_dump(),
         }
+        description |= {"blend": True} if self.timed else {}
         guarantee = self.guarantee and self.guarantee.model_dump(mode="json")
         training = {"guarantee": guarantee, "scores": self.scores, "summary": self.summary}
         description |= {name: value for name, value in training.items() if value}
@@ -178,7 +188,7 @@ class Model(SequenceModel):
         """The model from the contents of its two files."""
         schema, design = Schema(**description["schema"]), Design(**description["design"])
         with seeded(0):
-            network = network_for(schema, design)
+            network = network_for(schema, design, blend=description.get("blend", False))
         network.load_state_dict(safetensors.torch.load(weights))
         training = {name: description[name] for name in description.keys() & {"scores", "summary"}}
         if "guarantee" in description:
@@ -204,7 +214,17 @@ class Model(SequenceModel):
         }
 
 
-def network_for(schema: Schema, design: Design, dropout: float = 0) -> nn.Module:
-    """An untrained network that fits the schema."""
+class _Timed(nn.Sequential):
+    """A network that reads times, and then a layer that does not."""
+
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:  # type: ignore[override]
+        return self[1](self[0](x, time))
+
+
+def network_for(
+    schema: Schema, design: Design, dropout: float = 0, blend: bool = False
+) -> nn.Module:
+    """An untrained network that fits the schema. A `blend` is built around a recurrent design."""
     inputs, outputs = len(schema.sources), len(schema.label.outputs)
-    return build_network(design, inputs, outputs, schema.steps, dropout)
+    build = Blend.build if blend else build_network
+    return build(design, inputs, outputs, schema.steps, dropout)

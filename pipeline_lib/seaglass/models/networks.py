@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seaglass.data.sequences import Sequences
+from seaglass.data.sequences import Sequences, pad
 from seaglass.models.architectures import architecture
+from seaglass.models.architectures.blend import Blend
 from seaglass.models.architectures.contract import Architecture, FixedEncoding
 from seaglass.settings import Design
 
@@ -24,9 +25,21 @@ def build_network(
 
 
 def adapt(network: nn.Module, sequences: Sequences) -> None:
-    """Fit a network's fixed encoding, if it has one, to these inputs."""
+    """Fit a network's fixed encoding or its scales, if it has any, to these inputs."""
     if isinstance(network, FixedEncoding):
         network.adapt(torch.from_numpy(sequences.padded()[0]))
+    elif isinstance(network, Blend):
+        network.clock.adapt(torch.from_numpy(sequences.times()))
+        network.standardise(torch.cat(list(_some_summaries(network, sequences))))
+
+
+def _some_summaries(network: Blend, sequences: Sequences) -> Iterator[Tensor]:
+    """At the rows of random subjects, who have about `BATCH_ROWS` in all."""
+    order = torch.randperm(len(sequences)).numpy()
+    sample = sequences.take(order[: 1 + sequences.lengths[order].cumsum().searchsorted(BATCH_ROWS)])
+    for batch in map(sample.take, similar_lengths(sample.lengths)):
+        x = torch.from_numpy(pad(batch.x, batch.lengths))
+        yield network.summaries(x)[torch.from_numpy(np.arange(x.shape[1]) < batch.lengths[:, None])]
 
 
 def is_causal(network: nn.Module) -> bool:
@@ -46,10 +59,19 @@ def may_pad(network: nn.Module) -> bool:
 
 
 def run(network: nn.Module, x: Tensor, lengths: NDArray) -> Tensor:
-    """The logits of a padded batch."""
+    """The logits of a padded batch, from a network that reads no times."""
     if takes_lengths(network):
         return network(x, lengths=torch.from_numpy(lengths).to(x.device))
     return network(x)
+
+
+def run_on(network: nn.Module, batch: Sequences) -> Tensor:
+    """The logits of these subjects, padded, on the network's device."""
+    device = next(network.parameters()).device
+    x = torch.from_numpy(pad(batch.x, batch.lengths)).to(device)
+    if isinstance(network, Blend):
+        return network(x, torch.from_numpy(pad(batch.times(), batch.lengths)).to(device))
+    return run(network, x, batch.lengths)
 
 
 def similar_lengths(lengths: NDArray, rows: int = BATCH_ROWS) -> Iterator[NDArray[np.int64]]:
@@ -86,11 +108,10 @@ def parts_of_batch(
 @torch.no_grad()
 def logits_of(network: nn.Module, sequences: Sequences) -> Tensor:
     """(rows, outputs). A network with one output a sequence leaves NaN before the last step."""
-    device = next(network.parameters()).device
     logits = None
     for subjects in batches(sequences.lengths, may_pad(network)):
         batch = sequences.take(subjects)
-        out = run(network, torch.from_numpy(batch.padded()[0]).to(device), batch.lengths).cpu()
+        out = run_on(network, batch).cpu()
         if logits is None:
             logits = torch.full((len(sequences.x), out.shape[-1]), torch.nan)
         if out.ndim == 2:

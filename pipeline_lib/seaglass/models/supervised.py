@@ -28,6 +28,9 @@ from seaglass.data.split import (
 )
 from seaglass.errors import InputError
 from seaglass.models.architectures import architecture
+from seaglass.models.architectures.blend import Blend
+from seaglass.models.architectures.recurrent import CELLS
+from seaglass.models.calibration import calibrate, start_at_usual_label
 from seaglass.models.model import Model, network_for
 from seaglass.models.networks import adapt
 from seaglass.models.scores import scores
@@ -189,7 +192,7 @@ def fit_schema(
     """A schema with the statistics of the `training` rows, and the cohort as it reads it."""
     schema = infer_schema(cohort, columns, options, label=label, training=training, windows=windows)
     cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
-    return schema, cohort
+    return schema.with_log_scales(cohort.rows[training]), cohort
 
 
 def train_model(
@@ -205,12 +208,16 @@ def train_model(
     `seaglass.train` does this and the steps before it in one call. After each epoch `on_epoch` gets
     its number and its losses. The same `seed` gives the same weights.
     """
+    blend = training.architecture in CELLS and not training.plain
     with seeded(seed):
-        network = network_for(schema, training, training.dropout)
+        network = network_for(schema, training, training.dropout, blend)
         adapt(network, train)
-        if not schema.label.by_subject:
-            train = _in_windows(train)
-        network = fit(network, train, validation, schema.label, training, on_epoch)
+        if isinstance(network, Blend):
+            start_at_usual_label(network, train, schema.label.task)
+        pieces = train if schema.label.by_subject else _in_windows(train)
+        network = fit(network, pieces, validation, schema.label, training, on_epoch)
+    if isinstance(network, Blend):
+        calibrate(network, [part for part in (train, validation) if part], schema.label.task)
     return Model(schema, training, network)
 
 
@@ -255,4 +262,4 @@ def _in_windows(sequences: Sequences) -> Sequences:
     starts = (sequences.ends - sequences.lengths).repeat(pieces) + first - warm_up
     rows = row_numbers(starts, lengths)
     warming = row_numbers(np.zeros_like(lengths), lengths) < warm_up.repeat(lengths)
-    return Sequences(sequences.x[rows], np.where(warming, np.nan, sequences.y[rows]), lengths)
+    return sequences.regrouped(rows, np.where(warming, np.nan, sequences.y[rows]), lengths)

@@ -11,19 +11,19 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
 from seaglass.data.columns import Label
-from seaglass.data.sequences import Sequences
+from seaglass.data.sequences import Sequences, pad
 from seaglass.errors import InputError
 from seaglass.models.architectures import architecture
 from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.devices import best_device
-from seaglass.models.loss import subject_losses
-from seaglass.models.networks import batches, may_pad, parts_of_batch, run
+from seaglass.models.loss import step_losses, step_weights
+from seaglass.models.networks import batches, may_pad, parts_of_batch, run_on
 from seaglass.models.optimisers import optimiser_for
 from seaglass.settings import Training
 
 EpochCallback = Callable[[int, dict[str, float]], None]
 
-PATIENCE_EPOCHS = 5
+PATIENCE_EPOCHS = 2
 PATIENCE_UPDATES = 200  # so that small cohorts, whose epochs are short, get as long to improve
 LEAST_GAIN = 1e-3  # of the validation loss, relative
 
@@ -47,6 +47,7 @@ def fit(
     rate = training.learning_rate or usual.learning_rate
     optimiser = optimiser_for(network.parameters(), usual.optimiser, rate, usual.decay)
     batch_size = training.batch_size or usual.batch_size or _batch_size(len(train))
+    weights = step_weights(train, label.by_subject)
     updates_an_epoch = math.ceil(len(train) / batch_size)
     patience = max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_an_epoch))
 
@@ -64,9 +65,9 @@ def fit(
     for epoch in range(training.epochs):
         total = 0.0
         with steady_batch_norms(network):
-            for subjects in _shuffled(train.lengths, batch_size):
+            for subjects in _shuffled(train.lengths, batch_size, by_rows=not label.by_subject):
                 for part in parts_of_batch(network, train, subjects, may_pad(network)):
-                    loss = _total_loss(network, train.take(part), label)
+                    loss = _total_loss(network, train.take(part), label, weights)
                     (loss / batch_size).backward()
                     total += loss.item()
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
@@ -91,29 +92,38 @@ def fit(
 
 @torch.no_grad()
 def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
-    """The mean of the subjects' losses."""
+    """The mean loss of the labels, weighted as in training."""
     groups = batches(sequences.lengths, may_pad(network))
-    total = sum(_total_loss(network, sequences.take(group), label).item() for group in groups)
-    return total / len(sequences)
+    weights = step_weights(sequences, label.by_subject)
+    losses = (_total_loss(network, sequences.take(group), label, weights) for group in groups)
+    return sum(loss.item() for loss in losses) / len(sequences)
 
 
-def _total_loss(network: nn.Module, batch: Sequences, label: Label) -> Tensor:
-    device = next(network.parameters()).device
-    x, y = (torch.from_numpy(array).to(device) for array in batch.padded())
-    logits = run(network, x, batch.lengths)
-    if logits.ndim == 2:
-        y = y[np.arange(len(y)), batch.lengths - 1, None]
-    return subject_losses(logits, y, label.task, label.by_subject).sum()
+def _total_loss(network: nn.Module, batch: Sequences, label: Label, weights: NDArray) -> Tensor:
+    logits = run_on(network, batch)
+    if logits.ndim == 2:  # one output a sequence
+        y = torch.from_numpy(batch.y[batch.ends - 1]).to(logits.device)
+        return (step_losses(logits, y.nan_to_num(), label.task) * ~y.isnan()).sum()
+    y = torch.from_numpy(pad(batch.y, batch.lengths, np.nan)).to(logits.device)
+    weight = torch.from_numpy(weights[: y.shape[1]]).to(y) * ~y.isnan()
+    members = logits if logits.ndim == 4 else logits[None]
+    losses = torch.stack([step_losses(each, y.nan_to_num(), label.task) for each in members])
+    return (losses.mean(0) * weight).sum()
 
 
 def _batch_size(subjects: int) -> int:
     least = min(16, math.ceil(subjects / 8))  # even a small cohort gets several updates an epoch
-    return int(np.clip(subjects // 40, least, 256))
+    return int(np.clip(subjects // 40, least, 128))
 
 
-def _shuffled(lengths: NDArray, size: int) -> Iterator[NDArray[np.int64]]:
-    """Random batches whose lengths are within a factor of two, so that little is padding."""
+def _shuffled(lengths: NDArray, size: int, by_rows: bool) -> Iterator[NDArray[np.int64]]:
+    """Random batches whose lengths are within a factor of two, so that little is padding.
+
+    Each has `size` subjects or, `by_rows`, as many rows as that many subjects have on average.
+    """
     shuffled = torch.randperm(len(lengths)).numpy()
     order = shuffled[np.argsort(np.log2(lengths[shuffled]).astype(int), kind="stable")]
-    for start in torch.randperm(math.ceil(len(order) / size)).numpy() * size:
-        yield order[start : start + size]
+    shares = lengths[order] / lengths.mean() if by_rows else np.ones(len(order))
+    found = np.split(order, 1 + np.flatnonzero(np.diff((shares.cumsum() - shares) // size)))
+    for place in torch.randperm(len(found)):
+        yield found[place]
