@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.loss import subject_losses
+from seaglass.models.loss import step_losses, step_weights
 from seaglass.models.networks import logits_of
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
@@ -38,6 +38,14 @@ def each_alone(cohort):
         yield map(torch.from_numpy, cohort.take([subject]).padded())
 
 
+def weighted_loss(logits, y, weights):
+    if logits.ndim == 2:
+        logits, y, weights = logits[:, None], y[:, -1:], torch.ones(1)
+    return (
+        step_losses(logits, y.nan_to_num(), "binary") * ~y.isnan() * weights[: y.shape[1]]
+    ).sum()
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_prediction_depends_on_no_other_subject(name):
     network, cohort = network_of(name, 2).eval(), neighbours(name, 0)[0]
@@ -48,8 +56,8 @@ def test_a_prediction_depends_on_no_other_subject(name):
 @pytest.mark.parametrize("name", RAGGED)
 def test_an_update_is_from_each_subjects_own_gradient(name, monkeypatch):
     network, cohort = network_of(name, 1), neighbours(name, 1)[0]
-    losses = [subject_losses(network(x), y, "binary", True) for x, y in each_alone(cohort)]
-    loss = torch.cat(losses).mean()
+    weights = torch.from_numpy(step_weights(cohort, by_subject=True))
+    loss = sum(weighted_loss(network(x), y, weights) for x, y in each_alone(cohort)) / len(cohort)
     expected = torch.autograd.grad(loss, list(network.parameters()))
     assert mean_loss(network, cohort, LABEL) == pytest.approx(loss.item(), rel=1e-5)
 
