@@ -38,7 +38,7 @@ def plain():
         lambda t: t.astype(dict.fromkeys(["patient", "ward", "deteriorated"], "category")),
         lambda t: t.assign(hour=pd.to_timedelta(t.hour, "h")),
         lambda t: t.assign(hour=pd.Timestamp(0, tz="UTC") + pd.to_timedelta(t.hour, "h")),
-        lambda t: t.assign(hour=[pd.Period("2020-01", "M") + hour for hour in t.hour]),
+        lambda t: t.assign(hour=[pd.Period("2020-01-01", "h") + hour for hour in t.hour]),
         lambda t: t.assign(deteriorated=t.deteriorated == "yes"),
         lambda t: t.rename(columns={"blood_pressure": 0}),
     ],

@@ -33,7 +33,7 @@ def test_each_architecture_learns_and_survives_saving(architecture, tmp_path):
 
 def test_regression_is_in_the_labels_units():
     table = example_cohort(150).assign(deteriorated=lambda t: 1000 + 50 * t.heart_rate)
-    problem, model = train(table, epochs=25)
+    problem, model = train(table, epochs=50)
     test = problem.predictions(model).assign(truth=table.deteriorated).query("split == 'test'")
     r2 = metrics.r2_score(test.truth, test.prediction)
     assert problem.scores(model)["test_r2"] == pytest.approx(r2, abs=1e-5)
