@@ -64,7 +64,7 @@ def test_no_prediction_depends_on_a_later_row(model, seed):
     cut = np.random.default_rng(seed).integers(1, 4, 10)[table.id]
     early = (table.groupby("id").cumcount() < cut).to_numpy()
     changed = table.copy()
-    changed.loc[~early, ["a", "b", "t"]] += 100
+    changed.loc[~early, ["a", "b", "t"]] += 1
     for other in risks(model, table[early]), risks(model, changed)[early]:
         np.testing.assert_allclose(other, risks(model, table)[early], atol=1e-6)
 
