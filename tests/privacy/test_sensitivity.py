@@ -120,9 +120,8 @@ def test_a_subject_changes_one_teacher(name, outputs, others, monkeypatch):
     with_it, without, added = neighbours(name, outputs, subjects=2)
     if others == "of one length":
         without = sequences_of([WINDOW] * 2)
-        with_it = Sequences(
-            *map(np.concatenate, zip(*(vars(s).values() for s in (without, added)), strict=True))
-        )
+        parts = [(each.x, each.y, each.lengths) for each in (without, added)]
+        with_it = Sequences(*map(np.concatenate, zip(*parts, strict=True)))
     before, after = (
         trained_teachers(make, [cohort(1), shard, cohort(2)], cohort(3), monkeypatch)
         for shard in (without, with_it)
