@@ -27,7 +27,7 @@ def step_weights(sequences: Sequences, by_subject: bool) -> NDArray[np.float32]:
     """
     lengths = sequences.lengths
     if not by_subject:
-        labels = max(1, np.count_nonzero(~np.isnan(sequences.y)))
+        labels = max(1, int(np.count_nonzero(~np.isnan(sequences.y))))
         return np.full(lengths.max(), len(lengths) / labels, np.float32)
     steps = row_numbers(np.zeros_like(lengths), lengths)
     shares = (steps + 1) / (lengths * (lengths + 1) / 2).repeat(lengths)
