@@ -92,7 +92,7 @@ def icu(folds=FOLDS):
     return cross_validate(table, columns, boosted.stay_summaries, ICU_TREES, folds)
 
 
-def sepsis(folds=2):
+def sepsis(folds=1):
     table = read(cohorts.SEPSIS, columns := cohorts.SEPSIS_COLUMNS)
     return cross_validate(table, columns, boosted.hour_summaries, SEPSIS_TREES, folds)
 
