@@ -112,7 +112,7 @@ def main() -> None:
         "Finding a planted cause",
         f"Generated cohorts of {SUBJECTS:,} subjects × {STEPS} steps have a static column and "
         f"{SIGNALS} signals, each drawn at 40% of the steps. The label follows from one cause, and "
-        "a default GRU learns it. The table gives the share of subjects whose largest value is the "
+        "a plain GRU learns it. The table gives the share of subjects whose largest value is the "
         f"cause's, among those of {HELD_OUT} held-out subjects that the model calls positive. All "
         "methods get the same players and reference: captum's integrated gradients (50 steps) are "
         "summed over a measurement's cells, and occlusion sets those cells to the reference.",

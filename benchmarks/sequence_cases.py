@@ -18,7 +18,7 @@ from seaglass.models.seeding import seeded
 
 SEED, STAYS, WIDTH = 700, 8, 32
 MODELS = (
-    "The ICU and sepsis models are default GRUs, explained on held-out stays. The sepsis model had "
+    "The ICU and sepsis models are plain GRUs, explained on held-out stays. The sepsis model had "
     f"only {cohorts.SEPSIS_STAYS:,} stays and {cohorts.SEPSIS_EPOCHS} epochs. The other networks "
     f"are {WIDTH} units wide and untrained, on standard normal inputs: torch's initial weights, "
     "tripled but for the Transformer's, so that players interact."
