@@ -38,12 +38,12 @@ def sepsis_problem() -> Problem:
 
 def icu_model() -> Model:
     """A plain GRU, on split 0."""
-    return trained(ICU_MODEL, icu_problem, Training(plain=True))
+    return trained(ICU_MODEL, icu_problem, Training())
 
 
 def sepsis_model() -> Model:
     """A plain GRU, after a few epochs."""
-    return trained(SEPSIS_MODEL, sepsis_problem, Training(plain=True, epochs=SEPSIS_EPOCHS))
+    return trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
 
 
 def trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:

@@ -28,9 +28,7 @@ def train(
     """A model with its held-out subjects (or all of them), and its features' names."""
     problem = Problem.of(table, columns, seed=seed)
     schema = problem.schema
-    model = train_model(
-        schema, problem.train, problem.validation, Training(plain=True, **training), seed
-    )
+    model = train_model(schema, problem.train, problem.validation, Training(**training), seed)
     sequences = schema.encode(problem.cohort) if whole else problem.test
     return Case.trained(model, sequences), [feature.name for feature in schema.features]
 

@@ -1,4 +1,4 @@
-"""The default model beside LightGBM, by cross-validation on ICU deaths and on sepsis."""
+"""The blend beside LightGBM, by cross-validation on ICU deaths and on sepsis."""
 
 import time
 
@@ -36,7 +36,9 @@ def cross_validate(table, columns, summarise, trees, folds):
     for fold, (_, test) in zip(range(folds), splits, strict=False):
         held_out = subject.isin(outcome.index[test]).to_numpy()
         start = time.process_time()
-        model = seaglass.train(table[~held_out], **columns.model_dump(), test_share=0, seed=fold)
+        model = seaglass.train(
+            table[~held_out], **columns.model_dump(), blend=True, test_share=0, seed=fold
+        )
         ours = model.predict(table[held_out]).prediction.to_numpy()
         middle = time.process_time()
         scored = last if model.schema.label.by_subject else np.ones(len(table), bool)
@@ -102,11 +104,12 @@ def publish(deaths, hours):
     harness.publish(
         "train_accuracy",
         "Training: accuracy",
-        f"Default settings, on the hourly tables cut into {FOLDS} folds by stay. Seaglass keeps "
+        f"`--blend`, on the hourly tables cut into {FOLDS} folds by stay. Seaglass keeps "
         "15% of the training stays to decide when to stop, and LightGBM trains on them all. "
         "LightGBM gets summaries made by hand (`benchmarks/boosted.py`), and settings chosen for "
         "each cohort. CPU time is on one thread, from the raw table to held-out predictions. "
-        "The network was designed on a validation part of these same cohorts. The data are from "
+        "The blend was designed on these same cohorts, the ICU's by cross-validation, so its "
+        "scores may be optimistic. The data are from "
         f"the PhysioNet/CinC Challenges 2012 and 2019. {harness.load()}",
         harness.table(scores),
         harness.table(calibration_rows(deaths[0], cohorts.ICU_COLUMNS)),

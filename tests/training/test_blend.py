@@ -25,7 +25,9 @@ def visits(subjects, seed=0):
 
 @pytest.fixture(scope="module")
 def model():
-    return seaglass.train(visits(100), **COLUMNS, epochs=8, hidden=8, learning_rate=0.02)
+    return seaglass.train(
+        visits(100), **COLUMNS, blend=True, epochs=8, hidden=8, learning_rate=0.02
+    )
 
 
 def risks(model, table):
@@ -107,7 +109,7 @@ def test_first_rows_are_calibrated_when_short_stays_are_the_risky_ones():
     ids = np.arange(400).repeat(np.where(died, 2, 12))
     table = pd.DataFrame({"id": ids, "t": range(len(ids)), "a": rng.random(len(ids))})
     table["y"] = died[ids]
-    model = seaglass.train(table, **COLUMNS, epochs=4, hidden=8, learning_rate=0.02)
+    model = seaglass.train(table, **COLUMNS, blend=True, epochs=4, hidden=8, learning_rate=0.02)
     first = model.predict(table).query("step == 0").prediction
     assert first.mean() == pytest.approx(died.mean(), rel=0.15)
 
@@ -118,7 +120,7 @@ def test_labels_by_row_are_calibrated_by_row_when_busy_subjects_have_more():
     ids = np.arange(200).repeat(lengths)
     table = pd.DataFrame({"id": ids, "t": range(len(ids)), "a": rng.random(len(ids))})
     table["y"] = rng.random(len(ids)) < np.where(lengths > 2, 0.3, 0.02)[ids]
-    model = seaglass.train(table, **COLUMNS, epochs=4, hidden=8)
+    model = seaglass.train(table, **COLUMNS, blend=True, epochs=4, hidden=8)
     assert risks(model, table).mean() == pytest.approx(table.y.mean(), rel=0.15)
 
 

@@ -33,7 +33,7 @@ def test_each_architecture_learns_and_survives_saving(architecture, tmp_path):
 
 def test_regression_is_in_the_labels_units():
     table = example_cohort(150).assign(deteriorated=lambda t: 1000 + 50 * t.heart_rate)
-    problem, model = train(table, epochs=50)
+    problem, model = train(table, epochs=25)
     test = problem.predictions(model).assign(truth=table.deteriorated).query("split == 'test'")
     r2 = metrics.r2_score(test.truth, test.prediction)
     assert problem.scores(model)["test_r2"] == pytest.approx(r2, abs=1e-5)
@@ -61,7 +61,7 @@ def test_class_scores_equal_scikit_learns():
 def test_training_stops_early_and_keeps_the_best_epoch():
     table = example_cohort(100).assign(deteriorated=lambda t: t.patient * 7919 % 11 > 5)
     curve = []
-    problem, model = train(table, plain=True, on_epoch=lambda _, found: curve.append(found))
+    problem, model = train(table, on_epoch=lambda _, found: curve.append(found))
     losses = [found["validation_loss"] for found in curve]
     assert curve[-1]["kept_epoch"] == np.argmin(losses) < len(losses) - 1 < 60
     kept = mean_loss(model.network, problem.validation, problem.schema.label)

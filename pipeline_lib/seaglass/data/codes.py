@@ -29,8 +29,7 @@ def are_codes(numbers: pd.Series, cohort: Cohort) -> bool:
     is_even = np.histogram(distinct, 10)[0].min() > len(distinct) / 20
     if is_even and limits.CATEGORIES < len(distinct) < len(values) / 2:
         counts = np.histogram(values, 10)[0]
-        is_bell = counts[3:7].min() > 2 * counts[[0, -1]].max()
-        if not is_bell and not grows(cohort, numbers):
+        if counts.max() < 10 * counts.min() and not grows(cohort, numbers):
             logger.warning(
                 "Column %r is taken as a quantity, but its whole numbers could be codes. If they "
                 "are, name it as categorical.",

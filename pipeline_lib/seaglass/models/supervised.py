@@ -208,7 +208,7 @@ def train_model(
     `seaglass.train` does this and the steps before it in one call. After each epoch `on_epoch` gets
     its number and its losses. The same `seed` gives the same weights.
     """
-    blend = training.architecture in CELLS and not training.plain
+    blend = training.architecture in CELLS and training.blend
     with seeded(seed):
         network = network_for(schema, training, training.dropout, blend)
         adapt(network, train)

@@ -23,7 +23,5 @@ class StudySettings(ReadOptions, ClusterSettings, RunSettings, Split, Training, 
     """The study's size: a quick trial, every setting with DP-SGD cut to 20 epochs, or all 100."""
     delta: float = Field(default=1e-5, ge=1e-12, le=1e-3)
     """The δ at which every ε is stated. Keep it well below 1 / the number of subjects."""
-    plain: bool = True
-    """Train the same network without privacy as with it. Otherwise that arm is `train`'s blend."""
     dataset: str | None = Field(default=None, min_length=1, max_length=200)
     """DATA's name in the ledger. A study charges nothing, so it refuses one that has a cap."""

@@ -1,4 +1,4 @@
-"""The default network: a recurrent layer beside two models of running summaries, all with a clock.
+"""A recurrent layer beside two models of running summaries, all with a clock.
 
 The three err differently, so each learns from its own loss, and their logits are averaged.
 """
