@@ -199,3 +199,12 @@ def test_bad_input_is_refused_with_its_cause(settings, change, message):
     given = EVENTS | {"event_time": "died", "horizon": 15, "ignore": ["end"]} | settings
     with pytest.raises(seaglass.InputError, match=message):
         seaglass.train(table, static=change(static) if change else static, **given)
+
+
+@pytest.mark.parametrize("setting", [{"value": "x"}, {"most_variables": 1}], ids=str)
+@pytest.mark.parametrize("private", [False, True])
+def test_settings_for_events_are_refused_on_a_long_table(setting, private):
+    visits = pd.DataFrame({"id": 1, "t": [1, 2], "x": 1, "y": [0, 1]})
+    privacy = {"epsilon": 1, "public": visits.assign(id=2)} if private else {}
+    with pytest.raises(seaglass.InputError, match=f"`{next(iter(setting))}` is for an events"):
+        seaglass.train(visits, subject="id", time="t", label="y", **setting, **privacy)

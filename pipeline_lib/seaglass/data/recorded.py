@@ -1,5 +1,6 @@
 """Working out a shaping from a training table and the user's settings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -46,10 +47,7 @@ def shape(
         if text := getattr(settings, setting):
             read_span(text, setting)
     raw = table_of(table, options, settings)
-    if not settings.variable and set(raw.columns) >= MEDS:
-        settings = settings.model_copy(update={"variable": "code"})
-    if settings.value and not settings.variable:
-        raise InputError("`value` is for an events table. Name its `variable` column too.")
+    settings = with_variable(settings, raw.columns)
     tested = None if test is None else table_of(test, options, settings, "test", like=raw)
     facts = None if static is None else table_of(static, options, settings, "static")
     shaping, note = None, ""
@@ -68,6 +66,20 @@ def shape(
     if tested is not None and settings.unit:
         _check_units(raw, tested, settings.unit)
     return Shaped(raw, tested, long_columns(settings, shaping, raw), shaping, note.strip())
+
+
+def with_variable(settings: R, names: Iterable[str]) -> R:
+    """The settings for a table with these columns. Those of MEDS need no `variable`."""
+    if settings.variable:
+        return settings
+    if set(names) >= MEDS:
+        return settings.model_copy(update={"variable": "code"})
+    for name in settings.model_dump(include={"value", "most_variables"}, exclude_defaults=True):
+        raise InputError(
+            f"`{name}` is for an events table. Name its `variable` column too, or leave `{name}` "
+            "out."
+        )
+    return settings
 
 
 def long_columns(settings: R, shaping: Shaping | None, table: pd.DataFrame) -> R:

@@ -5,7 +5,7 @@ import pandas as pd
 from seaglass.data.clock import read_span
 from seaglass.data.events import BIRTH, Variable
 from seaglass.data.frames import Table
-from seaglass.data.recorded import MEDS, learn_shaping
+from seaglass.data.recorded import learn_shaping
 from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.values import find_column, matching_columns
@@ -14,13 +14,6 @@ from seaglass.privacy.inputs.tables import public_facts
 from seaglass.settings import ReadOptions, Recorded
 
 AGE = f"age from {BIRTH}"
-
-
-def with_meds(settings: Recorded, names: list[str]) -> Recorded:
-    """A table with MEDS's columns is an events table without being told."""
-    if settings.variable or not set(names) >= MEDS:
-        return settings
-    return settings.model_copy(update={"variable": "code"})
 
 
 def facts_for(

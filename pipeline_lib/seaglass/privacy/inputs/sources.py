@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from seaglass.data.frames import Table, as_frame
-from seaglass.data.recorded import long_columns
+from seaglass.data.recorded import long_columns, with_variable
 from seaglass.errors import InputError
 from seaglass.io.files import PlainTable, read_header, read_plain
 from seaglass.models.architectures import architecture
@@ -15,7 +15,7 @@ from seaglass.privacy.inputs.declared import Declared, SchemaSource
 from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
 from seaglass.privacy.inputs.notation import check_date_order, settle_notation, with_date_order
 from seaglass.privacy.inputs.public import Public
-from seaglass.privacy.inputs.recorded import declared_shaping, facts_for, learnt_shaping, with_meds
+from seaglass.privacy.inputs.recorded import declared_shaping, facts_for, learnt_shaping
 from seaglass.privacy.inputs.shaped import moments
 from seaglass.privacy.inputs.tables import names_of, parts_of, static_names
 from seaglass.privacy.sealed import sealed
@@ -47,7 +47,7 @@ def read_public(
     names = [name for frame in frames.values() for name in frame.columns]
     if declared.has_features:
         names += names_of(private, options, settings.subject)
-    settings = with_meds(settings, names)
+    settings = with_variable(settings, names)
     if (declared.occurrences or declared.untimed) and not settings.variable:
         raise InputError("The schema's occurrences and untimed are for events. Give `variable`.")
 
