@@ -137,6 +137,10 @@ def test_the_mlflow_model_predicts_from_a_raw_table(trained, cohort_file):
     raw = pd.read_csv(cohort_file).drop(columns="deteriorated").sample(frac=1, random_state=0)
     saved = pd.read_parquet(trained / "predictions.parquet").drop(columns=["split", "label"])
     pd.testing.assert_frame_equal(model.predict(raw), saved)
+    fahrenheit = raw.assign(temperature=raw.temperature * 1.8 + 32)
+    with pytest.raises(ValueError, match="'temperature' is far"):
+        model.predict(fahrenheit)
+    assert len(model.predict(fahrenheit, params={"allow_drift": True})) == len(saved)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -195,17 +196,23 @@ class Tracker:
         entry = self.client.create_logged_model(
             self.experiment, "model", record.run_id, params=parameters
         )
-        # No input example and no signature: the one stores rows, the other fixes column types.
-        logged = mlflow.models.Model.log(
-            artifact_path=None,
-            flavor=mlflow.pyfunc,
-            name="model",
-            run_id=record.run_id,
-            model_id=entry.model_id,
-            loader_module="seaglass_tasks.pyfunc",
-            data_path=folder,
-            pip_requirements=[f"seaglass=={version('seaglass')}"],
-        )
+        # No input example and no input schema: the one stores rows, the other fixes column types.
+        allow_drift = mlflow.types.ParamSpec("allow_drift", "boolean", default=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*An input example was not provided")
+            logged = mlflow.models.Model.log(
+                artifact_path=None,
+                flavor=mlflow.pyfunc,
+                name="model",
+                run_id=record.run_id,
+                model_id=entry.model_id,
+                loader_module="seaglass_tasks.pyfunc",
+                data_path=folder,
+                signature=mlflow.models.ModelSignature(
+                    params=mlflow.types.ParamSchema([allow_drift])
+                ),
+                pip_requirements=[f"seaglass=={version('seaglass')}"],
+            )
         name = record.model_name
         try:
             self.client.create_registered_model(name)
