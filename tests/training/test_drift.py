@@ -106,6 +106,26 @@ def test_liver_visits(liver, saved):
         assert not faults(schema, honest)
 
 
+def test_a_skewed_column_in_other_units_is_refused(liver, icu):
+    schema, new = liver
+    for visits in (new, new.groupby("id").head(1)):
+        assert "'bili' is far" in faults(schema, visits.assign(bili=visits.bili * 17.1))
+        assert "'bili' is far" in faults(schema, visits.assign(bili=visits.bili / 17.1))
+    schema, new = icu
+    for name, factor in {"Bilirubin": 17.1, "Lactate": 9.01, "Creatinine": 88.4}.items():
+        assert f"{name!r} is far" in faults(schema, new.assign(**{name: new[name] * factor}))
+
+
+def test_a_rare_test_that_becomes_routine_may_read_lower():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(2000), "t": 0, "y": rng.integers(2, size=2000)})
+    table["troponin"] = rng.lognormal(1, 1.2, 2000)
+    schema = schema_of(table.assign(troponin=table.troponin.where(table.id < 200)), "id", "t", "y")
+    lower = table.assign(troponin=table.troponin / 20)
+    assert not faults(schema, lower)
+    assert "'troponin'" in faults(schema, lower.assign(troponin=lower.troponin[:200]))
+
+
 @either_age
 def test_icu_stays(icu, saved):
     schema, new = saved(icu[0]), icu[1]

@@ -1,6 +1,6 @@
 """How a table differs from a model's training table, and whether it can hold the same things."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -18,6 +18,12 @@ NAMED_FAULTS = 5
 # Far outside is this many widths of the training range, and more where either table has few
 # subjects: one patient may be very ill, but hardly half of a hundred.
 MARGIN, MARGIN_OF_ONE = 0.5, 7.0
+# A skewed column's range is so wide that other units leave most subjects near it. They show as a
+# median that has moved by a factor, in a distribution of the same shape, whose tail has left the
+# range. Patients who are chosen for being ill have a narrower shape.
+FACTOR, SHAPE_FACTOR = 4.0, 2.5
+PAST, SHARE_PAST = 1.5, 0.1  # so many times the range's end, in this share of subjects
+LEAST_FOR_SHAPE = 20  # subjects
 USUALLY = 2 / 3  # if fewer subjects had a value, the model has learnt to do without
 LEAST_CHANCE = 1e-9  # of an empty column, below which it is no accident
 # Hospitals differ in the tests that they order, so that an occasional one may be 50 times rarer.
@@ -39,10 +45,14 @@ class Drift:
     @classmethod
     def of(cls, schema: Schema, cohort: Cohort) -> "Drift":
         """Compare a cohort from `Schema.read` with the schema's statistics."""
-        columns = [
-            _Column(feature, schema.profiles.get(feature.name), cohort)
-            for feature in schema.features
-        ]
+        return cls.of_features(schema.features, schema.profiles, cohort)
+
+    @classmethod
+    def of_features(
+        cls, features: Sequence[Number | Category], profiles: Mapping[str, Profile], cohort: Cohort
+    ) -> "Drift":
+        """Compare a cohort's columns with these features, and their profiles by name."""
+        columns = [_Column(feature, profiles.get(feature.name), cohort) for feature in features]
         faults = [*_swaps(columns), *(c.emptiness() or c.distance() for c in columns)]
         faults.append(repeated_rows(cohort))
         table = pd.DataFrame(
@@ -98,7 +108,7 @@ class _Column:
         return f"Column {self.feature.name!r} is empty, but in training it was usually measured."
 
     def distance(self) -> str:
-        """A fault, if most subjects lie far outside the training range, on one side."""
+        """A fault, if most subjects lie far outside the training range, or all are rescaled."""
         if np.isnan(self.shift) or not (usual := self._range()) or usual[0] == usual[1]:
             return ""
         low, high = self._stretched(np.array(usual), usual)
@@ -106,7 +116,8 @@ class _Column:
         margin = (MARGIN + MARGIN_OF_ONE / fewest) * (high - low)
         medians = self.cells.groupby(self.cohort.owners).median().dropna().to_numpy()
         places = self._stretched(medians, usual)
-        if max((places < low - margin).mean(), (places > high + margin).mean()) <= 0.5:
+        far = (places < low - margin) | (places > high + margin)
+        if far.mean() <= 0.5 and not self._is_rescaled(medians, usual):
             return ""
         mistyped = self.subjects < 3 and self.cells.nunique() < 5
         if mistyped or not self.is_steady():
@@ -114,7 +125,7 @@ class _Column:
         # Errors reach shared servers, which get no figure about a few subjects.
         now = f"{self.median:.4g} now and " * (self.subjects >= LEAST_SUBJECTS)
         return (
-            f"Column {self.feature.name!r} is far outside its training range in most subjects: "
+            f"Column {self.feature.name!r} is far outside its training range: "
             f"its median is {now}{self.centre:.4g} in training."
         )
 
@@ -126,6 +137,21 @@ class _Column:
         """Whether its median and spread are now those that the other had in training."""
         is_near = abs(self.median - other.centre) < 0.3 * other.scale
         return bool(is_near and 0.6 < self.spread / other.scale < 1 / 0.6)
+
+    def _is_rescaled(self, medians: np.ndarray, usual: tuple[float, float]) -> bool:
+        """Whether a positive quantity looks like that of training, times a large factor."""
+        (low, high), profile = usual, self.profile
+        if not profile or low < 0 or min(self.median, self.centre) <= 0:
+            return False
+        # A test that is now ordered for far more subjects, or far fewer, is given to other people.
+        expected = profile.chances(self.cohort.lengths).sum()
+        if self.subjects < LEAST_FOR_SHAPE or not expected / 2 < self.subjects < expected * 2:
+            return False
+        factor = self.median / self.centre
+        if not 1 / SHAPE_FACTOR < self.spread / self.scale / factor < SHAPE_FACTOR:
+            return False
+        past = medians > high * PAST if factor > 1 else medians < low / PAST
+        return bool(max(factor, 1 / factor) > FACTOR and past.mean() > SHARE_PAST)
 
     def _range(self) -> tuple[float, float] | None:
         if self.profile:
