@@ -45,7 +45,8 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
     fit_model(run, load_problem(training), training, seed, "demo")
     explaining = ExplainSettings(data=str(data), model=str(run.folder / "model"), seed=seed)
     with found_model(explaining) as found, dask_workers(settings, 1) as workers:
-        explain_into(run, workers, found, *prepare(found, explaining), explaining)
+        explainer, encoded, _ = prepare(found, explaining)
+        explain_into(run, workers, found, explainer, encoded, explaining)
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(
         f"The generated outcome depends on {drivers} at hour {example.PLANTED_HOUR}, and on "

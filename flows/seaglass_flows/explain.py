@@ -8,7 +8,7 @@ from seaglass.models.sequence import SequenceModel
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.flow import flow
 from seaglass_tasks.drift import log_drift
-from seaglass_tasks.explain import explain_parts, measure_drift, prepare, stage, state_of
+from seaglass_tasks.explain import explain_parts, prepare, stage, state_of
 from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
@@ -25,8 +25,7 @@ def explain(settings: ExplainSettings) -> str:
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, SequenceModel):
             return _explain_tensor(found, settings, title)
-        drift = measure_drift(found, settings)
-        explainer, encoded = prepare(found, settings)
+        explainer, encoded, drift = prepare(found, settings)
         with (
             dask_workers(settings, useful_workers(explainer, encoded, settings)) as workers,
             open_run(settings, title, found.files, state_of(found, explainer, encoded)) as run,
@@ -62,10 +61,11 @@ def explain_into(
 def _explain_tensor(found: LoadedModel, settings: ExplainSettings, title: str) -> str:
     from seaglass_tasks.explain_tensor import explain_windows, read_panel
 
-    table, description, days = read_panel(found.model, settings)
+    features, description, days, drift = read_panel(found.model, settings)
     with open_run(settings, title, found.files, digest([found.state, settings.subjects])) as run:
         if not run.finished:
             found.introduce(run)
-            explain_windows(run, found.model, table, description, days, settings)
+            explain_windows(run, found.model, features, description, days)
             report(run, found, settings, description)
+            log_drift(run, drift, found.withholds(settings))
     return str(run.folder)

@@ -10,7 +10,6 @@ from seaglass.attribution.table.encoded import EncodedCohort
 from seaglass.attribution.table.explainer import Explainer, make_explainer
 from seaglass.data.drift import Drift
 from seaglass.io.files import read_table
-from seaglass.models.model import Model
 from seaglass.models.sequence import SequenceModel
 from seaglass_tasks.models.finding import LoadedModel, load_staged, stage_model
 from seaglass_tasks.models.sample_outputs import outputs_hash, require_same_outputs, stage_sample
@@ -32,25 +31,17 @@ PRIVATE_TASKS = 16  # always as many, so that their number says nothing about th
 
 
 @task
-def measure_drift(found: LoadedModel[SequenceModel], settings: ExplainSettings) -> Drift | None:
-    """How the table differs from the model's training table, if the model knows that."""
-    if not isinstance(model := found.model, Model):
-        return None
-    with withholding(found.withholds(settings)):
-        table = found.read(settings.data, settings, settings.static)
-        return model.drift(model.read(table, settings), settings.allow_drift)
-
-
-@task
 def prepare(
     found: LoadedModel[SequenceModel], settings: ExplainSettings
-) -> tuple[Explainer, EncodedCohort]:
-    """Read and check the table, and settle all that its parts share."""
+) -> tuple[Explainer, EncodedCohort, Drift | None]:
+    """Read and check the table, settle all that its parts share, and measure its drift."""
+    model = found.model
     with withholding(found.withholds(settings)):
-        table = found.read(settings.data, settings, settings.static)
+        cohort = model.read(found.read(settings.data, settings, settings.static), settings)
+        drift = model.drift(cohort, settings.allow_drift)
         file = settings.reference_file
-        rows = read_table(file, settings, codes=found.model.codes) if file else None
-        return make_explainer(found.model, table, settings, settings, rows, settings.seed)
+        rows = read_table(file, settings, codes=model.codes) if file else None
+        return *make_explainer(model, cohort, settings, settings, rows, settings.seed), drift
 
 
 def state_of(

@@ -3,7 +3,9 @@
 import pandas as pd
 
 from seaglass.attribution.table.description import Description
+from seaglass.data.drift import Drift
 from seaglass.io.files import read_for
+from seaglass.tensor.forecasting.features import Features
 from seaglass.tensor.forecasting.model import TensorModel
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import write_table
@@ -14,22 +16,22 @@ from seaglass_tasks.task import task
 @task
 def read_panel(
     model: TensorModel, settings: ExplainSettings
-) -> tuple[pd.DataFrame, Description, pd.Series]:
-    """The table, what is asked, and the days to explain."""
-    table = read_for(settings.data, settings, model)
-    return table, *model.requested(table, settings, settings)
+) -> tuple[Features, Description, pd.Series, Drift | None]:
+    """The panel, what is asked, the days to explain, and the panel's drift."""
+    features = model.read(read_for(settings.data, settings, model), settings)
+    drift = model.drift(features, settings.allow_drift)
+    return features, *model.requested(features, settings, settings), drift
 
 
 @task
 def explain_windows(
     run: Run,
     model: TensorModel,
-    table: pd.DataFrame,
+    features: Features,
     description: Description,
     days: pd.Series,
-    settings: ExplainSettings,
 ) -> None:
     """Write the tables, a few windows at a time."""
-    for number, frames in enumerate(model.described_parts(table, description, settings, days)):
+    for number, frames in enumerate(model.described_parts(features, description, days)):
         for name, frame in zip(description.tables, frames, strict=True):
             write_table(run.result(f"{name}.parquet/part-{number:06}.parquet"), frame)

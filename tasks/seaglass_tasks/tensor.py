@@ -1,6 +1,7 @@
 """Tasks of the tensor flows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -84,7 +85,7 @@ def save_model(
         for period, o in enumerate(outcomes)
         if o.weights
     ]
-    run.save_model(models[-1])
+    run.save_model(replace(models[-1], profile=forecast.profile))
     tables = [model.predict_series(panel.times, panel.values) for model in models]
     predictions = tables[0].assign(actual=forecast.y, split=pd.Series(dtype="str"))
     for part, windows in forecast.periods[0].items():

@@ -13,7 +13,7 @@ from seaglass import Model
 from seaglass.attribution.table import explainer
 from seaglass.errors import Withheld
 from seaglass.settings import ReadOptions
-from seaglass_tasks.explain import measure_drift
+from seaglass_tasks.explain import prepare
 from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.predict import predict_table
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -173,7 +173,7 @@ def test_drift_is_refused_or_logged(seaglass, trained, cohort_file, mlflow_clien
     logged = predicted(moved, private, "--allow-drift")[1]
     assert not logged.metrics and "temperature" not in str(logged.tags)
     settings = ExplainSettings(data=str(moved), model=str(private))
-    for task in (predict_table, measure_drift):
+    for task in (predict_table, prepare):
         with found_model(settings) as found, pytest.raises(Withheld) as refusal:
             task.fn(found, settings)
         assert "temperature" in refusal.value.detail and "temperature" not in str(refusal.value)

@@ -66,6 +66,19 @@ def test_predict_and_explain_take_the_saved_model(seaglass, folder, files, tmp_p
     leader = attributions.shap.abs().groupby(attributions.feature).mean().idxmax()
     assert leader in {f"S{energy:03}: close" for energy in range(0, 12, 3)}
     assert leader in (explained / "report.html").read_text()
+    for run in (predicted, explained):
+        assert list(pd.read_parquet(run / "drift.parquet").column) == ["close", "volume"]
+
+
+def test_evaluate_gives_the_runs_own_score_on_its_last_days(seaglass, folder, files, tmp_path):
+    panel, index = (pd.read_csv(files / f"{name}.csv") for name in ("panel", "index"))
+    labelled = panel.merge(index.rename(columns={"close": "index"})).tail(12 * 26)
+    labelled.to_csv(file := tmp_path / "labelled.csv", index=False)
+    outcome = seaglass("evaluate", file, "--model", folder, "--label", "index")
+    during = pd.read_parquet(folder / "predictions.parquet").dropna().tail(20)
+    rmse = np.sqrt(np.mean((during.actual - during.prediction) ** 2))
+    assert outcome.run["metrics"]["test_rmse"] == pytest.approx(rmse)
+    assert "20 subjects" in (outcome.folder / "report.html").read_text()
 
 
 def test_prices_with_a_hole_are_judged_against_their_last_value(seaglass, tmp_path, mlflow_client):

@@ -9,6 +9,7 @@ import pytest
 
 from seaglass import InputError
 from seaglass.data.panel import read_panel, read_target, to_panel
+from seaglass.settings import ReadOptions
 from seaglass.tensor.example import example_market
 from seaglass.tensor.forecasting import model, trials
 from seaglass.tensor.forecasting.forecast import Forecast, trial_of
@@ -191,8 +192,8 @@ def test_attributions_are_the_shapley_values_of_predict(players):
 def test_parts_make_up_the_whole(saved, monkeypatch):
     whole = saved.explain(TABLE)
     monkeypatch.setattr(model, "PART_CELLS", 36 * 50)
-    assert len(list(saved.explain_parts(TABLE))) == 3
+    assert len(list(saved.explain_parts(saved.read(TABLE, ReadOptions())))) == 3
     for expected, found in zip(whole, saved.explain(TABLE), strict=True):
         pd.testing.assert_frame_equal(expected, found)
-    ((_, steps),) = saved.explain_parts(TABLE, days=[DAYS[7], DAYS[90]])
+    ((_, steps),) = saved.explain_parts(saved.read(TABLE, ReadOptions()), days=[DAYS[7], DAYS[90]])
     pd.testing.assert_frame_equal(steps, whole[1].loc[[4, 87]].reset_index(drop=True))

@@ -120,7 +120,9 @@ def test_static_players_reach_the_report_and_shap(players, tmp_path):
 
 def test_a_worker_gets_every_input_in_its_own_type(tmp_path):
     model = mixed()
-    explainer, encoded = make_explainer(model, TABLE, Request(), ReadOptions())
+    explainer, encoded = make_explainer(
+        model, model.read(TABLE, ReadOptions()), Request(), ReadOptions()
+    )
     encoded.take([1, 2]).to_frame().to_parquet(tmp_path / "part")
     part = EncodedCohort.from_frame(pd.read_parquet(tmp_path / "part"))
     staged, *_ = Explainer(**json.loads(explainer.model_dump_json())).explain(model, part)
@@ -169,7 +171,7 @@ def test_a_reference_by_argument_leaves_the_others_typical():
     model = replace(mixed(), reference={"ward": 2})
     found = model.explain(TABLE.assign(ward="ward"), "features").attributions
     assert (found.query("feature == 'ward'").shap == 0).all()
-    explainer, _ = make_explainer(model, TABLE, Request(), ReadOptions())
+    explainer, _ = make_explainer(model, model.read(TABLE, ReadOptions()), Request(), ReadOptions())
     assert explainer.reference[0][:3] == pytest.approx([TABLE.a.mean(), TABLE.b.mean(), 2])
 
 
@@ -190,7 +192,7 @@ def test_a_run_is_known_by_a_callables_outputs_and_by_its_fixed_inputs():
             return Inputs(table.a, ["a"], fixed={"unused": table.t + shift})
 
         model = own(lambda x, unused: slope * x, prepare, scale=1)
-        prepared = make_explainer(model, TABLE, Request(), ReadOptions())
+        prepared = make_explainer(model, model.read(TABLE, ReadOptions()), Request(), ReadOptions())
         return state_of(LoadedModel(model, "", "", model.weights_hash()), *prepared)
 
     assert state(2) == state(2)
@@ -199,7 +201,7 @@ def test_a_run_is_known_by_a_callables_outputs_and_by_its_fixed_inputs():
 
 def test_a_worker_refuses_a_callable_that_is_not_the_runs(tmp_path):
     model = own(lambda x: x.sum(axis=2))
-    _, encoded = make_explainer(model, TABLE, Request(), ReadOptions())
+    _, encoded = make_explainer(model, model.read(TABLE, ReadOptions()), Request(), ReadOptions())
     stage_sample(model, encoded, UPath(tmp_path))
     require_same_outputs(own(lambda x: x[..., 1] + x[..., 0]), UPath(tmp_path))
     with pytest.raises(InputError, match="other outputs"):

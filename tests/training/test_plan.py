@@ -34,7 +34,9 @@ def model_of(table, columns=COLUMNS, architecture="gru"):
 
 
 def explained(model, table=TABLE, rows=None, **request):
-    plan, batch = make_explainer(model, table, Request(**request), ReadOptions(), rows)
+    plan, batch = make_explainer(
+        model, model.read(table, ReadOptions()), Request(**request), ReadOptions(), rows
+    )
     return plan.explain(model, EncodedCohort.from_frame(batch.to_frame()))[:2]
 
 
@@ -108,7 +110,9 @@ def test_a_window_is_explained_by_its_bars_against_its_own_mean():
 
 def test_one_long_subject_does_not_pad_the_others(models):
     long = pd.concat([TABLE, TABLE.assign(patient=6, hour=range(100, 100 + len(TABLE)))])
-    _, batch = make_explainer(models["binary"], long, Request(), ReadOptions())
+    _, batch = make_explainer(
+        models["binary"], models["binary"].read(long, ReadOptions()), Request(), ReadOptions()
+    )
     parts = list(batch.split(50))
     assert [subject for part in parts for subject in part] == list(range(12))
     assert range(5, 6) in parts
@@ -124,7 +128,9 @@ def long_table(lengths):
 
 
 def steps_in_parts(model, table, **request):
-    plan, batch = make_explainer(model, table, Request(**request), ReadOptions())
+    plan, batch = make_explainer(
+        model, model.read(table, ReadOptions()), Request(**request), ReadOptions()
+    )
     return pd.concat(plan.explain(model, batch.take(part))[1] for part in batch.split(1))
 
 
@@ -156,7 +162,7 @@ def test_an_own_model_that_looks_at_its_batch_is_refused_before_the_work():
     with pytest.raises(InputError, match="others in its batch"):
         model.predict(table)
     with pytest.raises(InputError, match="others in its batch"):
-        make_explainer(model, table, Request(), ReadOptions())
+        make_explainer(model, model.read(table, ReadOptions()), Request(), ReadOptions())
 
 
 @pytest.mark.parametrize("levels", [["icu", "home", "ward"], [3.0, 1.0, 2.0]])
@@ -197,7 +203,7 @@ def test_memory_follows_the_rows_of_an_own_model():
     table, model = long_table([10] * 2000 + [10_000]), own(zoo.build("gru", 3))
     tracemalloc.start()
     predictions = model.predict(table)
-    make_explainer(model, table, Request(), ReadOptions())
+    make_explainer(model, model.read(table, ReadOptions()), Request(), ReadOptions())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(predictions) == 2 * len(table)

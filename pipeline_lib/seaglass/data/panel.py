@@ -108,6 +108,11 @@ def read_target(
         time, column = (find_column(table.columns, name) for name in (time, column))
     except InputError as error:
         raise InputError(f"In the target's file, {source}: {error}") from None
+    return to_target(table, time, column, options)
+
+
+def to_target(table: pd.DataFrame, time: str, column: str, options: ReadOptions) -> pd.Series:
+    """A column that holds one value for each time, indexed by ascending times."""
     when, times = _coded(to_times(table[time], options, np.zeros(len(table))), "target")
     numbers, values = numbers_of(table[column], options).to_numpy(), np.empty(len(times))
     values[when] = numbers

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from seaglass.evaluation.baselines import Baselines
     from seaglass.models.model import Model
 
-MODEL, CONSTANT = "model", "constant"
-MODELS = (MODEL, CONSTANT, "linear", "boosted")
+MODEL, CONSTANT, LAST_VALUE = "model", "constant", "last_value"
+MODELS = (MODEL, CONSTANT, LAST_VALUE, "linear", "boosted")
 BY = "by:"
 
 

@@ -12,6 +12,7 @@ from seaglass.data.inference import NEGATIVE_WORDS
 from seaglass.data.split import splits_in_time
 from seaglass.errors import InputError
 from seaglass.evaluation.outcomes import by_row, outcomes_of, tabulate
+from seaglass.evaluation.panel import evaluate_panel
 from seaglass.evaluation.request import ScoringArguments
 from seaglass.evaluation.result import Evaluation
 from seaglass.io.levels import level_codes, to_levels, without_missing
@@ -20,17 +21,16 @@ from seaglass.models.contract import TableModel
 from seaglass.models.model import Model
 from seaglass.models.sequence import SequenceModel
 from seaglass.settings import Split
+from seaglass.tensor.forecasting.model import TensorModel
 
 ZERO_ONE = ["0", "1"]
 
 
 def evaluate_table(model: TableModel, table: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
     """`TableModel.evaluate`, for a table from `long_table`."""
-    if not isinstance(model, SequenceModel):
-        raise InputError(
-            "A tensor model's target is not in its panel, so it cannot be scored here. The report "
-            "of its `seaglass tensor` run has its scores, beside baselines."
-        )
+    if isinstance(model, TensorModel):
+        return evaluate_panel(model, table, asked)
+    assert isinstance(model, SequenceModel)
     if not (name := asked.label or model.label):
         raise InputError("The model does not know what it predicts. Name the column in `label`.")
     unit = asked.unit

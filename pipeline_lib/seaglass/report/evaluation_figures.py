@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 COLOURS = {
     "model": style.BLUE,
     "constant": style.GREY,
+    "last_value": style.ORANGE,
     "linear": style.ORANGE,
     "boosted": style.GREEN,
 }

@@ -27,7 +27,12 @@ NAMES = {
     "precision": "precision",
     "net_benefit": "net benefit",
 }
-BASELINES = {"constant": "a constant", "linear": "a linear model", "boosted": "boosted trees"}
+BASELINES = {
+    "constant": "a constant",
+    "last_value": "the last value",
+    "linear": "a linear model",
+    "boosted": "boosted trees",
+}
 UNDEFINED = "undefined"
 FEW = 20  # cases of the rarer class
 NOT_PRIVATE = (
@@ -35,8 +40,8 @@ NOT_PRIVATE = (
     "Protect it as you do the data."
 )
 ONLY_CONSTANT = (
-    "Without the training rows the only baseline is a constant: the mean of these labels. "
-    "The scores are fair only if the model was not trained on these rows."
+    "Without the training rows no baseline can be fitted, and the constant is the mean of these "
+    "labels. The scores are fair only if the model was not trained on these rows."
 )
 
 

@@ -24,6 +24,7 @@ from seaglass.attribution.table.request import Arguments, Request
 from seaglass.attribution.table.result import TableExplanation, Tables, about
 from seaglass.attribution.table.status import without_fed
 from seaglass.attribution.tables import attributions
+from seaglass.data.cohort import Cohort
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.io.values import find_column
@@ -83,8 +84,11 @@ def explain_table(
     reference_rows: pd.DataFrame | None,
 ) -> TableExplanation:
     """In this process, what the explain flow does on its workers."""
+    cohort = model.read(table, arguments)
+    if not arguments.allow_drift:
+        model.drift(cohort, allowed=False)
     explainer, encoded = make_explainer(
-        model, table, arguments, arguments, reference_rows, arguments.seed
+        model, cohort, arguments, arguments, reference_rows, arguments.seed
     )
     parts = map(encoded.take, encoded.split(explainer.part_rows))
     return TableExplanation.of(
@@ -96,16 +100,13 @@ def explain_table(
 
 def make_explainer(
     model: SequenceModel,
-    table: pd.DataFrame,
+    cohort: Cohort,
     request: Request,
     options: ReadOptions,
     reference_table: pd.DataFrame | None = None,
     seed: int = 0,
 ) -> tuple[Explainer, EncodedCohort]:
-    """The explainer for a request, and the subjects that it asks for."""
-    cohort = model.read(table, options)
-    if not request.allow_drift:
-        model.drift(cohort, allowed=False)
+    """The explainer for a request, and the subjects that it asks for of a cohort from `read`."""
     inputs = model.inputs(cohort)
     groups = _groups(inputs, request)
     game = _game(model, request)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.data.panel import Panel
@@ -15,7 +16,8 @@ class Features:
 
     panel: Panel  # NaN until an entity's first value; log returns have no first day
     measured: NDArray[np.bool_]
-    across_holes: NDArray[np.bool_]  # for each day of the given panel, the first included
+    days: pd.Index  # of the given panel, the first included
+    across_holes: NDArray[np.bool_]  # for each of those
 
     @classmethod
     def of(cls, panel: Panel, log_returns: bool, longest_gap: float | None = None) -> "Features":
@@ -28,10 +30,16 @@ class Features:
         for day in np.flatnonzero(carries[1:]) + 1:
             np.copyto(values[day], values[day - 1], where=~measured[day])
         if not log_returns:
-            return cls(replace(panel, values=values), measured, across)
+            return cls(replace(panel, values=values), measured, panel.times, across)
         returns = np.diff(values, axis=0)
         returns[across[1:]] = np.nan
-        return cls(replace(panel, times=panel.times[1:], values=returns), measured[1:], across)
+        later = replace(panel, times=panel.times[1:], values=returns)
+        return cls(later, measured[1:], panel.times, across)
+
+    def as_measured(self, days: slice = slice(None)) -> Panel:
+        """These days of the panel, with NaN in each cell that was filled in."""
+        values = np.where(self.measured[days], self.panel.values[days], np.nan)
+        return replace(self.panel, times=self.panel.times[days], values=values)
 
     def whole_windows(self, window: int) -> NDArray[np.int64]:
         """The windows, by number, that span no hole."""

@@ -13,6 +13,7 @@ from seaglass.data.panel import Panel
 from seaglass.errors import InputError
 from seaglass.tensor.forecasting import holes
 from seaglass.tensor.forecasting.features import Features, Scaling, logarithms
+from seaglass.tensor.forecasting.profile import PanelProfile
 from seaglass.tensor.forecasting.settings import Splitting, Windowing
 from seaglass.tensor.forecasting.trials import Trial
 from seaglass.tensor.regression.samples import windows_of
@@ -39,6 +40,7 @@ class Forecast:
     longest_gap: float
     periods: list[Period]
     notes: list[str]  # what was left out or filled in
+    profile: PanelProfile  # of the last period's training days
 
     @classmethod
     def of(
@@ -50,8 +52,7 @@ class Forecast:
         early = panel.times[: max(round(share * len(panel.times)), 1)]
         longest_gap = windowing.longest_gap or holes.longest_usual_gap(early)
         across = holes.across_holes(panel, longest_gap)
-        series = _aligned(target, panel.times, windowing, across)
-        y = np.append(np.where(holes.unbroken(across, lead + 1), series[lead:], np.nan), np.nan)
+        y, latest = window_targets(target, panel.times, windowing, across)
         periods = _periods(np.flatnonzero(~np.isnan(y)), splitting, across)
         if np.ptp(y[periods[0]["train"]]) == 0:
             raise InputError(f"The target {target.name!r} is constant on the training days.")
@@ -62,12 +63,15 @@ class Forecast:
         kept = panel.with_entities(np.array(panel.entities)[_complete(training)].tolist())
         _check_size(len(periods[-1]["train"]), windowing.window * kept.values[0].size)
         features = Features.of(kept, windowing.log_returns, longest_gap)
-        last_values = _last_values(series[lead - 1 :], y[periods[0]["train"]])
+        last_values = last_values_of(latest, y[periods[0]["train"]])
         notes = _notes(panel, kept, y, windowing, across)
         if last_values is not None:
             notes.append(LEVEL + " For a price, use `log_returns`." * (not windowing.log_returns))
         whole = features.whole_windows(windowing.window)
-        return cls(features.panel, y, last_values, whole, longest_gap, periods, notes)
+        trained = periods[-1]["train"]
+        days = slice(trained[0], trained[-1] + windowing.window)
+        profile = PanelProfile.of(features.as_measured(days), windowing.log_returns)
+        return cls(features.panel, y, last_values, whole, longest_gap, periods, notes, profile)
 
     @property
     def window(self) -> int:
@@ -100,6 +104,16 @@ def _scaling(series: NDArray, window: int, period: Period) -> Scaling:
     return Scaling.of(series[period["train"][0] : period["train"][-1] + window])
 
 
+def window_targets(
+    target: pd.Series, times: pd.Index, windowing: Windowing, across: NDArray
+) -> tuple[NDArray, NDArray]:
+    """For each window, the target on the day after it and on its last day. NaN where unknown."""
+    lead = windowing.window + windowing.log_returns
+    series = _aligned(target, times, windowing, across)
+    y = np.append(np.where(holes.unbroken(across, lead + 1), series[lead:], np.nan), np.nan)
+    return y, series[lead - 1 :]
+
+
 def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing, across: NDArray) -> NDArray:
     """The target on each of the panel's days."""
     values = target.reindex(times).to_numpy()
@@ -115,7 +129,7 @@ def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing, across: N
     return np.where(across, np.nan, np.diff(logarithms(values), prepend=np.nan))
 
 
-def _last_values(series: NDArray, training: NDArray) -> NDArray | None:
+def last_values_of(series: NDArray, training: NDArray) -> NDArray | None:
     """The latest known value on each day, if the target is a level and not a change.
 
     A level, such as a price, keeps its sign. Around 0, a series whose sign flips on a third of
