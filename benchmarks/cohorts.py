@@ -13,6 +13,8 @@ from seaglass.settings import Columns, Training
 
 ICU = SHARED / "data/cohorts/physionet2012_a_hourly.parquet"
 ICU_COLUMNS = Columns(subject="subject_id", time="hour", label="label_in_hospital_death")
+ICU_EVENTS = SHARED / "data/events/physionet2012_a_events.parquet"
+ICU_STAYS = SHARED / "data/events/physionet2012_a_stays.csv"
 LIVER = SHARED / "data/cohorts/pbcseq_long.csv"
 LIVER_COLUMNS = Columns(subject="id", time="day", label="label_death_2y")
 TOY = SHARED / "data/cohorts/toy.csv"
@@ -38,12 +40,12 @@ def sepsis_problem() -> Problem:
 
 def icu_model() -> Model:
     """A plain GRU, on split 0."""
-    return trained(ICU_MODEL, icu_problem, Training())
+    return trained(ICU_MODEL, icu_problem, Training(blend=False))
 
 
 def sepsis_model() -> Model:
     """A plain GRU, after a few epochs."""
-    return trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS))
+    return trained(SEPSIS_MODEL, sepsis_problem, Training(epochs=SEPSIS_EPOCHS, blend=False))
 
 
 def trained(folder: Path, pose: Callable[[], Problem], training: Training) -> Model:

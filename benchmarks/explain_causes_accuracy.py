@@ -62,7 +62,7 @@ def trained(plant: Callable) -> tuple[Case, Cells, int, float]:
     table["label"] = (score + rng.normal(0, 0.1, SUBJECTS) > 0.4).astype(int).repeat(STEPS)
     problem = Problem.of(table, Columns(subject="subject", time="step", label="label"), seed=SEED)
     folder = harness.ROOT / "build" / "causes" / plant.__name__
-    model = cohorts.trained(folder, lambda: problem, Training())
+    model = cohorts.trained(folder, lambda: problem, Training(blend=False))
     case = Case.measured(model, problem, HELD_OUT)
     flagged = case.module(torch.from_numpy(case.x))[:, -1, 0].numpy() > 0
     return case.take(flagged), cause, leaders, problem.scores(model)["test_auc"]

@@ -200,8 +200,8 @@ class Training(Design):
     """The optimiser's step size. By default the architecture's own."""
     dropout: float = Field(default=0.2, ge=0, lt=1)
     """The share of units dropped while training; of inputs, half that. gaf-cnn drops none."""
-    blend: bool = False
-    """For gru, lstm and rnn: add times, running summaries and calibration. Slow to explain."""
+    blend: bool = True
+    """For gru, lstm and rnn: add times, an additive model and calibration to the layer."""
 
 
 class Split(Settings):

@@ -29,7 +29,8 @@ def tables(folder):
 def enumerate_step(model, rows):
     """The last row's Shapley values, through the network's plain forward."""
     schema = model.schema
-    x = schema.encode(schema.read(rows, ReadOptions())).x
+    encoded = schema.encode(schema.read(rows, ReadOptions()))
+    x, time = encoded.x, torch.from_numpy(encoded.time)[None]
     reference = schema.encode_reference({f.name: f.typical("mean") for f in schema.features})
     names = [feature.name for feature in schema.features]
 
@@ -37,7 +38,7 @@ def enumerate_step(model, rows):
         last = np.where(np.isin(schema.sources, present), x[-1], reference)
         with torch.no_grad():
             return (
-                model.network(torch.tensor(np.vstack([x[:-1], last])[None]))
+                model.network(torch.tensor(np.vstack([x[:-1], last])[None]), time)
                 .sigmoid()[0, -1, 0]
                 .item()
             )

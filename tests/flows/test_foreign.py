@@ -85,7 +85,7 @@ def predicted(data, model, **settings):
 def explained(data, model, **settings):
     settings = ExplainSettings(data=data, model=model, subjects=["3"], **settings)
     with found_model(settings) as found:
-        explainer, encoded = prepare.fn(found, settings)
+        explainer, encoded, _ = prepare.fn(found, settings)
         return explainer.explain(found.model, encoded)[0]
 
 
@@ -150,7 +150,7 @@ def test_each_version_of_a_module_is_another_model_and_runs_its_own_code(
         mlflow.MlflowClient().set_registered_model_alias(name, "best", str(version))
         with found_model(settings) as found, found_model(settings) as again:
             states += [found.state, again.state]
-            explainer, encoded = prepare.fn(found, settings)
+            explainer, encoded, _ = prepare.fn(found, settings)
             staged = stage_model(found, UPath(folder))
         shown = explainer.explain(load_staged(staged, found.state), encoded)[0]
         shown = shown.query("subject == 3 and step == 2").set_index("feature").shap

@@ -1,14 +1,23 @@
-"""The default network: its clock and summaries, its calibration, and its explanations."""
+"""The default network: its clock and totals, its calibration, and its explanations."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import expit
 
 import seaglass
 from seaglass.attribution.games import playing
+from seaglass.attribution.recurrent import carry
 from seaglass.data.columns import LogScale
-from seaglass.models.architectures.running import FADE, MEAN_ROWS, Clock, Summaries
+from seaglass.data.sequences import Sequences
+from seaglass.data.split import TRAIN
+from seaglass.models.architectures.blend import Additive
+from seaglass.models.architectures.running import FADE, Clock
+from seaglass.models.blending import now_and_total
+from seaglass.models.distillation import distil
+from seaglass.models.supervised import Problem
+from seaglass.settings import Columns
 
 COLUMNS = {"subject": "id", "time": "t", "label": "y"}
 
@@ -25,25 +34,53 @@ def visits(subjects, seed=0):
 
 @pytest.fixture(scope="module")
 def model():
-    return seaglass.train(
-        visits(100), **COLUMNS, blend=True, epochs=8, hidden=8, learning_rate=0.02
-    )
+    return seaglass.train(visits(100), **COLUMNS, epochs=8, hidden=8, learning_rate=0.02)
 
 
 def risks(model, table):
     return model.predict(table).prediction.to_numpy()
 
 
-def test_summaries_equal_a_loop_over_the_rows():
-    x = 10 * torch.rand(1, 50, 19, generator=torch.Generator().manual_seed(0)) - 5
-    rows, peaks, troughs = x[0].numpy(), [np.zeros(19)], [np.zeros(19)]
-    for row in rows:
-        peaks.append(np.maximum(peaks[-1] - FADE, row))
-        troughs.append(np.minimum(troughs[-1] + FADE, row))
-    means = pd.DataFrame(rows).ewm(alpha=1 / MEAN_ROWS).mean().to_numpy()
-    each = [rows, abs(rows), means, np.maximum(peaks[1:], 0), -np.minimum(troughs[1:], 0)]
-    expected = np.hstack([part[:, some] for some in np.s_[:16, 16:] for part in each])
-    np.testing.assert_allclose(Summaries()(x)[0], expected, atol=1e-4)
+def test_the_additive_member_and_its_features_equal_a_loop_over_the_rows():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(300, 3)).astype("f"), rng.normal(size=(2, 2, 3, 2)).astype("f")
+    total, features = 0, []
+    for row in x:
+        now = np.r_[row, abs(row)]
+        total = (1 - FADE) * total + FADE * now
+        features.append(np.r_[now, total])
+    member = Additive(3, 2)
+    member.set_weights(torch.from_numpy(weights))
+    with torch.no_grad():
+        found = member(torch.from_numpy(x)[None])[0]
+    np.testing.assert_allclose(found, features @ weights.reshape(-1, 2), atol=1e-4)
+    twice = Sequences(np.vstack([x, x]), np.zeros(600), np.array([300, 300]))
+    fitted_on = torch.cat(now_and_total(twice, np.arange(300, 600)), 1)
+    np.testing.assert_allclose(fitted_on, features, atol=1e-3)
+
+
+def test_whether_a_column_was_ever_measured_is_learned():
+    rng = np.random.default_rng(0)
+    tested = rng.random(200) < 0.5
+    table = pd.DataFrame({"id": np.arange(200).repeat(40), "t": range(8000), "a": np.nan})
+    table.loc[40 * np.flatnonzero(tested), "a"] = 1.0
+    table["y"] = tested[table.id] ^ (rng.random(200) < 0.05)[table.id]
+    assert seaglass.train(table, **COLUMNS, epochs=1, hidden=2).scores["test_auc"] > 0.85
+
+
+def test_merged_steps_run_twice_although_the_network_reads_times(model, monkeypatch):
+    table, settings = visits(4, seed=1), {"players": "cells", "max_steps": 2}
+    played, play = [], playing.Resumed.play
+
+    def spy(self, *arguments, linked=True):
+        played.append(linked)
+        return play(self, *arguments, linked=linked)
+
+    monkeypatch.setattr(playing.Resumed, "play", spy)
+    fast = model.explain(table, **settings).attributions.shap
+    assert any(played)
+    monkeypatch.setattr(carry, "resumes", lambda network: False)
+    np.testing.assert_allclose(fast, model.explain(table, **settings).attributions.shap, atol=1e-5)
 
 
 def test_the_clock_counts_from_the_first_row_that_it_sees():
@@ -109,7 +146,7 @@ def test_first_rows_are_calibrated_when_short_stays_are_the_risky_ones():
     ids = np.arange(400).repeat(np.where(died, 2, 12))
     table = pd.DataFrame({"id": ids, "t": range(len(ids)), "a": rng.random(len(ids))})
     table["y"] = died[ids]
-    model = seaglass.train(table, **COLUMNS, blend=True, epochs=4, hidden=8, learning_rate=0.02)
+    model = seaglass.train(table, **COLUMNS, epochs=4, hidden=8, learning_rate=0.02)
     first = model.predict(table).query("step == 0").prediction
     assert first.mean() == pytest.approx(died.mean(), rel=0.15)
 
@@ -120,7 +157,7 @@ def test_labels_by_row_are_calibrated_by_row_when_busy_subjects_have_more():
     ids = np.arange(200).repeat(lengths)
     table = pd.DataFrame({"id": ids, "t": range(len(ids)), "a": rng.random(len(ids))})
     table["y"] = rng.random(len(ids)) < np.where(lengths > 2, 0.3, 0.02)[ids]
-    model = seaglass.train(table, **COLUMNS, blend=True, epochs=4, hidden=8)
+    model = seaglass.train(table, **COLUMNS, epochs=4, hidden=8)
     assert risks(model, table).mean() == pytest.approx(table.y.mean(), rel=0.15)
 
 
@@ -132,3 +169,26 @@ def test_both_ends_of_six_orders_of_magnitude_stay_apart():
     assert np.diff(x).min() > 0.5
     assert b.log is None
     assert LogScale.of(pd.Series([0, np.nan])) is None
+
+
+def pairs(label):
+    """800 subjects with two values of `a`, of which the trees' summaries do not show the order."""
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 800))
+    a = np.column_stack([first, second, np.zeros(800)]).ravel()
+    y = label(first, second, rng).repeat(3)
+    return pd.DataFrame({"id": np.arange(800).repeat(3), "t": range(2400), "a": a, "y": y})
+
+
+def test_soft_labels_are_nearer_the_true_risk_than_the_labels_are():
+    table = pairs(lambda first, second, rng: rng.random(800) < expit(first + second))
+    problem = Problem.of(table, Columns(**COLUMNS))
+    soft = distil(problem.train, problem.validation, problem.schema.label).train.y
+    risk = expit(table.groupby("id").a.transform("sum"))[problem.parts == TRAIN]
+    assert np.mean((soft - risk) ** 2) < np.mean((problem.train.y - risk) ** 2) / 4
+
+
+def test_trees_that_miss_the_cause_do_not_make_the_network_timid():
+    table = pairs(lambda first, second, _: abs(first) > abs(second))
+    model = seaglass.train(table, **COLUMNS, epochs=25, hidden=8, learning_rate=0.03, dropout=0)
+    assert model.scores["test_brier"] < 0.05

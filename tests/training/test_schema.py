@@ -33,6 +33,7 @@ def slow_encode(schema, table):
                     inputs += [value == level for level in feature.levels]
                 else:
                     inputs += [np.clip(np.arcsinh((value - feature.median) / feature.scale), -5, 5)]
+                inputs += [feature.name in latest] * feature.starts_unknown
                 inputs += [measured] * feature.flagged
             rows.append(inputs)
     return np.array(rows, float)

@@ -61,7 +61,7 @@ def test_class_scores_equal_scikit_learns():
 def test_training_stops_early_and_keeps_the_best_epoch():
     table = example_cohort(100).assign(deteriorated=lambda t: t.patient * 7919 % 11 > 5)
     curve = []
-    problem, model = train(table, on_epoch=lambda _, found: curve.append(found))
+    problem, model = train(table, on_epoch=lambda _, found: curve.append(found), blend=False)
     losses = [found["validation_loss"] for found in curve]
     assert curve[-1]["kept_epoch"] == np.argmin(losses) < len(losses) - 1 < 60
     kept = mean_loss(model.network, problem.validation, problem.schema.label)

@@ -1,5 +1,6 @@
 """How one column, a feature or the label, becomes numbers for a network."""
 
+from abc import abstractmethod
 from typing import Annotated, Literal
 
 import numpy as np
@@ -25,8 +26,32 @@ class Feature(Settings):
     static: bool = False
     """Whether it was constant within every training subject, and so is explained as one fact."""
 
-    def _with_flag(self, inputs: NDArray, measured: NDArray) -> NDArray:
-        return np.column_stack([inputs, measured]) if self.flagged else inputs
+    starts_unknown: bool = Field(default=False, exclude_if=lambda unknown: not unknown)
+    """Whether an input tells the network if the column has been measured yet. It is carried
+    forward with the value, so it belongs to the same measurement."""
+
+    @property
+    def width(self) -> int:
+        """How many of the network's inputs it takes."""
+        return self._value_inputs + self.starts_unknown + self.flagged
+
+    def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
+        """The network's inputs for these cells, a row for each. Values are already carried."""
+        known = cells.notna().to_numpy()
+        more = [known] * self.starts_unknown + [measured] * self.flagged
+        return np.column_stack([self._values(cells), *more])
+
+    def encode_reference(self, value: float | str) -> NDArray:
+        """One row of inputs for this value, measured or not as is usual."""
+        usual = np.full((1, self.starts_unknown + self.flagged), self.usually_measured)
+        return np.column_stack([self._values(pd.Series([value])), usual])
+
+    @property
+    @abstractmethod
+    def _value_inputs(self) -> int: ...
+
+    @abstractmethod
+    def _values(self, cells: pd.Series) -> NDArray: ...
 
 
 class LogScale(Settings):
@@ -68,16 +93,14 @@ class Number(Feature):
     """If given, it scales the values in place of `median` and `scale`."""
 
     @property
-    def width(self) -> int:
-        """How many of the network's inputs it takes."""
-        return 1 + self.flagged
+    def _value_inputs(self) -> int:
+        return 1
 
     def typical(self, statistic: str) -> float:
         """Its `median` or its `mean`, as a reference to explain against."""
         return self.median if statistic == "median" else self.mean
 
-    def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
-        """The network's inputs for these cells, a row for each."""
+    def _values(self, cells: pd.Series) -> NDArray:
         values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isfinite(values), values, self.mean)
         if self.log is not None:
@@ -86,7 +109,7 @@ class Number(Feature):
             # Linear near the median and logarithmic in the tails: outliers keep their order.
             values = np.arcsinh((values - self.median) / self.scale)
             values = values.clip(-SQUASH_LIMIT, SQUASH_LIMIT)
-        return self._with_flag(values[:, None], measured)
+        return values
 
 
 class Category(Feature):
@@ -101,18 +124,17 @@ class Category(Feature):
     """Whether training had further levels, too rare to be kept."""
 
     @property
-    def width(self) -> int:
-        """How many of the network's inputs it takes."""
-        return len(self.levels) + self.flagged
+    def _value_inputs(self) -> int:
+        return len(self.levels)
 
     def typical(self, statistic: str) -> str:
         """Its most common level, whatever the statistic."""
         return self.levels[0]
 
-    def encode(self, cells: pd.Series, measured: NDArray) -> NDArray:
+    def _values(self, cells: pd.Series) -> NDArray:
         """One input a level. A level that training never saw sets none of them."""
         codes = np.where(cells.isna(), 0, level_codes(cells, self.levels, self.as_written))
-        return self._with_flag(codes[:, None] == np.arange(len(self.levels)), measured)
+        return codes[:, None] == np.arange(len(self.levels))
 
 
 AnyFeature = Annotated[Number | Category, Field(discriminator="kind")]

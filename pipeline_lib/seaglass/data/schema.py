@@ -1,6 +1,7 @@
 """What a model knows of its table, and the way from such a table to sequences."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,11 +51,6 @@ class Schema(Settings):
         names = [category.name for category in categories if category.as_written]
         return names + [self.label.name] * self.label.as_written
 
-    @property
-    def has_log_scales(self) -> bool:
-        """Whether any number is on one."""
-        return any(isinstance(each, Number) and each.log for each in self.features)
-
     def read(self, table: pd.DataFrame, options: ReadOptions, labelled: bool = False) -> Cohort:
         """The table's columns under our names and of our kinds; an error if it does not fit."""
         names = [self.subject, self.time, *(feature.name for feature in self.features)]
@@ -85,22 +81,25 @@ class Schema(Settings):
             start += feature.width
         return Sequences(x, self._targets(cohort), cohort.lengths, _elapsed(cohort))
 
-    def with_log_scales(self, rows: pd.DataFrame) -> "Schema":
-        """With a log scale for each number that spans orders of magnitude in these rows."""
-        features = [
-            each.model_copy(update={"log": LogScale.of(rows[each.name])})
-            if isinstance(each, Number) and each.scale is not None
-            else each
-            for each in self.features
-        ]
+    def fitted_to(self, cohort: Cohort, training: NDArray[np.bool_]) -> "Schema":
+        """With the inputs that the `training` rows call for, beyond a value and a flag.
+
+        Those are a log scale for a number that spans orders of magnitude, and whether a column has
+        been measured yet.
+        """
+        features = []
+        for each in self.features:
+            cells, more = cohort.rows[each.name], dict[str, Any]()
+            if isinstance(each, Number) and each.scale is not None:
+                more["log"] = LogScale.of(cells[training])
+            known = cohort.latest(cells.notna().to_numpy())[training] >= 0
+            more["starts_unknown"] = each.flagged and not each.static and not known.all()
+            features.append(each.model_copy(update=more))
         return self.model_copy(update={"features": features})
 
     def encode_reference(self, row: dict[str, float | str]) -> NDArray[np.float32]:
         """The inputs for one raw value of each feature, with flags in their usual state."""
-        inputs = [
-            feature.encode(pd.Series([row[feature.name]]), np.array([feature.usually_measured]))
-            for feature in self.features
-        ]
+        inputs = [feature.encode_reference(row[feature.name]) for feature in self.features]
         return np.hstack(inputs)[0].astype(np.float32)
 
     def filling(self) -> tuple[NDArray[np.int64], NDArray[np.float32]]:

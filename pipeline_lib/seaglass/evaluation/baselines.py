@@ -80,7 +80,7 @@ class Baselines:
         models = {"constant": constant.fit(*train)}
         if varying.any() and np.ptp(y[rows]):
             models["linear"] = _linear(label, train, check)
-            models["boosted"] = _boosted(label, train, check, seed)
+            models["boosted"] = boosted_trees(label, train, check, seed)
         return cls(label, features, varying, 1 / shares, models)
 
     def predict(self, cohort: Cohort, rows: NDArray) -> dict[str, NDArray]:
@@ -137,7 +137,8 @@ def _linear(label: Label, train: Part, check: Part) -> Pipeline:
     return min(map(fitted, PENALTIES), key=loss) if len(check[1]) else fitted(PENALTIES[1])
 
 
-def _boosted(label: Label, train: Part, check: Part, seed: int) -> Any:
+def boosted_trees(label: Label, train: Part, check: Part, seed: int) -> Any:
+    """A fitted scikit-learn model. Any rows in `check` decide how many trees it has."""
     rows, stops = len(train[1]), len(check[1]) > 0
     rate, trees = (0.1, 60) if rows < SMALL else (0.04, 400 if stops else 150)
     # Each class has trees of its own, so many classes get fewer and larger steps.

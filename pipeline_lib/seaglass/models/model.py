@@ -15,7 +15,7 @@ from seaglass.data.schema import Schema
 from seaglass.data.shaping import Shaping
 from seaglass.models.architectures.blend import Blend
 from seaglass.models.encoding import Encoding
-from seaglass.models.networks import build_network, logits_of
+from seaglass.models.networks import build_network, is_timed, logits_of
 from seaglass.models.saved import Folder, load_as, write_model
 from seaglass.models.scores import to_predictions
 from seaglass.models.seeding import seeded
@@ -89,7 +89,7 @@ class Model(SequenceModel):
     @property
     def timed(self) -> bool:
         """Whether the network takes each row's `time` since its subject's first, beside `x`."""
-        return isinstance(self.network, Blend)
+        return is_timed(self.network)
 
     @property
     def gives(self) -> str:
@@ -164,7 +164,7 @@ class Model(SequenceModel):
     def save(self, folder: Folder) -> None:
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
-        newer = self.shaping, self.schema.profiles, self.schema.has_log_scales, self.timed
+        newer = self.shaping, self.schema.profiles, self.timed
         description: dict[str, Any] = {
             "format": 2 if any(newer) else 1,
             "kind": "sequence",

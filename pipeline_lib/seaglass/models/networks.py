@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from seaglass.data.sequences import Sequences, pad
 from seaglass.models.architectures import architecture
-from seaglass.models.architectures.blend import Blend
 from seaglass.models.architectures.contract import Architecture, FixedEncoding
 from seaglass.settings import Design
 
@@ -25,26 +24,19 @@ def build_network(
 
 
 def adapt(network: nn.Module, sequences: Sequences) -> None:
-    """Fit a network's fixed encoding or its scales, if it has any, to these inputs."""
+    """Fit a network's fixed encoding, if it has one, to these inputs."""
     if isinstance(network, FixedEncoding):
         network.adapt(torch.from_numpy(sequences.padded()[0]))
-    elif isinstance(network, Blend):
-        network.clock.adapt(torch.from_numpy(sequences.times()))
-        network.standardise(torch.cat(list(_some_summaries(network, sequences))))
-
-
-def _some_summaries(network: Blend, sequences: Sequences) -> Iterator[Tensor]:
-    """At the rows of random subjects, who have about `BATCH_ROWS` in all."""
-    order = torch.randperm(len(sequences)).numpy()
-    sample = sequences.take(order[: 1 + sequences.lengths[order].cumsum().searchsorted(BATCH_ROWS)])
-    for batch in map(sample.take, similar_lengths(sample.lengths)):
-        x = torch.from_numpy(pad(batch.x, batch.lengths))
-        yield network.summaries(x)[torch.from_numpy(np.arange(x.shape[1]) < batch.lengths[:, None])]
 
 
 def is_causal(network: nn.Module) -> bool:
     """Whether its own class declares that, so that padding at the end is harmless."""
     return isinstance(network, Architecture) and vars(type(network)).get("causal", False)
+
+
+def is_timed(network: nn.Module) -> bool:
+    """Whether it takes each row's time since its subject's first, beside the inputs."""
+    return isinstance(network, Architecture) and network.timed
 
 
 def takes_lengths(network: nn.Module) -> bool:
@@ -69,7 +61,7 @@ def run_on(network: nn.Module, batch: Sequences) -> Tensor:
     """The logits of these subjects, padded, on the network's device."""
     device = next(network.parameters()).device
     x = torch.from_numpy(pad(batch.x, batch.lengths)).to(device)
-    if isinstance(network, Blend):
+    if is_timed(network):
         return network(x, torch.from_numpy(pad(batch.times(), batch.lengths)).to(device))
     return run(network, x, batch.lengths)
 

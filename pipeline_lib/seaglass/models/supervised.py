@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from torch import nn
 
 from seaglass.data.checks import check_training_table
 from seaglass.data.cohort import Cohort
@@ -28,9 +29,8 @@ from seaglass.data.split import (
 )
 from seaglass.errors import InputError
 from seaglass.models.architectures import architecture
-from seaglass.models.architectures.blend import Blend
 from seaglass.models.architectures.recurrent import CELLS
-from seaglass.models.calibration import calibrate, start_at_usual_label
+from seaglass.models.blending import train_blend
 from seaglass.models.model import Model, network_for
 from seaglass.models.networks import adapt
 from seaglass.models.scores import scores
@@ -192,7 +192,7 @@ def fit_schema(
     """A schema with the statistics of the `training` rows, and the cohort as it reads it."""
     schema = infer_schema(cohort, columns, options, label=label, training=training, windows=windows)
     cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
-    return schema.with_log_scales(cohort.rows[training]), cohort
+    return schema.fitted_to(cohort, training), cohort
 
 
 def train_model(
@@ -208,16 +208,28 @@ def train_model(
     `seaglass.train` does this and the steps before it in one call. After each epoch `on_epoch` gets
     its number and its losses. The same `seed` gives the same weights.
     """
-    blend = training.architecture in CELLS and training.blend
+    label = schema.label
+
+    epochs: list[dict[str, float]] = []
+
+    def fitted(network: nn.Module, taught: Sequences) -> nn.Module:
+        before = len(epochs)  # a second fit goes on with the first one's numbers
+
+        def report(epoch: int, losses: dict[str, float]) -> None:
+            epochs.append(losses | {"kept_epoch": before + losses["kept_epoch"]})
+            if on_epoch:
+                on_epoch(before + epoch, epochs[-1])
+
+        pieces = taught if label.by_subject else _in_windows(taught)
+        return fit(network, pieces, validation, label, training, report)
+
     with seeded(seed):
-        network = network_for(schema, training, training.dropout, blend)
-        adapt(network, train)
-        if isinstance(network, Blend):
-            start_at_usual_label(network, train, schema.label.task)
-        pieces = train if schema.label.by_subject else _in_windows(train)
-        network = fit(network, pieces, validation, schema.label, training, on_epoch)
-    if isinstance(network, Blend):
-        calibrate(network, [part for part in (train, validation) if part], schema.label.task)
+        if training.blend and training.architecture in CELLS:
+            network: nn.Module = train_blend(train, validation, label, training, fitted)
+        else:
+            network = network_for(schema, training, training.dropout)
+            adapt(network, train)
+            network = fitted(network, train)
     return Model(schema, training, network)
 
 

@@ -53,7 +53,7 @@ def train(table: Table, **settings: Any) -> Model:
         validation_share: The share of the rest that decides when training stops (0.15).
         architecture: The kind of network, "gru" by default; `seaglass train --help` lists them.
         hidden, layers, recipe: Its shape. See `seaglass.settings.Design`.
-        blend: For gru, lstm and rnn, add times, running summaries and calibration. Slow to explain.
+        blend: For gru, lstm and rnn, add times, an additive model and calibration (True).
         epochs: The most passes over the data (200). Training stops when validation stops improving.
         batch_size, learning_rate, dropout: See `seaglass.settings.Training`.
         trials: Tune the settings left at their defaults in this many trials, one after another.

@@ -106,9 +106,7 @@ def _total_loss(network: nn.Module, batch: Sequences, label: Label, weights: NDA
         return (step_losses(logits, y.nan_to_num(), label.task) * ~y.isnan()).sum()
     y = torch.from_numpy(pad(batch.y, batch.lengths, np.nan)).to(logits.device)
     weight = torch.from_numpy(weights[: y.shape[1]]).to(y) * ~y.isnan()
-    members = logits if logits.ndim == 4 else logits[None]
-    losses = torch.stack([step_losses(each, y.nan_to_num(), label.task) for each in members])
-    return (losses.mean(0) * weight).sum()
+    return (step_losses(logits, y.nan_to_num(), label.task) * weight).sum()
 
 
 def _batch_size(subjects: int) -> int:

@@ -161,7 +161,9 @@ class Study:
     def _design(self, recipe: Recipe) -> Training:
         """The paper's network needs the four prices. Elsewhere its arms use ours."""
         fits = len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
-        return self.training.model_copy(update={"recipe": recipe if fits else "seaglass"})
+        # Private arms train the layer alone, so the arm without privacy does too.
+        chosen = {"recipe": recipe if fits else "seaglass", "blend": False}
+        return self.training.model_copy(update=chosen)
 
     @property
     def _public(self) -> Public:

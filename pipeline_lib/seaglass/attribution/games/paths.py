@@ -83,7 +83,7 @@ def _sequence_paths(
     network, subjects, layout = plain.network, plain.subjects, plain.layout
     # A rule for rare values may need any cells at all, so no sample of coalitions would do.
     resumable = trace and layout.merged.any() and network.reach_past_state is Reach.NO
-    only_rows = subjects.packing.sequence_columns == subjects.x.shape[2]
+    only_rows = subjects.packing.sequence_columns == subjects.packing.player_columns
     one_owner = not layout.start.any() and not len(layout.constant)  # of all cells in old rows
     if trace and resumable and only_rows and one_owner and carry.resumes(network):
         yield Resumed(network, subjects, layout, keys, trace), 1

@@ -76,13 +76,15 @@ def resumes(network: Network) -> bool:
 
 def after_references(network: Network, subjects: Subjects, trace: Trace, steps: NDArray) -> NDArray:
     """(subjects, references, numbers): the state after so many steps of each reference row."""
-    rows = subjects.reference[:1] if subjects.shares_reference else subjects.reference
+    rows = subjects.absent(np.arange(1 if subjects.shares_reference else len(steps)))
     state = np.tile(trace.states[0], (*rows.shape[:2], 1))
     found = np.empty((len(steps), *state.shape[1:]), state.dtype)
     done = 0
     for count, group in alike(steps):
         for block in blocks(count - done, network.size(1) * rows[..., 0].size):
             x = rows.reshape(-1, 1, rows.shape[2]).repeat(block.stop - block.start, axis=1)
+            if subjects.packing.fixed:  # which are looked up by the step in the last column
+                x[..., -1] = done + np.arange(block.start, block.stop)
             recurrence = network.recurrence(state.reshape(len(x), -1))
             network.raw(x, recurrence)
             state = as_state(recurrence.after, len(x)).reshape(state.shape)

@@ -1,89 +1,79 @@
-"""A recurrent layer beside two models of running summaries, all with a clock.
+"""A recurrent layer beside an additive model of running totals, both with a clock.
 
-The three err differently, so each learns from its own loss, and their logits are averaged.
+The two err differently, so each is fitted on its own (`models/blending.py`), and their logits are
+added with weights. Either may also stand alone, as a network.
 """
 
-from typing import Self
-
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from seaglass.models.architectures.contract import Architecture
-from seaglass.models.architectures.recurrent import CELLS
-from seaglass.models.architectures.running import ELAPSED_PIECES, Clock, Summaries
+from seaglass.models.architectures.recurrent import Recurrent
+from seaglass.models.architectures.running import Clock, FadingTotal
 from seaglass.settings import Design
 
-SLOWER = 4  # the summaries are many and alike: at full size, their members would overfit first
-LEAST_SPREAD = 0.3  # so that a summary which hardly varies is not blown up
 
+class Additive(nn.Module):
+    """Linear in each input's value and size, both now and as a fading total.
 
-class Blend(Architecture):
-    """x (batch, steps, inputs) and time (batch, steps) to logits (batch, steps, outputs)."""
+    A flag's total says how often its column is measured. Totals and weights commute, so the rows
+    are weighted first, and only one total is kept for each output.
+    """
 
-    causal = True
-    centre: Tensor
-    spread: Tensor
-    offsets: Tensor
-    """The curve by elapsed time that is added to the logits: see `calibration`."""
-
-    def __init__(
-        self, cell: str, inputs: int, outputs: int, hidden: int, layers: int = 1, dropout: float = 0
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.dropout = dropout
-        self.rnn = CELLS[cell](inputs, hidden, num_layers=layers, batch_first=True)
-        self.rnn_head = nn.Linear(hidden + Clock.width, outputs)
+        self.of_value = nn.Linear(inputs, 2 * outputs, bias=False)
+        self.of_negative = nn.Linear(inputs, 2 * outputs, bias=False)
+        self.total = FadingTotal(outputs)
+
+    def set_weights(self, weights: Tensor) -> None:
+        """From (now or total, value or size, inputs, outputs)."""
+        value, size = weights.unbind(1)
+        # |x| is x + 2·relu(−x). This form has the true slope at a flag's 0, for explanations.
+        for layer, part in (self.of_value, value + size), (self.of_negative, 2 * size):
+            layer.load_state_dict({"weight": part.mT.flatten(0, 1)})
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Its part of the logits at each step."""
+        now, kept = (self.of_value(x) + self.of_negative((-x).relu())).chunk(2, -1)
+        return now + self.total(kept)
+
+
+class Clocked(Architecture):
+    """A recurrent network, with a curve by elapsed time and one by the gap added to its logits."""
+
+    causal = timed = True
+
+    def __init__(self, design: Design, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        smaller = design.model_copy(update={"hidden": design.hidden or 32})
+        self.recurrent = Recurrent.build(smaller, inputs, outputs, None, dropout)
         self.clock = Clock()
-        self.summaries = Summaries()
-        width = Summaries.count * inputs
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("spread", torch.ones(width))
-        # Both feed the dense member's hidden units, and after those the linear member's outputs.
-        self.from_summaries = nn.Linear(width, hidden + outputs)
-        self.from_clock = nn.Linear(Clock.width, hidden + outputs, bias=False)
-        self.dense_head = nn.Linear(hidden, outputs)
-        nn.init.zeros_(self.from_summaries.weight[hidden:])
-        nn.init.zeros_(self.from_clock.weight[hidden:])
-        self.register_buffer("offsets", torch.zeros(1 + ELAPSED_PIECES, outputs))
+        self.curves = nn.Linear(Clock.width, outputs)
+        nn.init.zeros_(self.curves.weight)
+        nn.init.zeros_(self.curves.bias)
 
     @classmethod
     def build(
         cls, design: Design, inputs: int, outputs: int, steps: int | None, dropout: float
-    ) -> Self:
-        """64 units by default."""
-        hidden = design.hidden or 64
-        return cls(design.architecture, inputs, outputs, hidden, design.layers, dropout)
-
-    def standardise(self, summaries: Tensor) -> None:
-        """Centre and scale the summaries, from some rows of them."""
-        self.centre.copy_(summaries.mean(0))
-        self.spread.copy_(SLOWER * (summaries.std(0, correction=0) + LEAST_SPREAD))
+    ) -> "Clocked":
+        """32 units by default."""
+        return cls(design, inputs, outputs, dropout)
 
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
-        """Logits at each step. In training there is a first axis, for the three members."""
+        """x (batch, steps, inputs) and time (batch, steps) to logits (batch, steps, outputs)."""
         # The recurrent layer runs first: explanations fit their control variates to the first one.
-        states, _ = self.rnn(self._thinned(x))
-        clock = self.clock(time)
-        recurrent = self.rnn_head(torch.cat([self._dropped(states), clock], -1))
-        members = torch.stack([recurrent, *self._dense_and_linear(x, clock)])
-        offset = self.offsets[0] + clock[..., :ELAPSED_PIECES] @ self.offsets[1:]
-        return offset + (members if self.training else members.mean(0))
+        return self.recurrent(x) + self.curves(self.clock(time))
 
-    def _dense_and_linear(self, x: Tensor, clock: Tensor) -> tuple[Tensor, Tensor]:
-        summaries = self.summaries(self._thinned(x))
-        weight = self.from_summaries.weight / self.spread  # cheaper than scaling every row
-        bias = self.from_summaries.bias - weight @ self.centre
-        both = functional.linear(summaries, weight, bias) + self.from_clock(clock)
-        hidden, linear = both.tensor_split([self.dense_head.in_features], -1)
-        return self.dense_head(self._dropped(hidden.relu())), linear
 
-    def _thinned(self, x: Tensor) -> Tensor:
-        """Some inputs go missing for a whole sequence, so that no single one is relied on."""
-        return x * (torch.rand_like(x[:, :1]) >= self.dropout / 2) if self.training else x
+class Blend(Clocked):
+    """Both members. Their weights in the blend are folded into their last layers."""
 
-    def _dropped(self, units: Tensor) -> Tensor:
-        """Dropout with one draw for all of a sequence's steps."""
-        return units * functional.dropout(
-            torch.ones_like(units[:, :1]), self.dropout, self.training
-        )
+    causal = True
+
+    def __init__(self, design: Design, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__(design, inputs, outputs, dropout)
+        self.additive = Additive(inputs, outputs)
+
+    def forward(self, x: Tensor, time: Tensor) -> Tensor:
+        """As `Clocked`, with the additive member's part."""
+        return super().forward(x, time) + self.additive(x)

@@ -36,6 +36,8 @@ class Architecture(nn.Module, ABC):
     causal: ClassVar[bool] = False
     """Whether it has an output at each step, which no later step affects. Privacy rests on this,
     so it is not inherited: each class declares it for itself."""
+    timed: ClassVar[bool] = False
+    """Whether `forward` also takes `time` (batch, steps), since each subject's first row."""
     fixed_length: ClassVar[bool] = False
     """Whether it takes whole windows of one length, as raw numbers, and gives one output for each.
     By default such a window is explained by its steps, against its own mean."""

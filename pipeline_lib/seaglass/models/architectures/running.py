@@ -1,62 +1,33 @@
-"""Layers that learn nothing, and remember the past: running summaries and a clock.
+"""Layers that learn nothing, and remember the past: a fading total and a clock.
 
 Each is a ReLU RNN with set weights, because an explanation can carry a recurrent layer's state
-from row to row, and run it in the compiled cell. `cummax` and `diff` would replay every row.
+from row to row, and run it in the compiled cell. `cumsum` and `diff` would replay every row.
 """
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from seaglass.data.columns import SQUASH_LIMIT
-
-MEAN_ROWS = 32  # over which a row's weight in a mean fades
-FADE = 0.005  # of a peak or a trough, each row
-INPUTS_AT_ONCE = 16  # one layer for all inputs would cost the square of their number
+FADE = 1 / 20  # of a total, each row
 BEYOND_ANY_TIME = 1e30
 ELAPSED_PIECES, GAP_PIECES = 16, 8
 
 
-class Summaries(nn.Module):
-    """Each input's value and size now, and its mean, peak and trough so far.
+class FadingTotal(nn.Module):
+    """(batch, steps, width) to the same: the rows so far, added up with weights that fade.
 
-    For a flag, the mean is how often its column is measured, and the peak how lately. The past
-    fades, so that a long series looks like the windows that it was trained in.
+    The weights total 1 in the end, so a long series looks like the windows that it was trained in.
     """
 
-    count = 5
-    start: Tensor
-
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        # For each input: the latest value, a fading total, and the distances to peak and trough.
-        # Two more units serve them all: the total of the weights, and a constant.
-        keep = 1 - 1 / MEAN_ROWS
-        from_input = torch.tensor([[1], [1 - keep], [-1], [1]])
-        from_state = torch.tensor([[0, 0, 0, 0], [0, keep, 0, 0], [1, 0, 1, 0], [-1, 0, 0, 1]])
-        each = torch.eye(INPUTS_AT_ONCE)
-        from_input = functional.pad(from_input.kron(each), (0, 0, 0, 2))
-        from_state = torch.block_diag(
-            from_state.kron(each), torch.tensor([[keep, 1 - keep], [0, 1]])
-        )
-        from_state[2 * INPUTS_AT_ONCE : -2, -1] = -FADE
-        self.rnn = _set_rnn(from_input, from_state)
-        start = torch.zeros(len(from_state))
-        start[:INPUTS_AT_ONCE], start[-1] = SQUASH_LIMIT, 1  # peak and trough start from x = 0
-        self.register_buffer("start", start)
+        each = torch.eye(2 * width)
+        self.rnn = _set_rnn(FADE * each, (1 - FADE) * each)
 
     def forward(self, x: Tensor) -> Tensor:
-        """(batch, steps, inputs) to (batch, steps, `count` × inputs)."""
-        return torch.cat([s for some in x.split(INPUTS_AT_ONCE, -1) for s in self._of(some)], -1)
-
-    def _of(self, x: Tensor) -> list[Tensor]:
-        inputs = x.shape[-1]
-        raised = functional.pad(x + SQUASH_LIMIT, (0, INPUTS_AT_ONCE - inputs))  # a ReLU keeps it
-        states, _ = self.rnn(raised, self.start.repeat(1, len(x), 1))
-        units = states[..., :-2].unflatten(-1, (4, -1))[..., :inputs]
-        _, total, below_peak, above_trough = units.unbind(-2)
-        mean = total / states[..., -2:-1] - SQUASH_LIMIT
-        return [x, x.abs(), mean, (x + below_peak).relu(), (above_trough - x).relu()]
+        """A ReLU keeps only what is positive, so each sign has its own total."""
+        totals, _ = self.rnn(torch.cat([x, -x], -1).relu())
+        positive, negative = totals.chunk(2, -1)
+        return positive - negative
 
 
 class Clock(nn.Module):
