@@ -15,11 +15,12 @@ from seaglass.data.split import TEST
 from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
-from seaglass.privacy.dp_sgd.subjects import examples_and_loss, untrained_model
+from seaglass.privacy.dp_sgd.subjects import examples_and_loss
 from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.intake import take_in
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.run import PrivateRun
+from seaglass.privacy.start import untrained_model
 from seaglass.settings import Columns, Design, ReadOptions
 
 DELTA = 1e-5

@@ -5,8 +5,8 @@ from functools import partial
 from seaglass.models.model import Model
 from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.pipeline import dp_sgd_model
-from seaglass.privacy.dp_sgd.subjects import untrained_model
 from seaglass.privacy.sealed import sealed
+from seaglass.privacy.start import untrained_model
 from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.release import keep_diagnostics
 from seaglass_tasks.runs.progress import private_progress

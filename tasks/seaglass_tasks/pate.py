@@ -9,7 +9,6 @@ from upath import UPath
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.model import Model, network_for
-from seaglass.privacy.dp_sgd.subjects import untrained_model
 from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
 from seaglass.privacy.pate.learning import Schedule
@@ -26,6 +25,7 @@ from seaglass.privacy.pate.teachers import (
     teach,
 )
 from seaglass.privacy.sealed import sealed
+from seaglass.privacy.start import untrained_model
 from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.release import keep_diagnostics
 from seaglass_tasks.runs.staging import (

@@ -14,8 +14,8 @@ from seaglass.data.sequences import Sequences
 from seaglass.data.split import TRAIN
 from seaglass.models.architectures.blend import Additive
 from seaglass.models.architectures.running import FADE, Clock
-from seaglass.models.blending import now_and_total
 from seaglass.models.distillation import distil
+from seaglass.models.summaries import now_and_total
 from seaglass.models.supervised import Problem
 from seaglass.settings import Columns
 
@@ -50,7 +50,9 @@ def test_the_additive_member_and_its_features_equal_a_loop_over_the_rows():
         total = (1 - FADE) * total + FADE * now
         features.append(np.r_[now, total])
     member = Additive(3, 2)
-    member.set_weights(torch.from_numpy(weights))
+    for parameter in member.of_value.weight, member.of_negative.weight:
+        torch.nn.init.zeros_(parameter)
+    member.add_weights(torch.from_numpy(weights))
     with torch.no_grad():
         found = member(torch.from_numpy(x)[None])[0]
     np.testing.assert_allclose(found, features @ weights.reshape(-1, 2), atol=1e-4)

@@ -7,20 +7,19 @@ from typing import cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from seaglass.data.columns import Label
-from seaglass.data.sequences import Sequences, row_numbers
+from seaglass.data.sequences import Sequences
 from seaglass.models.architectures.blend import Blend, Clocked
-from seaglass.models.architectures.running import ELAPSED_PIECES, FADE, Clock
+from seaglass.models.architectures.running import ELAPSED_PIECES, Clock
 from seaglass.models.distillation import distil
 from seaglass.models.networks import logits_of
 from seaglass.models.penalised import Targets, grouped_ridge, minimise
+from seaglass.models.summaries import add_linear, summaries
 from seaglass.settings import Training
 
 MOST_ROWS, MOST_CELLS = 40_000, 40_000_000  # that the additive member is fitted on
-REMEMBERED_ROWS = round(8 / FADE)  # an older row's weight in a total is below rounding
 SMOOTHNESS = 5.0  # the loss for a squared change of the curve, so that a few rows cannot bend it
 CLEARLY_BETTER = 0.9  # a ratio of validation losses
 EVENNESS = 10.0  # the loss for a member's squared distance from an even weight
@@ -72,16 +71,13 @@ def _fit_additive(blend: Blend, train: Sequences, label: Label) -> None:
     """Make the blend its additive member alone, starting from the curves that it has."""
     inputs = train.x.shape[1]
     rows, targets = _sample(train, label, min(MOST_ROWS, MOST_CELLS // (4 * inputs)))
-    clock = _clock_at(blend.clock, train, rows)
-    features = torch.cat([*now_and_total(train, rows), clock], 1)
+    features = summaries(blend, train, rows)
     groups = torch.cat([torch.arange(inputs).repeat(4), torch.full([Clock.width], inputs)])
-    found, intercept = grouped_ridge(features, groups, blend.curves(clock).detach(), targets)
-    blend.additive.set_weights(found[: -Clock.width].unflatten(0, (2, 2, inputs)))
-    with torch.no_grad():
-        blend.curves.weight.add_(found[-Clock.width :].T)
-        blend.curves.bias.add_(intercept)
-        for parameter in blend.recurrent.head.parameters():
-            parameter.zero_()
+    base = blend.curves(features[:, -Clock.width :]).detach()
+    for layer in blend.recurrent.head, blend.additive.of_value, blend.additive.of_negative:
+        for parameter in layer.parameters():
+            nn.init.zeros_(parameter)
+    add_linear(blend, *grouped_ridge(features, groups, base, targets))
 
 
 def _sample(train: Sequences, label: Label, most: int) -> tuple[NDArray, Targets]:
@@ -98,16 +94,6 @@ def _sample(train: Sequences, label: Label, most: int) -> tuple[NDArray, Targets
     chosen = torch.rand(len(rows)).numpy() < chance
     y, weights = train.y[rows[chosen]], (1 / chance[chosen]).astype(np.float32)
     return rows[chosen], Targets(torch.from_numpy(y), torch.from_numpy(weights), label.task)
-
-
-def now_and_total(train: Sequences, rows: NDArray) -> list[Tensor]:
-    """What `Additive` is linear in, at these rows: values, sizes, and the totals of each."""
-    counts = np.minimum(_steps(train)[rows] + 1, REMEMBERED_ROWS)
-    earlier = row_numbers(rows + 1 - counts, counts)
-    fading = (FADE * (1 - FADE) ** (rows.repeat(counts) - earlier)).astype(np.float32)
-    totals = csr_array((fading, earlier, np.r_[0, counts.cumsum()]), (len(rows), len(train.x)))
-    now = train.x[rows]
-    return [torch.from_numpy(p) for p in (now, abs(now), totals @ train.x, totals @ abs(train.x))]
 
 
 def _member_weights(
@@ -160,13 +146,3 @@ def _calibrate(
     with torch.no_grad():
         network.curves.bias.add_(shift[0])
         network.curves.weight[:, :ELAPSED_PIECES] += shift[1:].T
-
-
-def _clock_at(clock: Clock, sequences: Sequences, rows: NDArray) -> Tensor:
-    time = sequences.times()
-    gaps = np.where(_steps(sequences)[rows] > 0, time[rows] - time[rows - 1], 0)
-    return clock.pieces(*(torch.from_numpy(each) / clock.unit for each in (time[rows], gaps)))
-
-
-def _steps(sequences: Sequences) -> NDArray:
-    return row_numbers(np.zeros_like(sequences.lengths), sequences.lengths)

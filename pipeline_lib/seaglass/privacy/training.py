@@ -17,7 +17,6 @@ from seaglass.privacy.accounting.guarantee import LedgerEntry
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import dp_sgd_model
-from seaglass.privacy.dp_sgd.subjects import untrained_model
 from seaglass.privacy.inputs.declared import SchemaSource
 from seaglass.privacy.inputs.sources import read_private, read_public
 from seaglass.privacy.options import Privacy
@@ -25,6 +24,7 @@ from seaglass.privacy.pate.options import Ensemble
 from seaglass.privacy.pate.pipeline import pate_model
 from seaglass.privacy.pate.plan import require_classes
 from seaglass.privacy.sealed import sealed
+from seaglass.privacy.start import untrained_model
 from seaglass.privacy.table_run import TableRun, cheapest_run
 from seaglass.settings import Design, ReadOptions, Recorded, Seeded, settings_from
 

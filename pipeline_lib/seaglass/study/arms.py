@@ -17,7 +17,7 @@ from seaglass.privacy.dp_sgd.descent import EpochCallback
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
 from seaglass.privacy.dp_sgd.plan import DpSgdPlan
-from seaglass.privacy.dp_sgd.subjects import examples_and_loss, untrained_model
+from seaglass.privacy.dp_sgd.subjects import examples_and_loss
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.pate.aggregation import Vote
@@ -28,6 +28,7 @@ from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
 from seaglass.privacy.pate.plan import choose_questions, question_rows
 from seaglass.privacy.pate.teachers import ValidationSet, asking, poll, tally
 from seaglass.privacy.run import PrivateRun
+from seaglass.privacy.start import untrained_model
 from seaglass.settings import ReadOptions, Settings, Training
 from seaglass.study.grid import Arm, Recipe
 

@@ -25,12 +25,12 @@ class Additive(nn.Module):
         self.of_negative = nn.Linear(inputs, 2 * outputs, bias=False)
         self.total = FadingTotal(outputs)
 
-    def set_weights(self, weights: Tensor) -> None:
-        """From (now or total, value or size, inputs, outputs)."""
+    def add_weights(self, weights: Tensor) -> None:
+        """Add these, shaped (now or total, value or size, inputs, outputs)."""
         value, size = weights.unbind(1)
         # |x| is x + 2·relu(−x). This form has the true slope at a flag's 0, for explanations.
         for layer, part in (self.of_value, value + size), (self.of_negative, 2 * size):
-            layer.load_state_dict({"weight": part.mT.flatten(0, 1)})
+            layer.load_state_dict({"weight": layer.weight + part.mT.flatten(0, 1)})
 
     def forward(self, x: Tensor) -> Tensor:
         """Its part of the logits at each step."""
@@ -73,6 +73,11 @@ class Blend(Clocked):
     def __init__(self, design: Design, inputs: int, outputs: int, dropout: float) -> None:
         super().__init__(design, inputs, outputs, dropout)
         self.additive = Additive(inputs, outputs)
+
+    @property
+    def last_layers(self) -> list[nn.Linear]:
+        """The logits are linear in these layers' weights and biases."""
+        return [self.recurrent.head, self.curves, self.additive.of_value, self.additive.of_negative]
 
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
         """As `Clocked`, with the additive member's part."""

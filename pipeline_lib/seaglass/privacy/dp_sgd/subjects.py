@@ -2,27 +2,13 @@
 
 from functools import partial
 
-from seaglass.models.architectures import architecture
 from seaglass.models.loss import subject_losses
-from seaglass.models.model import Model, network_for
-from seaglass.models.networks import adapt, is_causal
-from seaglass.models.seeding import seeded
+from seaglass.models.model import Model
+from seaglass.models.networks import is_causal
 from seaglass.privacy.dp_sgd.examples import UnitSampler
 from seaglass.privacy.dp_sgd.gradients import Loss
 from seaglass.privacy.dp_sgd.losses import Separable
 from seaglass.privacy.inputs.intake import PrivateData
-from seaglass.privacy.inputs.public import Public
-from seaglass.settings import Design
-
-
-def untrained_model(public: Public, design: Design, seed: int) -> Model:
-    """The model from which either method starts. It follows from public sources alone."""
-    design = architecture(design.architecture).private_design(design)
-    with seeded(seed):
-        network = network_for(public.schema, design)
-    if public.rows is not None:
-        adapt(network, public.rows)
-    return Model(public.schema, design, network.eval(), private=True)
 
 
 def examples_and_loss(model: Model, data: PrivateData) -> tuple[UnitSampler, Loss]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
@@ -30,6 +31,7 @@ class Public:
     source: str = "the public sources"  # of the schema, as a message names it
     dated: bool | None = None  # whether times are dates, where only the spans say so
     note: str = ""  # how the public table was shaped, in words
+    labelled: Sequences | None = None  # the subjects of `rows` that have labels and are not tested
 
     @classmethod
     def of(
@@ -67,15 +69,37 @@ class Public:
             columns = columns.model_copy(update={"ignore": [*columns.ignore, *roles]})
             schema = infer_schema(cohorts[0], columns, options, label=label, windows=windows)
             schema = schema.model_copy(update={"label": label})
+            schema = schema.fitted_to(schema.read(table, options), np.ones(len(table), bool))
         else:
             raise _no_source("the features and their scales")
         if shaping:
             schema = schema.model_copy(update={"shaping": shaping})
 
-        def encoded(table: pd.DataFrame | None, labelled: bool) -> Sequences | None:
-            return None if table is None else schema.encode(schema.read(table, options, labelled))
+        tested = None if test is None else schema.read(test, options, labelled=True)
+        known = cls(schema, None, None if tested is None else schema.encode(tested), options)
+        if public is None:
+            return known
+        cohort = schema.read(public, options, bool(matching_columns(public.columns, label.name)))
+        rows = schema.encode(cohort)
+        usable = np.bincount(cohort.owners, np.isfinite(rows.y)) > 0
+        if tested is not None:
+            usable &= ~_share_a_row(cohort, tested, label)
+        return replace(
+            known,
+            rows=replace(rows, y=np.full_like(rows.y, np.nan)),
+            labelled=rows.take(np.flatnonzero(usable)) if usable.any() else None,
+        )
 
-        return cls(schema, encoded(public, labelled=False), encoded(test, labelled=True), options)
+
+def _share_a_row(cohort: Cohort, test: Cohort, label: Label) -> NDArray[np.bool_]:
+    """Which subjects the test table has too. An id cannot tell, as two tables may number alike."""
+
+    def hashes(rows: pd.DataFrame) -> pd.Series:
+        rows = rows.drop(columns=label.name, errors="ignore")
+        numbers = dict.fromkeys(rows.select_dtypes("number"), "float32")
+        return pd.util.hash_pandas_object(rows.astype(numbers), index=False)
+
+    return np.bincount(cohort.owners, hashes(cohort.rows).isin(hashes(test.rows))) > 0
 
 
 def _given_label(declared: Declared, columns: Columns, horizon: bool) -> Label | None:

@@ -45,6 +45,18 @@ def learnt_shaping(
     return shaping.model_copy(update={"unit": settings.unit}), note
 
 
+def shows_outcome(shaping: Shaping, table: pd.DataFrame, facts: pd.DataFrame | None) -> bool:
+    """Whether a public table has what a horizon's labels are made from. It need not."""
+    names = [*table.columns, *([] if facts is None else facts.columns)]
+    if not shaping.horizon or not all(matching_columns(names, n) for n in shaping.outcome_times):
+        return False
+    if shaping.variable and shaping.event_is_code:
+        return bool(
+            table[find_column(table.columns, shaping.variable)].eq(shaping.event_time).any()
+        )
+    return True
+
+
 def declared_shaping(
     declared: Declared, settings: Recorded, names: list[str], static: list[str]
 ) -> Shaping:

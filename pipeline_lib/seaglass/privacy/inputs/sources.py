@@ -15,7 +15,12 @@ from seaglass.privacy.inputs.declared import Declared, SchemaSource
 from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
 from seaglass.privacy.inputs.notation import check_date_order, settle_notation, with_date_order
 from seaglass.privacy.inputs.public import Public
-from seaglass.privacy.inputs.recorded import declared_shaping, facts_for, learnt_shaping
+from seaglass.privacy.inputs.recorded import (
+    declared_shaping,
+    facts_for,
+    learnt_shaping,
+    shows_outcome,
+)
 from seaglass.privacy.inputs.shaped import moments
 from seaglass.privacy.inputs.tables import names_of, parts_of, static_names
 from seaglass.privacy.sealed import sealed
@@ -66,7 +71,8 @@ def read_public(
         else:
             shaping = declared_shaping(declared, settings, names, in_static)
         for name, frame in frames.items():
-            frames[name] = shaping.apply(frame, facts[name], options, labelled=name == "test")
+            labelled = name == "test" or shows_outcome(shaping, frame, facts[name])
+            frames[name] = shaping.apply(frame, facts[name], options, labelled)
         settings = settings.model_copy(update={"label": shaping.label})
         if first:
             settings = long_columns(settings, shaping, frames[first])
