@@ -1,20 +1,23 @@
-"""A lower bound on ε from one training run (Steinke, Nasr and Jagielski 2023).
+"""A lower bound on ε from an attack (Steinke, Nasr and Jagielski 2023).
 
-Each canary joins the data with chance ½, and we then guess which did from the weights alone.
+Each canary joins the data with chance ½, and we then guess which did from the release alone.
 A bound above the claimed ε shows a fault. One below it does not prove privacy.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.stats import binom
 from torch import Tensor, nn
 
 from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.dp_sgd.descent import descend
 from seaglass.privacy.dp_sgd.examples import ExampleSampler
 from seaglass.privacy.dp_sgd.losses import Separable
@@ -40,21 +43,55 @@ def audit(plan: DpSgdPlan, delta: float, canaries: int = 1000, guesses: int = 20
 
     The canaries are the worst case: each pushes one weight of its own, far harder than the clip.
     """
+
+    def weights(members: NDArray) -> NDArray:
+        with torch.random.fork_rng(devices=[]):
+            module = nn.Linear(canaries, 1, bias=False)
+        nn.init.zeros_(module.weight)
+        x = 100 * plan.clip * torch.eye(canaries)[members]
+        model = descend(module, ExampleSampler(x, torch.zeros(len(x))), Separable(_push_up), plan)
+        return next(model.parameters()).detach()[0].numpy()
+
+    return _attack(weights, [plan.mechanism], delta, canaries, guesses)
+
+
+def audit_sum(
+    release: Callable[[bool], float],
+    mechanisms: Sequence[Mechanism],
+    delta: float,
+    canaries: int = 1000,
+    guesses: int = 200,
+) -> Audit:
+    """Attack any noisy sum that claims to cost `mechanisms`.
+
+    `release(present)` runs the real clipping and noise once, on made-up units with or without one
+    worst-case unit. It gives a number that is higher when that unit seems present. A small sum has
+    no room for many canaries, so each gets a release of its own; on disjoint units, these together
+    have the ε of one.
+    """
+
+    def evidence(members: NDArray) -> NDArray:
+        return np.array([release(bool(each)) for each in np.isin(np.arange(canaries), members)])
+
+    return _attack(evidence, mechanisms, delta, canaries, guesses)
+
+
+def _attack(
+    evidence: Callable[[NDArray], NDArray],
+    mechanisms: Sequence[Mechanism],
+    delta: float,
+    canaries: int,
+    guesses: int,
+) -> Audit:
+    """Guess that the canaries with the most evidence joined, and those with the least did not."""
     if not 1 <= guesses <= canaries:  # a canary that was guessed twice would void the bound
         raise InputError(f"guesses must be from 1 to the {canaries:,} canaries, not {guesses:,}.")
     members = poisson_sample(canaries, 0.5)
-    with torch.random.fork_rng(devices=[]):
-        module = nn.Linear(canaries, 1, bias=False)
-    nn.init.zeros_(module.weight)
-    x = 100 * plan.clip * torch.eye(canaries)[members]
-    model = descend(module, ExampleSampler(x, torch.zeros(len(x))), Separable(_push_up), plan)
-
-    weights = next(model.parameters()).detach()[0].numpy()
-    ranked = np.isin(np.argsort(weights, kind="stable"), members)
+    ranked = np.isin(np.argsort(evidence(members), kind="stable"), members)
     half = guesses // 2
     correct = int((~ranked[:half]).sum() + ranked[half - guesses :].sum())
     bound = epsilon_lower_bound(canaries, guesses, correct, delta)
-    return Audit(canaries, guesses, correct, epsilon_of([plan.mechanism], delta), bound)
+    return Audit(canaries, guesses, correct, epsilon_of(mechanisms, delta), bound)
 
 
 def epsilon_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:

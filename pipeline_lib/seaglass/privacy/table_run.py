@@ -1,4 +1,4 @@
-"""What both methods do around their training on a table: hold out, count, score and state."""
+"""What both methods do around their training on a table: hold out, count, calibrate and score."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,13 +8,14 @@ import numpy as np
 from seaglass.errors import InputError
 from seaglass.models.model import Model
 from seaglass.models.scores import scores
-from seaglass.privacy import held_out
+from seaglass.privacy import calibration, held_out
 from seaglass.privacy.accounting.guarantee import round_up
 from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.options import Privacy
-from seaglass.privacy.run import Charges, Draws, PrivateRun
+from seaglass.privacy.run import Charges, Draws, PrivateRun, Release
+from seaglass.privacy.scored import Scored
 from seaglass.privacy.sealed import sealed
 from seaglass.privacy.size import largest_near_nothing, recount_mechanism, size_mechanism
 
@@ -51,18 +52,47 @@ class TableRun(PrivateRun):
         self.size = _training_size(self.units, public)
         """The number of training units to plan for."""
 
+    @property
+    def left(self) -> float:
+        """The ε for training: what counting has left, less calibration's share."""
+        label = self.public.schema.label
+        return calibration.left_for_training(label, self.size, super().left, self.delta)
+
     def finish(self, model: Model, method: str) -> Model:
-        """The model with its scores and its guarantee. This ends the private work."""
+        """The calibrated model, with its scores and its guarantee. This ends the private work.
+
+        The network's logits may have any level and scale.
+        """
+        model = self._calibrated(model)
         found = {f"test_{name}": value for name, value in self._scores(model).items()}
         guarantee = self.guarantee(method, self.unit, self.units)
         return replace(model, scores=found, guarantee=guarantee, summary=" ".join(self.summary))
+
+    @sealed
+    def _calibrated(self, model: Model) -> Model:
+        label = model.schema.label
+        many_rows = _many_rows(self.unit, self.public)
+        noise = calibration.calibration_mechanism(
+            self.mechanisms, many_rows, self.epsilon, self.delta
+        )
+
+        def fit() -> Release:
+            reference = calibration.public_reference(model.network, self.public)
+            scored = Scored.of(model.network, self.training, label)
+            scale, shift = calibration.noisy_line(scored, reference, self.size, noise)
+            return {"scale": scale, "shift": shift}
+
+        line = self.draw("calibration", [noise], fit)
+        self.summary.append("Noisy sums from the training units calibrated the predictions.")
+        network = calibration.calibrated(model.network, float(line["scale"]), line["shift"])
+        return replace(model, network=network)
 
     @sealed
     def _scores(self, model: Model) -> dict[str, float]:
         label = model.schema.label
         if self.public.test is not None:
             return scores(model.network, self.public.test, label)
-        noise = held_out.scores_mechanism(label, self.left, self.delta)
+        noise = held_out.scores_mechanism(label, super().left, self.delta)
         sums = self.draw(
             "scores",
             [noise],
@@ -105,7 +135,11 @@ def expected_mechanisms(
     count, scoring = cheapest_run(privacy, public)
     size = _training_size(privacy.size or ASSUMED_SIZE, public)
     left = privacy.epsilon - size_mechanism(privacy.epsilon, privacy.size).epsilon
-    return [count, *plan(size, left), *[scoring] * (public.test is None)]
+    label, delta = public.schema.label, privacy.delta
+    trained = [count, *plan(size, calibration.left_for_training(label, size, left, delta))]
+    many_rows = _many_rows(privacy.unit or public.schema.subject, public)
+    calibrating = calibration.calibration_mechanism(trained, many_rows, privacy.epsilon, delta)
+    return [*trained, calibrating, *[scoring] * (public.test is None)]
 
 
 def cheapest_run(privacy: Privacy, public: Public) -> list[Mechanism]:
@@ -113,6 +147,10 @@ def cheapest_run(privacy: Privacy, public: Public) -> list[Mechanism]:
     count = size_mechanism(privacy.epsilon, privacy.size)
     left = privacy.epsilon - count.epsilon
     return [count, held_out.scores_mechanism(public.schema.label, left, privacy.delta)]
+
+
+def _many_rows(unit: str, public: Public) -> bool:
+    return unit != public.schema.subject or not public.schema.label.by_subject
 
 
 def _training_size(units: int, public: Public) -> int:

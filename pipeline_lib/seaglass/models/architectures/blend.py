@@ -64,6 +64,10 @@ class Clocked(Architecture):
         # The recurrent layer runs first: explanations fit their control variates to the first one.
         return self.recurrent(x) + self.curves(self.clock(time))
 
+    def output_layers(self) -> list[nn.Linear]:
+        """The curves, and the recurrent network's head."""
+        return [self.curves, self.recurrent.head]
+
 
 class Blend(Clocked):
     """Both members. Their weights in the blend are folded into their last layers."""
@@ -82,3 +86,7 @@ class Blend(Clocked):
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
         """As `Clocked`, with the additive member's part."""
         return super().forward(x, time) + self.additive(x)
+
+    def output_layers(self) -> list[nn.Linear]:
+        """The additive member's totals are linear, so its layers count too."""
+        return [*super().output_layers(), self.additive.of_value, self.additive.of_negative]

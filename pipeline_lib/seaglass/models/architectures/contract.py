@@ -1,8 +1,10 @@
 """What training, tuning, saving and the private methods ask of an architecture."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 from seaglass.settings import Design, OptimiserKind
@@ -60,6 +62,21 @@ class Architecture(nn.Module, ABC):
     def optimisation(cls, design: Design) -> Optimisation:
         """The optimiser and its defaults."""
         return Optimisation()
+
+    def output_layers(self) -> list[nn.Linear]:
+        """The layers that the logits are linear in. The first adds its bias straight to them.
+
+        By default it is the last `Linear` that the network made.
+        """
+        return [[layer for layer in self.modules() if isinstance(layer, nn.Linear)][-1]]
+
+    @torch.no_grad()
+    def rescale(self, scale: float, shift: Sequence[float]) -> None:
+        """Change the weights so that the logits become `scale` × the logits + `shift`."""
+        layers = self.output_layers()
+        for parameter in nn.ModuleList(layers).parameters():
+            parameter.mul_(scale)
+        layers[0].bias.add_(layers[0].bias.new_tensor(shift))
 
 
 class FixedEncoding(Architecture):

@@ -1,0 +1,208 @@
+"""Calibration within ε: one slope for the logits, and a level for each output.
+
+A calibrated model's residuals add up to zero, also when they are weighted by its score. Each round
+releases those sums with noise, and moves to the line that best explains all the rounds so far.
+Public scores tell how far to move; where the rounds end depends on the private sums.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+from scipy.special import expit, softmax
+from torch import nn
+
+from seaglass import limits
+from seaglass.data.columns import Label
+from seaglass.data.sequences import Sequences
+from seaglass.models.architectures.contract import Architecture
+from seaglass.privacy.accounting.epsilon import calibrate, epsilon_of
+from seaglass.privacy.accounting.mechanisms import Gaussian, Mechanism
+from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.noise import add_noise
+from seaglass.privacy.scored import Scored, predicted_rows
+
+ROUNDS = 5
+# Shares are of 1 / σ², which adds over Gaussians: a tenth leaves training with 5% more noise.
+LEAST_SHARE, MOST_SHARE = 0.01, 0.1
+UNITS_PER_NOISE = 300  # with so many, the noise is a small part of a rare class
+LARGEST_RESIDUAL = {"binary": 1.0, "multiclass": 2**0.5, "regression": 4.0}
+SCORE_WEIGHT, ROW_LENGTH = 0.7, 1.25  # a row's sums are then within ROW_LENGTH largest residuals
+ROW_LIMITS = 2 ** np.arange(int(limits.STEPS).bit_length())
+CLEAR = 3.5  # standard deviations of noise, which an empty bin passes once in 4,000 times
+MISMATCH = 0.25  # how far off, as a share, public scores may put a round's sums
+USUAL_CHANGE = 0.4  # of a level, or of the slope's logarithm
+REFERENCE_ROWS = 2_000
+MADE_UP = (200, 32)  # subjects and steps
+
+
+def left_for_training(label: Label, size: int, epsilon: float, delta: float) -> float:
+    """The ε that training may have of this one, for so many units. Small tables keep more back."""
+    noise = calibrate(lambda noise: [Gaussian(purpose="", noise=noise)], epsilon, delta)
+    share = (UNITS_PER_NOISE * noise / size) ** 2
+    if label.by_subject:
+        share = np.clip(share, LEAST_SHARE, MOST_SHARE)
+    else:  # a class is rarer among steps, and a unit's rows must be bounded too
+        share = np.clip(9 * share, 2 * LEAST_SHARE, 2 * MOST_SHARE)
+    return epsilon_of([Gaussian(purpose="", noise=noise / (1 - share) ** 0.5)], delta)
+
+
+def calibration_mechanism(
+    earlier: Sequence[Mechanism], many_rows: bool, epsilon: float, delta: float
+) -> Gaussian:
+    """The least noise at which the rounds and the `earlier` mechanisms cost at most ε.
+
+    If a unit may have `many_rows` with labels, one more release bounds their number.
+    """
+
+    def build(noise: float) -> Gaussian:
+        purpose = "the sums that calibrate the predictions"
+        return Gaussian(purpose=purpose, noise=noise, repeats=ROUNDS + many_rows)
+
+    return build(calibrate(lambda noise: [*earlier, build(noise)], epsilon, delta))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A network's logits on rows that are not private, and their centre and spread."""
+
+    task: str
+    logits: NDArray
+    centre: NDArray
+    spread: float
+    length: int  # of a typical subject, in labelled rows
+
+    @classmethod
+    def of(cls, task: str, logits: NDArray, length: int = 1) -> "Reference":
+        """From finite logits (rows, outputs), of which it keeps a sample."""
+        logits = np.random.default_rng(0).permutation(logits)[:REFERENCE_ROWS]
+        if not len(logits):
+            logits = np.zeros((1, logits.shape[1]))
+        centre = logits.mean(0)
+        return cls(
+            task, logits, centre, max(float(_contrasts(logits - centre).std()), 1e-6), length
+        )
+
+    def start(self) -> NDArray:
+        """The line that changes nothing, unless the scores are too flat or too wild for logits.
+
+        A line is the slope's logarithm, and then each output's level at the centre.
+        """
+        slope = np.clip(self.spread, 0.3, 20) / self.spread
+        return np.r_[np.log(slope), self.centre.clip(-10, 10)]
+
+    def scale_and_shift(self, line: NDArray) -> tuple[float, NDArray]:
+        """The line as what multiplies the logits, and what is then added."""
+        scale = float(np.exp(line[0]))
+        return scale, line[1:] - scale * self.centre
+
+    def means(self, logits: NDArray, line: NDArray) -> NDArray:
+        """Probabilities, or scaled values, after this line."""
+        scale, shift = self.scale_and_shift(line)
+        moved = scale * logits + shift
+        if self.task == "regression":
+            return moved
+        return expit(moved) if self.task == "binary" else softmax(moved, axis=1)
+
+    def terms(self, logits: NDArray, targets: NDArray, means: NDArray) -> NDArray:
+        """For each row: the label's variance, the residual times the score, and the residuals."""
+        largest = LARGEST_RESIDUAL[self.task]
+        residuals = (targets - means).clip(-largest, largest)
+        variance = np.ones_like(means) if self.task == "regression" else means * (1 - means)
+        # Any bounded function of the score would do. This one keeps its order.
+        score = SCORE_WEIGHT * np.tanh(_contrasts(logits - self.centre) / self.spread / 1.5)
+        weighted = (residuals * score).sum(1) / largest ** (self.task == "multiclass")
+        return np.column_stack([variance.sum(1), weighted, residuals]) / (ROW_LENGTH * largest)
+
+
+def public_reference(network: nn.Module, public: Public) -> Reference:
+    """From the public table, or else from made-up rows. Never from the test table."""
+    label, random = public.schema.label, np.random.default_rng(0)
+    rows = public.rows or _made_up(public, random)
+    rows = rows.take(np.sort(random.permutation(len(rows))[:REFERENCE_ROWS]))
+    length = 1 if label.by_subject else int(np.median(rows.lengths))
+    return Reference.of(label.task, predicted_rows(network, rows, label)[1], length)
+
+
+def noisy_line(
+    scored: Scored, reference: Reference, size: int, mechanism: Gaussian
+) -> tuple[float, NDArray]:
+    """The scale and the shift that calibrate the logits. `size` is a public number of units."""
+    bound = 1
+    if mechanism.repeats > ROUNDS:
+        counts = add_noise(units_by_rows(scored, reference.task), mechanism)
+        clear = ROW_LIMITS[counts > CLEAR * mechanism.noise]
+        bound = int(clear[-1]) if len(clear) else reference.length
+    lines, sums = [reference.start()], []
+    for _ in range(ROUNDS):
+        sums.append(bound * add_noise(exact_sums(scored, reference, lines[-1], bound), mechanism))
+        lines.append(_best_line(reference, lines, np.array(sums), bound * mechanism.noise, size))
+    return reference.scale_and_shift(lines[-1])
+
+
+def units_by_rows(scored: Scored, task: str) -> NDArray:
+    """Private. The units with up to each of `ROW_LIMITS` rows; with two classes, positive rows.
+
+    A unit's residuals add up to about that number at most, however long it is.
+    """
+    rows = np.bincount(scored.units, scored.y if task == "binary" else None)
+    return np.bincount(np.searchsorted(ROW_LIMITS[:-1], rows[rows > 0]), minlength=len(ROW_LIMITS))
+
+
+def exact_sums(scored: Scored, reference: Reference, line: NDArray, bound: int) -> NDArray:
+    """Private. The rows' terms over `bound`, where a unit's add up to a length of at most 1."""
+    targets = scored.y[:, None]
+    if reference.task == "multiclass":
+        targets = targets == np.arange(len(reference.centre))
+    terms = reference.terms(scored.logits, targets, reference.means(scored.logits, line))
+    each = np.column_stack([np.bincount(scored.units, column) for column in terms.T])
+    each = each[np.isfinite(each).all(1)]
+    return (each / np.maximum(np.linalg.norm(each, axis=1, keepdims=True), bound)).sum(0)
+
+
+def calibrated(network: nn.Module, scale: float, shift: NDArray) -> nn.Module:
+    """A copy of the network, with the line folded into its last layers."""
+    network = copy.deepcopy(network)
+    assert isinstance(network, Architecture)
+    network.rescale(scale, shift.tolist())
+    return network
+
+
+def _best_line(
+    reference: Reference, lines: list[NDArray], sums: NDArray, noise: float, size: int
+) -> NDArray:
+    """The line under which rows like the public ones would most likely have given these sums."""
+    logits = reference.logits
+    tried = [reference.means(logits, line) for line in lines]
+
+    def expected(line: NDArray) -> NDArray:
+        truth = reference.means(logits, line)
+        return np.array([reference.terms(logits, truth, means).mean(0) for means in tried])
+
+    # The number of rows is private, but the labels' variance adds up in proportion to it.
+    variances = expected(lines[-1])[:, 0]
+    rows = max(variances @ sums[:, 0] / max(variances @ variances, 1e-12), size / 2)
+    error = np.hypot(noise, MISMATCH * np.linalg.norm(sums[:, 1:], axis=1, keepdims=True))
+
+    def misfit(step: NDArray) -> NDArray:
+        line = lines[-1] + step
+        # A prior with heavy tails: noise moves the line little, and evidence any distance.
+        prior = np.arcsinh((line - lines[0]) / USUAL_CHANGE)
+        return np.r_[((rows * expected(line) - sums)[:, 1:] / error).ravel(), prior]
+
+    return lines[-1] + least_squares(misfit, np.zeros_like(lines[0]), bounds=(-5, 5), ftol=1e-4).x
+
+
+def _contrasts(logits: NDArray) -> NDArray:
+    """Adding one number to every class's logit changes nothing."""
+    return logits - logits.mean(1, keepdims=True) if logits.shape[1] > 1 else logits
+
+
+def _made_up(public: Public, random: np.random.Generator) -> Sequences:
+    subjects, steps = MADE_UP[0], public.schema.steps or MADE_UP[1]
+    x = random.standard_normal((subjects * steps, len(public.schema.sources)), np.float32)
+    time = np.tile(np.arange(steps, dtype=np.float32), subjects)
+    return Sequences(x, np.full(len(x), np.nan, np.float32), np.full(subjects, steps), time)
