@@ -68,7 +68,7 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
 
     run_id = outcome.run["mlflow_run_id"]
     curve = {m.step: m.value for m in mlflow_client.get_metric_history(run_id, "epsilon")}
-    spent = [curve[step] for step in range(11)]
+    spent = [curve[step] for step in range(12)]
     assert spent == sorted(set(spent)) and spent[-1] == metrics["epsilon"]
     logged = {artifact.path for artifact in mlflow_client.list_artifacts(run_id)}
     assert {"privacy.json", "privacy.md"} <= logged
@@ -76,7 +76,7 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
 
 def test_a_schema_alone_gives_noisy_scores_and_diagnostics_apart(seaglass, command, dataset):
     outcome = seaglass(*command, *QUICK, "--architecture", "lstm", "--size", 1000, "--diagnostics")
-    assert charges(dataset) == ["noisy-size", "sampled-gaussian", "gaussian"]
+    assert charges(dataset) == ["noisy-size", "sampled-gaussian", *["gaussian"] * 2]
     assert 3.9 < outcome.run["metrics"]["epsilon"] <= 4
     stated = json.loads((outcome.folder / "privacy.json").read_text())
     assert stated["size"] == 1000 and stated["mechanisms"][1]["rate"] == 200 / 900
@@ -147,7 +147,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     with monkeypatch.context() as patch:
         patch.setattr("seaglass_tasks.runs.run.Run.log_file", full_disk)
         assert seaglass(*arguments).status == 1
-    paid = ["noisy-size", "sampled-gaussian", "sampled-gaussian", "gaussian"]
+    paid = ["noisy-size", "sampled-gaussian", "sampled-gaussian", "gaussian", "gaussian"]
     assert charges(dataset) == paid and not (command[-1] / "run.json").exists()
     weights = (command[-1] / "model/weights.safetensors").read_bytes()
     secrets = set(work_root().glob("*/secret.json"))
@@ -180,7 +180,7 @@ def test_a_small_table_is_counted_again_within_epsilon(seaglass, command, datase
     monkeypatch.setattr("seaglass.privacy.size.add_noise", lambda n, _: n)
     flags = ["--epsilon", 0.2, "--test", "test.csv", "--epochs", 1, "--batch-size", 500]
     outcome = seaglass(*command, *flags)
-    assert charges(dataset) == ["noisy-size", "noisy-size", "sampled-gaussian"]
+    assert charges(dataset) == ["noisy-size", "noisy-size", "sampled-gaussian", "gaussian"]
     assert 0.199 < outcome.run["metrics"]["epsilon"] <= 0.2
 
 

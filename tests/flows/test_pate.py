@@ -11,6 +11,7 @@ from seaglass.data.example import example_cohort
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.pate import aggregation, pipeline
 from seaglass_tasks.runs.home import work_root
+from seaglass_tasks.runs.run import Run
 
 WINDOWS = ["--subject", "window", "--time", "step", "--label", "pattern"]
 WINDOWS += ["--architecture", "gaf-cnn", "--public", "public.parquet", "--test", "test.parquet"]
@@ -57,7 +58,7 @@ def test_a_student_learns_and_only_the_guarantee_is_released(
     assert seaglass("budget", "verify", folder).status == 0
     run_id = outcome.run["mlflow_run_id"]
     curve = {m.step: m.value for m in mlflow_client.get_metric_history(run_id, "epsilon")}
-    spent = [curve[step] for step in range(11)]
+    spent = [curve[step] for step in range(12)]
     assert spent == sorted(set(spent)) and spent[-1] == metrics["epsilon"]
 
     kept = diagnostics(outcome)
@@ -94,9 +95,13 @@ def test_a_retry_redoes_no_teacher_and_pays_only_for_new_draws(
     assert kinds() == ["noisy-size", "gaussian", "gaussian"]
     assert (first.stat().st_mtime_ns, lost.read_bytes()) == (written, votes)
 
+    assert attempt(Run, "log_file").status == 1
+    paid = ["noisy-size", "gaussian", "gaussian", "gaussian"]
+    assert kinds() == paid
+
     Ledger().set_cap(dataset, 1)
     assert attempt(aggregation, "add_noise").run["metrics"]["epsilon"] <= 5
-    assert kinds() == ["noisy-size", "gaussian", "gaussian"]
+    assert kinds() == paid
     assert not first.parent.exists()
 
 
@@ -113,7 +118,7 @@ def test_ragged_subjects_with_held_out_scores(seaglass, dataset, tmp_path, by_st
         *["--aggregator", aggregator, "--diagnostics"],
     )
     expected = [("gaussian", 600), ("gaussian", 200)] if by_step else [("laplace", 150)]
-    assert [(m.kind, m.repeats) for m in charges(dataset)[1:-1]] == expected
+    assert [(m.kind, m.repeats) for m in charges(dataset)[1:-2]] == expected
     assert charges(dataset)[-1].part == "held-out"
     assert 7.9 < outcome.run["metrics"]["epsilon"] <= 8
     assert len(diagnostics(outcome)["teacher_accuracy"]) == 3

@@ -79,7 +79,8 @@ def test_noisy_scores_of_a_file_with_a_larger_unit(tmp_path):
 
 def test_a_dataset_is_charged_before_each_draw_and_refused_past_its_cap(ledger, monkeypatch):
     guarantee = train(**QUICK, dataset="ICU").guarantee
-    assert [m.kind for m in guarantee.mechanisms] == ["noisy-size", "sampled-gaussian", "gaussian"]
+    kinds = [m.kind for m in guarantee.mechanisms]
+    assert kinds == ["noisy-size", "sampled-gaussian", *["gaussian"] * 2]
     assert ledger.account("icu").runs == {guarantee.ledger.run: guarantee.mechanisms}
 
     monkeypatch.setattr(descent, "normal", lambda *_: float("a private cell"))
