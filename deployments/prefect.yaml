@@ -33,6 +33,8 @@ deployments:
     entrypoint: seaglass_flows.tensor.tensor
   - <<: *on-the-pool
     entrypoint: seaglass_flows.tensor_synthetic.tensor_synthetic
+  - <<: *on-the-pool
+    entrypoint: seaglass_flows.budget.budget
 
   # An example to copy. Each night gets its own folder under `out`, named by its scheduled time.
   - <<: *on-the-pool

@@ -20,7 +20,7 @@ from upath import UPath
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import RECORDS
-from seaglass_flows.catalog import FLOWS
+from seaglass_flows.catalog import DEPLOYED
 from seaglass_flows.dask.cluster import find_profile
 from seaglass_tasks.runs.home import work_root
 from seaglass_tasks.runs.locking import exclusive
@@ -37,7 +37,7 @@ def main() -> None:
     write_table(PUBLIC, example_cohort(200, seed=1))
     with get_client(sync_client=True) as prefect:
         deployed = prefect.read_deployments()
-    check("every flow and the nightly example are deployed", len(deployed) == len(FLOWS) + 1)
+    check("every flow and the nightly example are deployed", len(deployed) == len(DEPLOYED) + 1)
     check_doors()
     trained = train()
     explained = explain()

@@ -1,41 +1,13 @@
-"""`seaglass budget`: show, cap and verify privacy budgets."""
+"""Show and set privacy budgets from Prefect's UI."""
 
-from cyclopts import App
-
-app = App(name="budget", help="Show, cap and verify privacy budgets.")
-
-
-@app.default
-@app.command
-def show(dataset: str | None = None) -> None:
-    """Show what each dataset has spent, or each run of one dataset."""
-    from seaglass_tasks.private import budget
-
-    print(budget.describe_dataset(dataset) if dataset else budget.describe_ledger())
+from seaglass_flows.flow import flow
+from seaglass_tasks.budget import change_cap, show_budgets
+from seaglass_tasks.settings.budget import BudgetSettings
 
 
-@app.command
-def cap(dataset: str, *, epsilon: float, delta: float | None = None) -> None:
-    """Refuse any run that would take a dataset past this ε. Earlier runs count.
-
-    Args:
-        dataset: The name that runs give as --dataset.
-        epsilon: The most that all its runs may spend together.
-        delta: By default 1e-5. It cannot change once a cap is set.
-    """
-    from seaglass_tasks.private import budget
-    from seaglass_tasks.private.ledger import open_ledger
-
-    print(budget.describe_account(open_ledger().set_cap(dataset, epsilon, delta)))
-
-
-@app.command
-def verify(run: str, /) -> None:
-    """Recompute a run's ε from its privacy.json, without the data or the ledger.
-
-    Args:
-        run: The run's folder, or its privacy.json.
-    """
-    from seaglass_tasks.private import budget
-
-    print(budget.verify(run))
+@flow
+def budget(settings: BudgetSettings = BudgetSettings()) -> None:  # noqa: B008  # it is frozen
+    """Show what each dataset has spent. With a dataset and an ε, set its cap first."""
+    if settings.epsilon is not None or settings.delta is not None:
+        change_cap(settings)
+    show_budgets(settings.dataset)

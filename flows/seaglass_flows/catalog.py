@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
+from seaglass_tasks.settings.budget import BudgetSettings
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.evaluate import EvaluateSettings
@@ -28,15 +29,17 @@ FLOWS: list[type[RunSettings]] = [
     TensorSettings,
     SyntheticSettings,
 ]
-SETTINGS = {name for settings in FLOWS for name in settings.model_fields}
+FlowSettings = type[RunSettings] | type[BudgetSettings]
+DEPLOYED: list[FlowSettings] = [*FLOWS, BudgetSettings]  # the last writes no run folder
+SETTINGS = {name for settings in DEPLOYED for name in settings.model_fields}
 
 
-def entrypoint(settings: type[RunSettings]) -> str:
+def entrypoint(settings: FlowSettings) -> str:
     """The dotted path of the flow that takes these settings."""
     name = settings.flow.replace("-", "_")
     return f"seaglass_flows.{name}.{name}"
 
 
-def flow_for(settings: type[RunSettings]) -> Any:
+def flow_for(settings: FlowSettings) -> Any:
     """The Prefect flow, imported only now."""
     return resolve_name(entrypoint(settings))

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from seaglass import __version__
 from seaglass.errors import InputError, Withheld, describe, respelt
 from seaglass.settings import Settings
-from seaglass_flows import budget
+from seaglass_flows import budget_command
 from seaglass_flows.catalog import FLOWS, SETTINGS
 from seaglass_tasks.runs.home import prefect_home
 from seaglass_tasks.settings.run import RunSettings
@@ -83,7 +83,7 @@ def up(settings: UpSettings) -> None:
 for flow in FLOWS:
     app.command(command_for(flow, run), name=flow.flow)
 app.command(command_for(UpSettings, up), name="up")
-app.command(budget.app)
+app.command(budget_command.app)
 
 
 @app.command

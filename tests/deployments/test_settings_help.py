@@ -5,10 +5,10 @@ import pydoc
 import pytest
 
 from seaglass.settings import ReadOptions, Training
-from seaglass_flows.catalog import FLOWS
+from seaglass_flows.catalog import DEPLOYED
 
 
-@pytest.mark.parametrize("model", [ReadOptions, Training, *FLOWS])
+@pytest.mark.parametrize("model", [ReadOptions, Training, *DEPLOYED])
 def test_help_describes_each_field_and_a_form_does_so_once(model):
     shown = " ".join(pydoc.plain(pydoc.render_doc(model)).replace(" | ", " ").split())
     for name, field in model.model_fields.items():

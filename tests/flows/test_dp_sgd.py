@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from uuid import uuid4
@@ -72,6 +73,29 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
     assert spent == sorted(set(spent)) and spent[-1] == metrics["epsilon"]
     logged = {artifact.path for artifact in mlflow_client.list_artifacts(run_id)}
     assert {"privacy.json", "privacy.md"} <= logged
+
+    assert mlflow_client.get_run(run_id).data.metrics["dataset_epsilon"] == 8
+    (version,) = mlflow_client.search_model_versions(f"run_id = '{run_id}'")
+    assert float(version.tags["epsilon"]) == pytest.approx(metrics["epsilon"], abs=1e-4)
+    assert (version.tags["dataset"], version.tags["dataset_epsilon"]) == (dataset, "8")
+    page = mlflow_client.get_run(re.search(r"runs/(\w+)", version.description)[1])
+    assert page.info.run_name == dataset and run_id in page.data.tags["mlflow.note.content"]
+
+
+def test_a_cancelled_run_shows_what_the_ledger_holds(
+    seaglass, command, dataset, mlflow_client, monkeypatch
+):
+    def cancel(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(descent, "normal", cancel)
+    respelt = [f"{dataset.upper()} " if word == dataset else word for word in command]
+    assert seaglass(*respelt, *QUICK).status == 130
+    experiment = mlflow_client.get_experiment_by_name("seaglass").experiment_id
+    (run,) = mlflow_client.search_runs([experiment], f"params.dataset = '{dataset}'")
+    shown = [run.data.metrics[name] for name in ("epsilon", "charged_epsilon", "dataset_epsilon")]
+    assert shown == [Ledger().account(dataset).spent.epsilon] * 3 == [4] * 3
+    assert run.info.status == "KILLED"
 
 
 def test_a_schema_alone_gives_noisy_scores_and_diagnostics_apart(seaglass, command, dataset):
@@ -172,6 +196,7 @@ def test_a_schema_that_fits_nobody_costs_only_the_counts(
     assert outcome.status == 2 and "schema.yaml" in outcome.err and "'yes'" in outcome.err
     (paid,) = Ledger().account(dataset).runs.values()
     assert sum(count.epsilon for count in paid) <= 0.12 * 4 + 1e-9
+    assert Ledger().account(dataset).spent.epsilon == sum(count.epsilon for count in paid)
     assert not mlflow_client.search_registered_models(f"name = '{dataset}'")
     assert not command[-1].exists()
 

@@ -1,6 +1,7 @@
 """What each release stored still opens, whole. `write.py` made these folders; never edit them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -84,9 +85,14 @@ def test_a_ledger_keeps_its_charges_and_its_cap(release, tmp_path, monkeypatch, 
     ledger = shutil.copy(release / "ledger.db", tmp_path)
     monkeypatch.setenv("SEAGLASS_LEDGER_URL", f"sqlite:///{ledger}")
     assert run_command(["budget"]) == 0
-    assert capsys.readouterr().out == (release / "expected/budget.txt").read_text()
+    shown = capsys.readouterr().out
 
+    def datasets(text):  # each one's name, runs and cap: how the total is counted has changed
+        return re.findall(r"^(.*: \d+ runs?),.*?(a cap of \d+|no cap)", text, re.MULTILINE)
+
+    assert datasets(shown) == datasets((release / "expected/budget.txt").read_text()) != []
     spent = Guarantee.model_validate_json((release / "runs/dp-sgd/privacy.json").read_text())
     assert Ledger().account("capped").runs == {spent.ledger.run: spent.mechanisms}
+    assert float(re.search(r"ε = ([\d.]+)", shown)[1]) == pytest.approx(spent.epsilon, abs=2e-4)
     with pytest.raises(seaglass.InputError, match="past its cap of 5"):
         Ledger().charge("capped", "another", 20 * spent.mechanisms)

@@ -12,8 +12,7 @@ from pydantic import Field
 from seaglass.errors import InputError, describe
 from seaglass.home import home
 from seaglass.settings import Settings
-from seaglass_flows.catalog import FLOWS, flow_for
-from seaglass_tasks.settings.run import RunSettings
+from seaglass_flows.catalog import DEPLOYED, FlowSettings, flow_for
 
 
 class Scheduled(Settings):
@@ -27,7 +26,7 @@ class Scheduled(Settings):
 
 def deployments(schedules: Path | None) -> list[RunnerDeployment]:
     """A deployment for each flow, and one for each entry of the schedules file."""
-    found = [_deployment(settings, "seaglass") for settings in FLOWS]
+    found = [_deployment(settings, "seaglass") for settings in DEPLOYED]
     path = schedules or home() / "schedules.toml"
     if schedules or path.exists():
         try:
@@ -39,7 +38,7 @@ def deployments(schedules: Path | None) -> list[RunnerDeployment]:
 
 def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
     scheduled = Scheduled.model_validate(entry)
-    flows = {settings.flow: settings for settings in FLOWS}
+    flows = {settings.flow: settings for settings in DEPLOYED}
     if scheduled.flow not in flows:
         raise InputError(f"There is no flow {scheduled.flow!r}; choose from {list(flows)}.")
     flows[scheduled.flow].model_validate(scheduled.settings)  # now, and not in the night
@@ -51,7 +50,7 @@ def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
     )
 
 
-def _deployment(settings: type[RunSettings], name: str, **options: Any) -> RunnerDeployment:
+def _deployment(settings: FlowSettings, name: str, **options: Any) -> RunnerDeployment:
     return flow_for(settings).to_deployment(
         name, concurrency_limit=1, entrypoint_type=EntrypointType.MODULE_PATH, **options
     )

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
+from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import Guarantee, LedgerEntry
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import Mechanism, NoisySize
@@ -41,6 +42,7 @@ class PrivateRun:
         self.summary: list[str] = []
         self._charges, self._strict = charges, strict
         self._draws: Draws = {} if draws is None else draws
+        self._kept: list[list[Mechanism]] = []
         self._stages: list[list[Mechanism]] = []
 
     @property
@@ -67,7 +69,10 @@ class PrivateRun:
         """Refuse a draw that would pass the dataset's cap, before the work that leads to it."""
         if self._charges and name not in self._draws:
             ledger, entry = self._charges
-            ledger.account(entry.dataset).check(entry.run, mechanisms)
+            account, budget = ledger.account(entry.dataset), self._budget(mechanisms)
+            account.check(
+                entry.run, account.cost_after(entry.run, list(mechanisms), budget, self._kept)
+            )
 
     def draw(
         self, name: str, mechanisms: Sequence[Mechanism], make: Callable[[], Release]
@@ -83,10 +88,13 @@ class PrivateRun:
                 raise RuntimeError(f"Drawing {name} would exceed the run's ε.")
             if self._charges:
                 ledger, entry = self._charges
-                ledger.charge(entry.dataset, entry.run, mechanisms)
+                ledger.charge(
+                    entry.dataset, entry.run, mechanisms, self._budget(mechanisms), self._kept
+                )
             self._draws[name] = list(mechanisms), make()
         paid, release = self._draws[name]
         self.mechanisms += paid
+        self._kept.append(paid)
         self.note_spent()
         return release
 
@@ -105,3 +113,8 @@ class PrivateRun:
             mechanisms=self.mechanisms,
             ledger=self.entry,
         )
+
+    def _budget(self, mechanisms: Sequence[Mechanism]) -> Cost:
+        """What the run asked for, unless it is not strict and this draw takes it further."""
+        needed = epsilon_of([*self.mechanisms, *mechanisms], self.delta)
+        return Cost(max(self.epsilon, needed), self.delta)

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Literal
 
 import pandas as pd
@@ -13,6 +13,7 @@ from seaglass.data.frames import Table
 from seaglass.errors import InputError
 from seaglass.models.model import Model
 from seaglass.privacy.accounting.epsilon import check_budget
+from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import LedgerEntry
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.dp_sgd.options import Descent
@@ -25,7 +26,7 @@ from seaglass.privacy.pate.pipeline import pate_model
 from seaglass.privacy.pate.plan import require_classes
 from seaglass.privacy.sealed import sealed
 from seaglass.privacy.start import untrained_model
-from seaglass.privacy.table_run import TableRun, cheapest_run
+from seaglass.privacy.table_run import TableRun
 from seaglass.settings import Design, ReadOptions, Recorded, Seeded, settings_from
 
 
@@ -92,15 +93,17 @@ def train_privately(
     if isinstance(chosen, _Pate):
         require_classes(known.schema.label)
     untrained, charges = untrained_model(known, chosen, chosen.seed), None
+    reserving: AbstractContextManager[None] = nullcontext()
     if chosen.dataset:
         charges = ledger, entry = Ledger(), LedgerEntry.new(chosen.dataset)
-        ledger.account(entry.dataset).check(entry.run, cheapest_run(chosen, known))
+        reserving = ledger.reserving(entry.dataset, entry.run, Cost(chosen.epsilon, chosen.delta))
 
-    data = read_private(table, known, chosen.unit, static)
-    run = TableRun(chosen, known, data, secrets.token_bytes(32), charges)
-    if isinstance(chosen, _Pate):
-        return pate_model(run, untrained, chosen, chosen.seed)
-    return dp_sgd_model(run, untrained, chosen)
+    with reserving:
+        data = read_private(table, known, chosen.unit, static)
+        run = TableRun(chosen, known, data, secrets.token_bytes(32), charges)
+        if isinstance(chosen, _Pate):
+            return pate_model(run, untrained, chosen, chosen.seed)
+        return dp_sgd_model(run, untrained, chosen)
 
 
 def _check_tables(private: Table, static: Table | None, **given: Table | None) -> None:

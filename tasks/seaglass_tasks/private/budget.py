@@ -5,48 +5,84 @@ from pydantic import ValidationError
 from upath import UPath
 
 from seaglass.errors import InputError
-from seaglass.privacy.accounting.epsilon import epsilon_of
-from seaglass.privacy.accounting.filter import uncapped_total
+from seaglass.privacy.accounting.account import Account
 from seaglass.privacy.accounting.guarantee import Guarantee, round_up, spending
-from seaglass.privacy.accounting.ledger import Account
-from seaglass_tasks.private.ledger import open_ledger
+from seaglass.privacy.accounting.ledger import Ledger
+from seaglass_tasks.settings.budget import BudgetSettings
 
-DELTA = 1e-5  # at which a dataset without a cap is shown
 TOLERANCE = 1e-6  # relative: another machine rounds differently
 
 
-def describe_ledger() -> str:
+def find_account(ledger: Ledger, dataset: str) -> Account:
+    """The account of a dataset that has a run or a cap."""
+    account = ledger.account(dataset)
+    if not (account.charged or account.cap):
+        near = ledger.near_match(dataset)
+        hint = f"Did you mean {near!r}?" if near else "Leave the name out to list them."
+        raise InputError(f"The ledger has no dataset {dataset!r}. {hint}")
+    return account
+
+
+def set_cap(ledger: Ledger, settings: BudgetSettings) -> Account:
+    """Cap a dataset, unless its name looks like a slip that would leave the real one uncapped."""
+    assert settings.dataset and settings.epsilon is not None
+    if not settings.new and (near := ledger.near_match(settings.dataset)):
+        raise InputError(
+            f"The ledger has no dataset {settings.dataset!r}. Did you mean {near!r}? "
+            "To cap a dataset that has had no run yet, add `new`."
+        )
+    return ledger.set_cap(settings.dataset, settings.epsilon, settings.delta, settings.by)
+
+
+def describe_ledger(ledger: Ledger) -> str:
     """A line for each dataset."""
-    return "\n".join(map(describe_account, open_ledger().accounts())) or "The ledger is empty."
+    return "\n".join(map(describe_account, ledger.accounts())) or "The ledger is empty."
 
 
 def describe_account(account: Account) -> str:
     """One dataset's runs, total and cap, on one line."""
-    runs, cap = account.runs.values(), account.cap
-    if cap:
-        spent = f"ε = {round_up(cap.spent(runs))} of a cap of {cap.epsilon:g}"
-        terms = f"δ = {cap.delta:g}, Rényi order {cap.order}"
-    else:
-        spent, terms = f"ε = {round_up(uncapped_total(runs, DELTA))}, no cap", f"δ = {DELTA:g}"
-    return f"{account.dataset}: {len(runs)} run{'s' * (len(runs) != 1)}, {spent} ({terms})"
+    runs, spent, cap = len(account.charged), account.spent, account.cap
+    epsilon, delta = f"ε = {round_up(spent.epsilon)}", f"δ = {spent.delta:g}"
+    figures = (
+        f"{epsilon} of a cap of {cap.epsilon:g}, {delta} of {cap.delta:g}"
+        if cap
+        else f"{epsilon}, {delta}, no cap"
+    )
+    return f"{account.dataset}: {runs} run{'s' * (runs != 1)}, {figures}"
 
 
-def describe_dataset(dataset: str) -> str:
-    """One dataset's total, and a row for each run."""
-    account = open_ledger().account(dataset)
-    if not (account.runs or account.cap):
-        raise InputError(f"The ledger has no dataset {dataset!r}. `seaglass budget` lists them.")
-    delta = account.cap.delta if account.cap else DELTA
-    rows = [
+def describe_dataset(account: Account) -> str:
+    """One dataset's total, and a row for each run and each cap."""
+    tables = [*_table(run_rows(account)), *_table(cap_rows(account))]
+    return "\n".join([describe_account(account), *tables])
+
+
+def run_rows(account: Account) -> list[dict[str, str]]:
+    """A row of text for each run, oldest first."""
+    drawn = account.runs
+    return [
         {
-            "started": account.started[run],
-            "run": run,
-            "ε alone": round_up(epsilon_of(mechanisms, delta)),
-            "draws": "; ".join(mechanism.purpose for mechanism in mechanisms),
+            "started": run.started,
+            "run": name,
+            "ε": round_up(run.cost.epsilon),
+            "δ": f"{run.cost.delta:g}",
+            "draws": "; ".join(mechanism.purpose for mechanism in drawn[name]) or "none yet",
         }
-        for run, mechanisms in account.runs.items()
+        for name, run in account.charged.items()
     ]
-    return "\n".join([describe_account(account), *_table(rows)])
+
+
+def cap_rows(account: Account) -> list[dict[str, str]]:
+    """A row of text for each cap that was set, oldest first."""
+    return [
+        {
+            "cap set": cap.time or "not recorded",
+            "by": cap.by or "not recorded",
+            "ε": f"{cap.epsilon:g}",
+            "δ": f"{cap.delta:g}",
+        }
+        for cap in account.caps
+    ]
 
 
 def verify(location: str) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from prefect.artifacts import create_table_artifact
 
 from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import round_up, spending
 from seaglass.privacy.accounting.mechanisms import Mechanism
 from seaglass.privacy.inputs.public import Public
@@ -29,4 +30,4 @@ def preview(
         logger.info("This assumes %s units. Give `size` for another number.", f"{ASSUMED_SIZE:,}")
     total = round_up(epsilon_of(mechanisms, settings.delta))
     logger.info("In all ε = %s at δ = %g. Nothing was charged.", total, settings.delta)
-    open_ledger().account(settings.dataset).check("dry run", mechanisms)
+    open_ledger().account(settings.dataset).check("dry run", Cost(settings.epsilon, settings.delta))

@@ -64,6 +64,11 @@ class Run:
             write_json(self.work / "staging.json", name := uuid4().hex)
         return self.work / name
 
+    @property
+    def url(self) -> str | None:
+        """The run's page in MLflow, if it has one."""
+        return self._record.run_id and self._tracker.url(self._record.run_id)
+
     def result(self, name: str) -> UPath:
         """Where to write this file of the run's folder, or to put a nested run."""
         self.reserve(name)
@@ -90,6 +95,23 @@ class Run:
         defined = {name: value for name, value in metrics.items() if math.isfinite(value)}
         self._record.add_metrics(defined, step, self._metric_time)
         self._tracker.update(self._record)
+
+    def log_now(self, metrics: dict[str, float]) -> bool:
+        """Metrics that replace their earlier values in MLflow at once, and whether they arrived.
+
+        They bear the present time, so a private run logs none between its draws.
+        """
+        self.metrics |= metrics
+        self._record.add_metrics(metrics)
+        return self._tracker.flush(self._record)
+
+    def log_link(self, text: str, url: str) -> None:
+        """A link for the run's summary in both UIs, and for its model's page."""
+        self._record.links[text] = url
+
+    def log_model_tags(self, tags: dict[str, str]) -> None:
+        """Tags for the registered version of the run's model."""
+        self._record.model_tags |= tags
 
     def log_tags(self, tags: dict[str, str]) -> None:
         """Add tags to the run's record in MLflow."""
@@ -138,12 +160,17 @@ class Run:
 
 @contextmanager
 def open_run(
-    settings: RunSettings, title: str, models: Sequence[UPath] = (), state: str = ""
+    settings: RunSettings,
+    title: str,
+    models: Sequence[UPath] = (),
+    state: str = "",
+    shown: dict[str, Any] | None = None,
 ) -> Iterator[Run]:
     """Open the run once its input has been checked, so that bad input leaves nothing behind.
 
     `title` tells the run from its neighbours in the UIs. `models` are the folders of saved models
     that it reads, and `state` is whatever else decides the result besides the settings' files.
+    `shown` replaces settings' values in MLflow.
     """
     context = FlowRunContext.get()
     assert context and context.flow_run
@@ -154,6 +181,7 @@ def open_run(
     tracker = Tracker()
     with claimed(settings, reading, digest([hashed, state]), flow_run) as claim:
         record = _new_record(settings, title, claim, flow_run)
+        record.parameters |= shown or {}
         run = Run(claim, tracker, record)
         if run.finished:
             claim.remove_work()
@@ -232,6 +260,7 @@ def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: 
     paragraphs = [*map(as_markdown, run.summary), f"Results: {as_markdown(run.folder)}"]
     back = f"[Open this run in Prefect]({record.tags['prefect.flow_run_url']})"
     links = [f"[Open the model's run]({url})" for url in [record.tags.get("model.url")] if url]
+    links += record.markdown_links()
     record.tags["mlflow.note.content"] = "\n\n".join([back, *links, *paragraphs])
     claim.reserve("tracking.json", "run.json")
     claim.check_whole()

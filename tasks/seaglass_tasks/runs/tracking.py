@@ -51,6 +51,8 @@ class Record(BaseModel):
     files: list[str] = []
     datasets: list[Dataset] = []
     model_name: str | None = None
+    model_tags: dict[str, str] = {}
+    links: dict[str, str] = {}  # addresses, by their text
     children: list["Record"] = []
     run_id: str | None = None
     model_uri: str | None = None
@@ -59,6 +61,10 @@ class Record(BaseModel):
         """Record metrics at a step. `at` is in milliseconds since 1970, and by default now."""
         now = at or int(time.time() * 1000)
         self.metrics += [(name, float(value), now, step) for name, value in metrics.items()]
+
+    def markdown_links(self) -> list[str]:
+        """Each of the links, in Markdown."""
+        return [f"[{text}]({url})" for text, url in self.links.items()]
 
 
 @contextmanager
@@ -81,12 +87,21 @@ def reaching_mlflow() -> Iterator[Any]:
 def run_url(run_id: str) -> str | None:
     """The page of a run, if this store has it."""
     with suppress(InputError), reaching_mlflow() as client:
-        return _url(client.get_run(run_id).info.experiment_id, run_id)
+        return page_of(client.get_run(run_id).info.experiment_id, run_id)
     return None
 
 
-def _url(experiment: str, run_id: str | None) -> str:
+def page_of(experiment: str, run_id: str | None) -> str:
+    """A run's page in MLflow's UI."""
     return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}?workflowType=machine_learning"
+
+
+def create_experiment(client: Any, name: str) -> str:
+    """The id of a new experiment, whose artifacts stay in the home if the store is there."""
+    local = tracking_uri() == local_tracking_uri()
+    artifacts = (home() / "artifacts").as_uri() if local else None
+    tags = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, artifacts, tags)
 
 
 class Tracker:
@@ -104,16 +119,13 @@ class Tracker:
                     )
                 self.experiment = experiment.experiment_id
             else:
-                local = tracking_uri() == local_tracking_uri()
-                artifacts = (home() / "artifacts").as_uri() if local else None
-                tags = {"mlflow.experimentKind": "custom_model_development"}
-                self.experiment = self.client.create_experiment(name, artifacts, tags)
+                self.experiment = create_experiment(self.client, name)
         self.down = False
         self._sent, self._due = 0, -math.inf
 
     def url(self, run_id: str | None) -> str:
         """The run's page in MLflow's UI."""
-        return _url(self.experiment, run_id)
+        return page_of(self.experiment, run_id)
 
     def start(self, record: Record) -> None:
         """Open the record's run, going on with an earlier attempt's if this store has it."""
@@ -126,6 +138,14 @@ class Tracker:
             with self._surviving():
                 self._send_metrics(record, self._sent)
                 self._sent, self._due = len(record.metrics), time.monotonic() + UPDATE_SECONDS
+
+    def flush(self, record: Record) -> bool:
+        """Send the tags and the new metrics now, unless MLflow is down. Say if they arrived."""
+        if not self.down:
+            self.start(record)
+        self._due = -math.inf
+        self.update(record)
+        return not self.down
 
     def finish(self, record: Record, folder: UPath) -> bool:
         """Send all the rest, and say whether it arrived."""
@@ -194,7 +214,7 @@ class Tracker:
         # By ids, because a user's script may have another experiment or run active.
         parameters = self.client.get_run(record.run_id).data.params
         entry = self.client.create_logged_model(
-            self.experiment, "model", record.run_id, params=parameters
+            self.experiment, "model", record.run_id, tags=record.model_tags, params=parameters
         )
         # No input example and no input schema: the one stores rows, the other fixes column types.
         allow_drift = mlflow.types.ParamSpec("allow_drift", "boolean", default=False)
@@ -220,7 +240,12 @@ class Tracker:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
         self.client.create_model_version(
-            name, logged.model_uri, record.run_id, model_id=logged.model_id
+            name,
+            logged.model_uri,
+            record.run_id,
+            tags=record.model_tags,
+            description="\n\n".join(record.markdown_links()) or None,
+            model_id=logged.model_id,
         )
         return logged.model_uri
 

@@ -1,39 +1,54 @@
-"""A cap on many runs that holds however each was chosen."""
+"""What runs cost together, and the cap on that.
+
+Users choose a run after seeing the last. Adding up the ε and the δ that each run fixed before it
+drew stays valid under such choices (Rogers, Roth, Ullman and Vadhan 2016).
+"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 
-from seaglass.privacy.accounting.epsilon import ORDERS, renyi_cost, renyi_to_epsilon
-from seaglass.privacy.accounting.mechanisms import Mechanism
-from seaglass.settings import Settings
+from seaglass.privacy.accounting.epsilon import epsilon_of
+from seaglass.privacy.accounting.mechanisms import Mechanism, NoisySize
 
-Runs = Iterable[Sequence[Mechanism]]
+RUN_DELTA = 1e-5  # at which a draw is priced if its run named no δ
+CAP_DELTA = 1e-3  # room for a hundred such runs
 
 
-class Cap(Settings):
-    """The most that a dataset's runs may spend, and the Rényi order at which they add."""
+@dataclass(frozen=True)
+class Cost:
+    """An ε and a δ."""
 
     epsilon: float
     delta: float
-    order: int
 
-    @classmethod
-    def of(cls, epsilon: float, delta: float) -> "Cap":
-        """At the order that lets the most Gaussian noise through, whose cost grows as the order."""
-
-        def room(order: int) -> float:
-            conversion = renyi_to_epsilon([1], [order], delta) - 1
-            return (epsilon - conversion) / order
-
-        return cls(epsilon=epsilon, delta=delta, order=max(ORDERS, key=room))
-
-    def spent(self, runs: Runs) -> float:
-        """The ε of these runs together, as this cap counts it."""
-        cost = sum(renyi_cost(run, self.order) for run in runs)
-        return renyi_to_epsilon([cost], [self.order], self.delta)
+    def covers(self, other: "Cost") -> bool:
+        """Whether neither figure of `other` is larger."""
+        return other.epsilon <= self.epsilon and other.delta <= self.delta
 
 
-def uncapped_total(runs: Runs, delta: float) -> float:
-    """The ε of these runs at their best order. It is a bound if they were planned in advance."""
-    runs = list(runs)
-    costs = [sum(renyi_cost(run, order) for run in runs) for order in ORDERS]
-    return renyi_to_epsilon(costs, ORDERS, delta)
+@dataclass(frozen=True)
+class Cap(Cost):
+    """The most that a dataset's runs may spend together, with who set it and when, if known."""
+
+    by: str | None = None
+    time: str | None = None
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    """The sums, in decimal, so that three runs at 0.1 fit a cap of 0.3."""
+    epsilon = delta = Decimal(0)
+    for cost in costs:
+        epsilon += Decimal(str(cost.epsilon))
+        delta += Decimal(str(cost.delta))
+    return Cost(float(epsilon), float(delta))
+
+
+def price(mechanisms: Sequence[Mechanism], delta: float) -> Cost:
+    """What these cost on their own. Noisy counts need no δ."""
+    return Cost(epsilon_of(mechanisms, delta), 0.0 if only_counts(mechanisms) else delta)
+
+
+def only_counts(mechanisms: Sequence[Mechanism]) -> bool:
+    """Whether these release no more than the number of units."""
+    return all(isinstance(mechanism, NoisySize) for mechanism in mechanisms)

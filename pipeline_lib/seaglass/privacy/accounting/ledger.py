@@ -1,79 +1,33 @@
-"""The privacy ledger: every draw of noise on a dataset, and the cap that they may not pass.
+"""The privacy ledger: every draw of noise on a dataset, and the cap that they may not pass."""
 
-Users choose a run after seeing the last, so a cap is a Rényi filter (Feldman and Zrnic 2021):
-costs add at one order, which is fixed when the cap is first set.
-"""
-
+import getpass
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from difflib import get_close_matches
 
 import sqlalchemy as sql
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from seaglass.errors import InputError
 from seaglass.home import home
+from seaglass.privacy.accounting.account import Account, ChargedRun, Draw
 from seaglass.privacy.accounting.epsilon import check_budget
-from seaglass.privacy.accounting.filter import Cap
+from seaglass.privacy.accounting.filter import CAP_DELTA, RUN_DELTA, Cap, Cost, only_counts, price
 from seaglass.privacy.accounting.mechanisms import RECORDS, Mechanism
+from seaglass.privacy.accounting.tables import (
+    CAPS,
+    CHARGES,
+    DATASETS,
+    FINISHED,
+    RUNS,
+    insert_once,
+    prepare,
+)
 
 URL_VARIABLE = "SEAGLASS_LEDGER_URL"
-FORMAT = 1
-
-_TABLES = sql.MetaData()
-_VERSION = sql.Table(
-    "seaglass_ledger",
-    _TABLES,
-    sql.Column("format", sql.Integer, primary_key=True, autoincrement=False),
-)
-_DATASETS = sql.Table(
-    "seaglass_datasets",
-    _TABLES,
-    sql.Column("name", sql.String(200), primary_key=True),
-    sql.Column("cap", sql.Text),
-)
-_CHARGES = sql.Table(
-    "seaglass_charges",
-    _TABLES,
-    sql.Column("id", sql.Integer, primary_key=True),
-    sql.Column("dataset", sql.ForeignKey(_DATASETS.c.name), nullable=False, index=True),
-    sql.Column("run", sql.String(64), nullable=False),
-    sql.Column("time", sql.String(32), nullable=False),
-    sql.Column("mechanisms", sql.Text, nullable=False),
-)
-_FINISHED = sql.Table(
-    "seaglass_finished",
-    _TABLES,
-    sql.Column("id", sql.Integer, primary_key=True),
-    sql.Column("command", sql.String(64), nullable=False, index=True),
-    sql.Column("folder", sql.Text, nullable=False),
-)
-
-
-@dataclass(frozen=True)
-class Account:
-    """One dataset's cap, and the mechanisms charged by each of its runs."""
-
-    dataset: str
-    cap: Cap | None
-    runs: dict[str, list[Mechanism]]
-    started: dict[str, str]  # the time of each run's first charge
-
-    def check(self, run: str, mechanisms: Sequence[Mechanism]) -> None:
-        """Refuse a charge that would pass the cap."""
-        if self.cap is None:
-            return
-        after = self.runs | {run: [*self.runs.get(run, []), *mechanisms]}
-        if (total := self.cap.spent(after.values())) > self.cap.epsilon:
-            raise InputError(
-                f"This run would take the dataset {self.dataset!r} from ε = "
-                f"{self.cap.spent(self.runs.values()):.4g} to {total:.4g}, past its cap of "
-                f"{self.cap.epsilon:g}. A cap counts by Rényi costs, which come to more than a "
-                "run's own ε. Lower `epsilon`, or raise the cap with `seaglass budget cap`."
-            )
 
 
 class Ledger:
@@ -94,101 +48,123 @@ class Ledger:
             raise InputError(f"{URL_VARIABLE} is not a SQLAlchemy URL.") from None
         except ImportError as error:
             raise InputError(f"The ledger's database needs the package {error.name}.") from None
-        self._prepare()
+        try:
+            prepare(self._engine)
+        except DBAPIError as error:
+            raise InputError(
+                f"The privacy ledger cannot be opened ({type(error.orig).__name__}), and nothing "
+                f"private runs without it. Check its database, and {URL_VARIABLE}."
+            ) from None
 
-    def charge(self, dataset: str, run: str, mechanisms: Sequence[Mechanism]) -> None:
+    @contextmanager
+    def reserving(
+        self, dataset: str, run: str, budget: Cost, link: str | None = None
+    ) -> Iterator[None]:
+        """Count a run's whole budget before it draws, or refuse it, so that none stops halfway.
+
+        A run that ends with no more than noisy counts drawn pays only for those.
+        """
+        with self._locked(dataset) as (connection, account):
+            _raise_cost(connection, account, run, budget)
+            connection.execute(RUNS.update().where(_row_of(account, run)).values(link=link))
+        try:
+            yield
+        finally:
+            with self._locked(dataset) as (connection, account):
+                if not (drawn := account.runs.get(run)):
+                    connection.execute(RUNS.delete().where(_row_of(account, run)))
+                elif only_counts(drawn):
+                    cost = vars(price(drawn, budget.delta))
+                    connection.execute(RUNS.update().where(_row_of(account, run)).values(cost))
+
+    def charge(
+        self,
+        dataset: str,
+        run: str,
+        mechanisms: Sequence[Mechanism],
+        budget: Cost | None = None,
+        kept: Sequence[Draw] = (),
+    ) -> None:
         """Record a draw before it is made, or refuse it. A charge is never taken back.
 
-        All of a run's charges bear the time of its first: the gaps would depend on its data.
+        The run's `budget` covers this draw and the `kept` ones. Without one, each is priced alone.
+        All of a run's charges bear the time of its start: the gaps would depend on its data.
         """
-        now = datetime.now(UTC).isoformat(timespec="seconds")
+        draw = list(mechanisms)
         with self._locked(dataset) as (connection, account):
-            account.check(run, mechanisms)
+            _raise_cost(connection, account, run, account.cost_after(run, draw, budget, kept))
             connection.execute(
-                _CHARGES.insert().values(
+                CHARGES.insert().values(
                     dataset=account.dataset,
                     run=run,
-                    time=account.started.get(run, now),
-                    mechanisms=RECORDS.dump_json(list(mechanisms)).decode(),
+                    time=sql.select(RUNS.c.time).where(_row_of(account, run)).scalar_subquery(),
+                    mechanisms=RECORDS.dump_json(draw).decode(),
                 )
             )
 
     def record_finished(self, command: str, folder: str) -> None:
         """Note where a finished command's model went, so that it is not repeated by mistake."""
         with self._engine.begin() as connection:
-            connection.execute(_FINISHED.insert().values(command=command, folder=folder))
+            connection.execute(FINISHED.insert().values(command=command, folder=folder))
 
     def folder_of(self, command: str) -> str | None:
         """Where the latest finished run of this command went, if there was one."""
-        runs = sql.select(_FINISHED.c.folder).where(_FINISHED.c.command == command)
+        runs = sql.select(FINISHED.c.folder).where(FINISHED.c.command == command)
         with self._engine.connect() as connection:
-            return connection.scalar(runs.order_by(_FINISHED.c.id.desc()))
+            return connection.scalar(runs.order_by(FINISHED.c.id.desc()))
 
-    def set_cap(self, dataset: str, epsilon: float, delta: float | None = None) -> Account:
-        """Earlier charges count towards it. A later cap keeps the first one's order and δ."""
-        check_budget(epsilon, 1e-5 if delta is None else delta)
+    def set_cap(
+        self, dataset: str, epsilon: float, delta: float | None = None, by: str | None = None
+    ) -> Account:
+        """Set or correct the most that a dataset's runs may spend together. Earlier runs count.
+
+        `delta` caps the sum of their δ: by default as before, and at first 1e-3. The ledger keeps
+        every cap, with the time and who set it: `by`, or else this process's user.
+        """
+        check_budget(epsilon, RUN_DELTA)
+        if delta is not None and not 0 < delta < 1:
+            raise InputError(f"`delta` must be between 0 and 1, not {delta:g}. 1e-3 is usual.")
         with self._locked(dataset) as (connection, account):
-            if account.cap is None:
-                cap = Cap.of(epsilon, delta or 1e-5)
-            elif delta in (None, account.cap.delta):
-                cap = account.cap.model_copy(update={"epsilon": epsilon})
-            else:
-                raise InputError(
-                    f"The cap of {account.dataset!r} was set with δ = {account.cap.delta:g}, "
-                    "which cannot change. Leave `delta` out."
+            connection.execute(
+                CAPS.insert().values(
+                    dataset=account.dataset,
+                    epsilon=epsilon,
+                    delta=delta or (account.cap.delta if account.cap else CAP_DELTA),
+                    author=by or getpass.getuser(),
+                    time=_now(),
                 )
-            row = _DATASETS.update().where(_DATASETS.c.name == account.dataset)
-            connection.execute(row.values(cap=cap.model_dump_json()))
+            )
             return _read(connection, account.dataset)
 
     def account(self, dataset: str) -> Account:
-        """A dataset's cap and charges, which are empty if it is new."""
+        """A dataset's `spent`, `cap` and `runs`, which are empty if it is new."""
         with self._engine.connect() as connection:
             return _read(connection, _key(dataset))
 
     def accounts(self) -> list[Account]:
         """Every dataset's, by name."""
+        return [self.account(name) for name in self._names()]
+
+    def near_match(self, dataset: str) -> str | None:
+        """For a name that the ledger lacks, the dataset that it may be a slip for."""
+        name, names = _key(dataset), self._names()
+        return None if name in names else next(iter(get_close_matches(name, names, 1, 0.65)), None)
+
+    def _names(self) -> list[str]:
         with self._engine.connect() as connection:
-            names = connection.scalars(sql.select(_DATASETS.c.name).order_by("name")).all()
-            return [_read(connection, name) for name in names]
+            return sorted(
+                connection.scalars(sql.select(RUNS.c.dataset).union(sql.select(CAPS.c.dataset)))
+            )
 
     @contextmanager
     def _locked(self, dataset: str) -> Iterator[tuple[sql.Connection, Account]]:
         """A transaction that no other on this dataset overlaps."""
         name = _key(dataset)
-        self._insert_once(_DATASETS.insert().values(name=name))
+        insert_once(self._engine, DATASETS.insert().values(name=name))
         with self._engine.begin() as connection:
             # Writing first takes the row's lock, or SQLite's one lock, before anything is read.
-            row = _DATASETS.update().where(_DATASETS.c.name == name)
-            connection.execute(row.values(cap=_DATASETS.c.cap))
+            connection.execute(DATASETS.update().where(DATASETS.c.name == name).values(name=name))
             yield connection, _read(connection, name)
-
-    def _insert_once(self, insert: sql.Insert) -> None:
-        with suppress(IntegrityError), self._engine.begin() as connection:
-            connection.execute(insert)
-
-    def _prepare(self) -> None:
-        try:
-            for table in _TABLES.sorted_tables:
-                self._create(table)
-            with self._engine.connect() as connection:
-                found = connection.scalar(sql.select(sql.func.max(_VERSION.c.format)))
-        except DBAPIError as error:
-            raise InputError(
-                f"The privacy ledger cannot be opened ({type(error.orig).__name__}), and nothing "
-                f"private runs without it. Check its database, and {URL_VARIABLE}."
-            ) from None
-        if found is None:
-            self._insert_once(_VERSION.insert().values(format=FORMAT))
-        elif found > FORMAT:
-            raise InputError("The privacy ledger is from a newer Seaglass. Upgrade to use it.")
-
-    def _create(self, table: sql.Table) -> None:
-        try:
-            table.create(self._engine, checkfirst=True)
-        except DBAPIError:  # another first run may have made it meanwhile
-            if not sql.inspect(self._engine).has_table(table.name):
-                raise
 
 
 def _address(location: str | os.PathLike[str] | None) -> sql.URL:
@@ -206,13 +182,37 @@ def _key(dataset: str) -> str:
     return key
 
 
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _row_of(account: Account, run: str) -> sql.ColumnElement[bool]:
+    return (RUNS.c.dataset == account.dataset) & (RUNS.c.run == run)
+
+
+def _raise_cost(connection: sql.Connection, account: Account, run: str, cost: Cost) -> None:
+    """Count a run as at least this, if the cap allows."""
+    before = account.cost_of(run)
+    cost = Cost(max(before.epsilon, cost.epsilon), max(before.delta, cost.delta))
+    account.check(run, cost)
+    if run in account.charged:
+        connection.execute(RUNS.update().where(_row_of(account, run)).values(vars(cost)))
+    else:
+        connection.execute(
+            RUNS.insert().values(dataset=account.dataset, run=run, time=_now(), **vars(cost))
+        )
+
+
 def _read(connection: sql.Connection, name: str) -> Account:
-    cap = connection.scalar(sql.select(_DATASETS.c.cap).where(_DATASETS.c.name == name))
-    runs: dict[str, list[Mechanism]] = defaultdict(list)
-    started: dict[str, str] = {}
-    for charge in connection.execute(
-        _CHARGES.select().where(_CHARGES.c.dataset == name).order_by("id")
-    ):
-        runs[charge.run] += RECORDS.validate_json(charge.mechanisms)
-        started.setdefault(charge.run, charge.time)
-    return Account(name, Cap.model_validate_json(cap) if cap else None, dict(runs), started)
+    def rows(table: sql.Table) -> sql.CursorResult:
+        return connection.execute(table.select().where(table.c.dataset == name).order_by("id"))
+
+    draws = defaultdict(list)
+    for charge in rows(CHARGES):
+        draws[charge.run].append(RECORDS.validate_json(charge.mechanisms))
+    runs = {
+        row.run: ChargedRun(row.time, Cost(row.epsilon, row.delta), draws[row.run], row.link)
+        for row in rows(RUNS)
+    }
+    caps = [Cap(row.epsilon, row.delta, row.author, row.time) for row in rows(CAPS)]
+    return Account(name, caps, runs)

@@ -1,0 +1,24 @@
+"""The settings of the budget flow."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from seaglass.settings import Settings
+
+
+class BudgetSettings(Settings):
+    """Show what each dataset has spent, or set a dataset's cap."""
+
+    flow: ClassVar[str] = "budget"
+
+    dataset: str | None = Field(default=None, max_length=200)
+    """The name that runs give as their dataset. Leave it empty to show every dataset."""
+    epsilon: float | None = None
+    """A new cap on the sum of the dataset's ε. Leave it empty to change nothing."""
+    delta: float | None = None
+    """The cap on the sum of its δ. By default as before, and at first 0.001."""
+    by: str | None = Field(default=None, max_length=200)
+    """Who sets the cap, for the ledger's record."""
+    new: bool = False
+    """The dataset has had no run yet, though another has a similar name."""
