@@ -27,6 +27,7 @@ app = App(
     name="seaglass",
     help="Train models on multivariate time series, privately if need be, and explain them.",
     version=__version__,
+    suppress_keyboard_interrupt=False,  # `run_command` says how to go on
     default_parameter=Parameter(negative_iterable="", negative_none=""),
 )
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from seaglass_flows.catalog import DEPLOYED, entrypoint
+from seaglass_flows import catalog
+from seaglass_flows.catalog import FLOWS, entrypoint
 
 DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
 COMPOSE = (DEPLOYMENTS / "compose" / "compose.yaml").read_text()
@@ -17,13 +18,13 @@ DEPLOYED = yaml.safe_load((DEPLOYMENTS / "prefect.yaml").read_text())["deploymen
 
 def test_the_work_pool_gets_every_flow_and_no_overlapping_runs():
     plain = [deployment["entrypoint"] for deployment in DEPLOYED if deployment["name"] == "cluster"]
-    assert sorted(plain) == sorted(map(entrypoint, DEPLOYED))
+    assert sorted(plain) == sorted(map(entrypoint, catalog.DEPLOYED))
     assert {deployment["concurrency_limit"] for deployment in DEPLOYED} == {1}
 
 
 def test_the_scheduled_example_is_valid_and_inactive():
     [nightly] = [deployment for deployment in DEPLOYED if "schedules" in deployment]
-    [settings] = [flow for flow in DEPLOYED if entrypoint(flow) == nightly["entrypoint"]]
+    [settings] = [flow for flow in FLOWS if entrypoint(flow) == nightly["entrypoint"]]
     assert settings(**nightly["parameters"]["settings"]).out
     assert [schedule["active"] for schedule in nightly["schedules"]] == [False]
 
