@@ -83,8 +83,6 @@ def test_one_shard_never_affects_the_other_teachers(name, change, monkeypatch):
     def weights(shards):
         trained.clear()
         teach(MODULES[name], shards, questions(ragged), SCHEDULE, seed=0)
-        if ragged:  # one teacher after another
-            return torch.cat([w.flatten() for w in trained]).view(3, -1)
         return torch.cat([w.flatten(1) for w in trained], dim=1)
 
     monkeypatch.setattr(teachers, "_votes", record)

@@ -17,6 +17,8 @@ from seaglass.models.optimisers import optimiser_for
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""From logits and labels to each subject's mean loss over its labelled steps."""
 
 
 class Schedule(Settings):

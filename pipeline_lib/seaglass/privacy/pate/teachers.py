@@ -32,13 +32,13 @@ from seaglass.privacy.pate.learning import (
     with_answers,
 )
 from seaglass.privacy.pate.plan import question_rows
-from seaglass.privacy.pate.stack import Single, Stack, stackable
+from seaglass.privacy.pate.stack import AnyStack, Single, stack_for
 from seaglass.settings import Task
 
 GROUP = 25  # teachers that train as one; more would fall out of the processor's cache
 
 Votes = tuple[NDArray[np.int64], NDArray[np.int64]]
-Train = Callable[[Stack | Single, Sequence[Sequences]], Votes]
+Train = Callable[[AnyStack, Sequence[Sequences]], Votes]
 
 
 @dataclass(frozen=True)
@@ -119,22 +119,19 @@ def _in_a_stack(
 
     The others keep their places, with nothing to learn from, so that no random draw shifts.
     """
-    steps, public = questions.lengths[0], batch_of(questions, np.zeros(4, int))[0]
-    if (
-        len(networks) == 1
-        or (questions.lengths != steps).any()
-        or not stackable(networks[0], public)
-    ):
+    if len(networks) == 1 or not (stack := stack_for(networks[0], questions)):
         return {}
 
     def votes_of(chosen: list[int]) -> dict[int, Votes]:
         given = [shard if i in chosen else _emptied(shard) for i, shard in enumerate(shards)]
         with suppress(Exception), torch.random.fork_rng(devices=[]):
-            votes, validated = train(Stack(networks), given)
+            votes, validated = train(stack(networks), given)
             return {i: (votes[i : i + 1], validated[i : i + 1]) for i in chosen}
         return {}
 
-    fitting = [i for i, shard in enumerate(shards) if (shard.lengths == steps).all()]
+    fitting = [i for i, shard in enumerate(shards) if stack.fits(shard, questions)]
+    if not fitting:
+        return {}
     return votes_of(fitting) or {
         i: found for one in fitting for i, found in votes_of([one]).items()
     }
@@ -202,7 +199,7 @@ def tally(votes: NDArray, classes: int) -> NDArray[np.int64]:
 
 
 def _train(
-    teachers: Stack | Single,
+    teachers: AnyStack,
     shards: Sequence[Sequences],
     questions: Sequences,
     schedule: Schedule,
@@ -219,14 +216,15 @@ def _train(
     sizes = np.array([len(shard) for shard in shards])
     firsts = sizes.cumsum() - sizes
 
+    def loss(logits: Tensor, y: Tensor) -> Tensor:
+        task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
+        return subject_losses(logits, y, task)
+
     def losses() -> Iterator[Tensor]:
         # The draws are the same whatever the shards hold; each is then scaled to its own shard.
         draws = torch.rand(schedule.batch_size, len(shards), dtype=torch.float64).numpy()
-        for part in teachers.parts(data, firsts + (draws * sizes).astype(int)):
-            x, y = batch_of(data, part.ravel())
-            logits = teachers(x.unflatten(0, part.shape)).flatten(0, 1)
-            task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
-            yield subject_losses(logits, y, task).sum() / schedule.batch_size
+        for part in teachers.losses(data, firsts + (draws * sizes).astype(int), loss):
+            yield part / schedule.batch_size
 
     checkpoints = validation.checkpoints if validation and validation.sequences else 0
     validated = np.zeros(
@@ -242,12 +240,12 @@ def _train(
 
 
 @torch.no_grad()
-def _votes(teachers: Stack | Single, questions: Sequences) -> NDArray[np.int64]:
+def _votes(teachers: AnyStack, questions: Sequences) -> NDArray[np.int64]:
     teachers.network.eval()
     rows, votes = [], []
     for subjects in small_batches(teachers.network, questions):
         x, y = batch_of(questions, subjects)
-        logits = teachers(x, shared=True)
+        logits = teachers(x)
         chosen = class_scores(logits.flatten(0, 1)).argmax(-1).unflatten(0, logits.shape[:2])
         subject, step = (~y.isnan()).nonzero().T
         votes.append(chosen.expand(-1, -1, y.shape[1])[subject, :, step].numpy())
