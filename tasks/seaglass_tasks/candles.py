@@ -32,16 +32,20 @@ def cut_windows(settings: CandlesSettings) -> dict[str, pd.DataFrame]:
 
 @task
 def store_windows(run: Run, tables: dict[str, pd.DataFrame], seed: int) -> None:
-    """Windows are single subjects, so they and their gallery stay in the folder."""
+    """Windows are single subjects, so they, their gallery and the private count stay local."""
     for part, table in tables.items():
         write_table(run.result(f"{part}.parquet"), table)
     with writing(run.result("report.html")) as file:
         write_gallery(file, tables, seed)
 
     sizes = {part: len(table) // STEPS for part, table in tables.items()}
-    by_pattern = tables["windows"].pattern.value_counts().reindex(PATTERNS, fill_value=0) // STEPS
-    run.log_metrics(sizes | by_pattern.to_dict())
-    listed = ", ".join(f"{size:,} in {part}.parquet" for part, size in sizes.items())
-    run.log_summary(f"Windows: {listed}. report.html shows each pattern.")
+    if "private" in tables:  # the total, or the counts by pattern, would give its count away
+        shared = {part: sizes[part] for part in ("public", "test")}
+        run.log_metrics(shared)
+    else:
+        shared, counts = sizes, tables["windows"].pattern.value_counts() // STEPS
+        run.log_metrics(sizes | counts.reindex(PATTERNS, fill_value=0).to_dict())
+    listed = ", ".join(f"{size:,} in {part}.parquet" for part, size in shared.items())
+    run.log_summary(f"Windows: {listed}. report.html has every count, and shows each pattern.")
     if not sizes["windows"]:
         run.log_summary(f"The rules rank a bar among the {HISTORY} before it; give more bars.")

@@ -33,7 +33,12 @@ def test_bars_become_the_tables_that_training_takes(
     assert (outcome.folder / "report.html").read_text().count("<img") == 8
 
     logged = mlflow_client.get_run(outcome.run["mlflow_run_id"])
-    assert logged.data.metrics["private"] == private.window.nunique()
+    assert logged.data.metrics == {"public": len(public) / 10, "test": len(test) / 10}
+    artifacts = [a for a in prefect_client.read_artifacts() if a.description == "Summary"]
+    (summary,) = (a.data for a in artifacts if logged.info.run_id in a.data)
+    for text in (summary, logged.data.tags["mlflow.note.content"]):
+        assert "public" in text and "private" not in text and "in windows" not in text
+    assert f">{private.window.nunique()}<" in (outcome.folder / "report.html").read_text()
     assert mlflow_client.list_artifacts(logged.info.run_id) == []
     shared = str([logged.data, *prefect_client.read_artifacts()])
     assert not any(name in shared for name in windows.window.unique())
