@@ -19,5 +19,6 @@ def study(settings: StudySettings) -> str:
         if not run.finished:
             stage_study(run.staging, material)
             jobs = [{"work": run.staging, "arm": arm} for arm in arms]
-            report_study(run, workers.map(run_arm, jobs, "Models", shared=run.work), settings.delta)
+            outcomes = workers.map(run_arm, jobs, "Models", shared=run.work)
+            report_study(run, material, outcomes, settings)
     return str(run.folder)

@@ -1,5 +1,7 @@
 """Tasks of the study flow."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 from upath import UPath
@@ -13,7 +15,7 @@ from seaglass.report import study as report
 from seaglass.report.page import write_page
 from seaglass.settings import Training
 from seaglass.study.arms import Outcome, Study
-from seaglass.study.grid import Arm
+from seaglass.study.grid import GRIDS, Arm
 from seaglass_tasks.private.ledger import open_ledger
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import read_sequences, require_staged, write_sequences
@@ -31,16 +33,13 @@ from seaglass_tasks.task import task, worker_task
 from seaglass_tasks.train import load_problem
 
 PARTS = ("train", "validation", "test", "public")
+MARK = {"privacy.method": "none: NOT private"}
 
 
 @task
 def load_study(settings: StudySettings) -> Study:
     """Read and split the tables, and refuse a capped dataset or shared subjects."""
-    if settings.dataset and open_ledger().account(settings.dataset).cap:
-        raise InputError(
-            f"The dataset {settings.dataset!r} has a privacy cap, and a study is not private. "
-            "Study similar public data instead, then run dp-sgd or pate on this."
-        )
+    _require_uncapped(settings.dataset)
     if fingerprint([settings.public]) == fingerprint([settings.data]):
         raise InputError("`public` is DATA itself. PATE's students need other subjects.")
     training = TrainSettings(**settings.model_dump(include=set(TrainSettings.model_fields)))
@@ -60,6 +59,23 @@ def load_study(settings: StudySettings) -> Study:
         )
     parts = problem.train, problem.validation, problem.test, schema.encode(public)
     return Study(schema, *parts, training, settings.delta, settings.seed)
+
+
+def _require_uncapped(dataset: str | None) -> None:
+    """The ledger knows data only by its name, so where any has a cap, DATA must be named."""
+    ledger = open_ledger()
+    if dataset is None:
+        if any(account.cap for account in ledger.accounts()):
+            raise InputError(
+                "A study is not private, and the ledger has datasets with a privacy cap, which "
+                "`seaglass budget` lists. Say which data this is with `dataset`: its name in the "
+                "ledger, or a new name if it is none of those."
+            )
+    elif ledger.account(dataset).cap:
+        raise InputError(
+            f"The dataset {dataset!r} has a privacy cap, and a study is not private. "
+            "Study similar public data instead, then run dp-sgd or pate on this."
+        )
 
 
 def _shared_subjects(schema: Schema, public: Cohort, data: Cohort) -> int:
@@ -101,21 +117,34 @@ def run_arm(work: UPath, arm: Arm) -> Outcome:
 
 
 @task
-def report_study(run: Run, outcomes: list[Outcome], delta: float) -> None:
+def report_study(run: Run, study: Study, outcomes: list[Outcome], settings: StudySettings) -> None:
     """Write the comparison and the report, and log each model."""
-    models, figures = report.model_table(outcomes), report.figures(outcomes)
+    majority = study.majority_accuracy()
+    models, figures = report.model_table(outcomes), report.figures(outcomes, majority)
+    summary = [
+        report.NOT_PRIVATE,
+        report.scope(study, settings.data, settings.dataset, datetime.now(UTC).date()),
+        report.verdict(models, majority),
+        report.CHANCE,
+        *report.shortened(GRIDS[settings.grid]),
+    ]
     comparison = report.comparison(models)
     write_table(run.result("comparison.parquet"), comparison)
     with writing(run.result("report.html")) as file:
-        write_page(file, "What privacy costs", report.sections(models, figures, delta))
+        write_page(
+            file, "What privacy costs", report.sections(models, summary, figures, study.delta)
+        )
 
     for name, rows in comparison.groupby("model", sort=False):
         prefixes = rows.split.map({"test": "test_", "train": ""})
-        run.log_child(str(name), {}, dict(zip(prefixes + rows.metric, rows.value, strict=True)))
+        metrics = dict(zip(prefixes + rows.metric, rows.value, strict=True))
+        tags = MARK | {"mlflow.note.content": report.NOT_PRIVATE}
+        run.log_child(f"NOT private: {name}", {}, metrics, tags)
     for name, figure in figures.items():
         run.log_figure(name, figure)
     run.log_file("report.html")
-    run.log_tags({"privacy.method": "none: NOT private"})
-    run.log_metrics({"test_accuracy": models[models.method == "no privacy"].accuracy.max()})
-    run.log_summary(report.verdict(models))
-    run.log_summary(report.NOT_PRIVATE)
+    run.log_tags(MARK)
+    plain = models[models.method == "no privacy"].accuracy.max()
+    run.log_metrics({"test_accuracy": plain, "majority_accuracy": majority})
+    for paragraph in summary:
+        run.log_summary(paragraph)

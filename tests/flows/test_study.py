@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from uuid import uuid4
 
 import pandas as pd
@@ -15,12 +16,15 @@ def command(tmp_path):
     return [
         *["study", tmp_path / "data.parquet", "--public", tmp_path / "public.parquet"],
         *["--subject", "window", "--time", "step", "--label", "pattern", "--epochs", 5],
+        *["--dataset", "open bars"],
         *["--architecture", "gaf-cnn", "--grid", "small", "--out", tmp_path / "out"],
     ]
 
 
 def test_a_small_study_compares_every_method(seaglass, command, mlflow_client):
+    days = [datetime.now(UTC).date()]
     outcome = seaglass(*command)
+    days.append(datetime.now(UTC).date())
     comparison = pd.read_parquet(outcome.folder / "comparison.parquet")
     assert list(comparison) == ["model", "split", "metric", "value"]
     models = comparison.pivot(index="model", columns="metric", values="value")
@@ -35,15 +39,27 @@ def test_a_small_study_compares_every_method(seaglass, command, mlflow_client):
 
     page = (outcome.folder / "report.html").read_text()
     assert "NOT private" in page and page.count("<img") == 3
+    assert "open bars" in page and "data.parquet" in page and "gaf-cnn" in page
+    assert any(f"studied on {day}" in page for day in days)
+    assert "DP-SGD to 2 epochs of 100" in page
+    assert f"{outcome.run['metrics']['majority_accuracy']:.1%} for always answering" in page
+    assert noisy.accuracy_low < noisy.accuracy < noisy.accuracy_high
+    assert f"{noisy.accuracy:.1%} [{noisy.accuracy_low:.1%}, {noisy.accuracy_high:.1%}]" in page
     run = mlflow_client.get_run(outcome.run["mlflow_run_id"]).info
     nested = f"tags.mlflow.parentRunId = '{run.run_id}'"
-    assert len(mlflow_client.search_runs([run.experiment_id], nested)) == 7
+    children = mlflow_client.search_runs([run.experiment_id], nested)
+    assert len(children) == 7
+    for child in children:
+        assert child.info.run_name.startswith("NOT private")
+        assert child.data.tags["privacy.method"] == "none: NOT private"
 
 
 def test_a_capped_dataset_and_a_public_table_that_is_the_data_are_refused(seaglass, command):
     Ledger().set_cap(dataset := uuid4().hex, 100)
-    capped = seaglass(*command, "--dataset", dataset)
+    capped = seaglass(*(dataset if word == "open bars" else word for word in command))
     assert capped.status == 2 and "has a privacy cap" in capped.err
+    unnamed = seaglass(*(word for word in command if word not in ("--dataset", "open bars")))
+    assert unnamed.status == 2 and "Say which data this is with --dataset" in unnamed.err
     command[3] = command[1]
     itself = seaglass(*command)
     assert itself.status == 2 and "DATA itself" in itself.err

@@ -20,17 +20,28 @@ def to_predictions(logits: NDArray, label: Label) -> NDArray[np.float64]:
     return expit(logits) if label.task == "binary" else softmax(logits, axis=-1)
 
 
+def labelled_rows(sequences: Sequences, label: Label) -> NDArray[np.int64]:
+    """The rows that count in a score: a subject's last, or all where labels are by step."""
+    rows = sequences.ends - 1 if label.by_subject else np.arange(len(sequences.y))
+    return rows[~np.isnan(sequences.y[rows])]
+
+
+def scored_rows(network: nn.Module, sequences: Sequences, label: Label) -> tuple[NDArray, NDArray]:
+    """The `labelled_rows` at which the network has an output, and its predictions there."""
+    logits, rows = logits_of(network, sequences).numpy(), labelled_rows(sequences, label)
+    rows = rows[~np.isnan(logits[rows, 0])]
+    return rows, to_predictions(logits[rows], label)
+
+
 def scores(network: nn.Module, sequences: Sequences, label: Label) -> dict[str, float]:
     """Scores at each subject's last step if it has one label, otherwise at every labelled step.
 
     A score that these labels leave undefined, such as the AUC of one class, is left out.
     """
-    logits = logits_of(network, sequences).numpy()
-    rows = sequences.ends - 1 if label.by_subject else np.arange(len(logits))
-    rows = rows[~np.isnan(sequences.y[rows]) & ~np.isnan(logits[rows, 0])]
+    rows, predicted = scored_rows(network, sequences, label)
     if not len(rows):
         return {}
-    y, predicted = sequences.y[rows].astype(float), to_predictions(logits[rows], label)
+    y = sequences.y[rows].astype(float)
     if label.task == "regression":
         y = y * label.scale + label.mean
     found = main_scores(label.task, y, predicted, Resamples.none(len(y)))

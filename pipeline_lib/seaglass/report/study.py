@@ -1,6 +1,8 @@
 """A study's tables, figures and page."""
 
 from collections.abc import Sequence
+from datetime import date
+from pathlib import PurePath
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,7 +12,8 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from seaglass.privacy.accounting.guarantee import round_up
 from seaglass.report import style
 from seaglass.report.page import Section
-from seaglass.study.arms import Outcome
+from seaglass.study.arms import Outcome, Study
+from seaglass.study.grid import GRIDS, StudyGrid
 
 PRACTICAL = 14  # the largest ε that the paper calls usable
 BANDS = (1, 2, 6.32, PRACTICAL, 100)
@@ -18,6 +21,11 @@ NOT_PRIVATE = (
     "This study is NOT private. Each ε is what that one model would cost alone, for one subject, "
     "if the columns' scales and the number of subjects were public. No ε covers the comparison, "
     "so protect it as you do the data."
+)
+INTERVAL = ["accuracy_low", "accuracy_high"]
+CHANCE = (
+    "Brackets and bars are 95% intervals, from resampling the test subjects. They leave out the "
+    "noise of training: each model was trained once, and a new draw would score differently."
 )
 NAMES = {"paper": "paper's recipe", "seaglass": "Seaglass"}
 COLOURS = {"DP-SGD": style.BLUE, "PATE": style.VERMILION}
@@ -35,39 +43,72 @@ def model_table(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def scope(study: Study, data: str, dataset: str | None, day: date) -> str:
+    """What was studied and when, in words."""
+    training, label = study.training, study.schema.label
+    named = f"Dataset {dataset!r}, table" if dataset else "Table"
+    own = study.fits_paper and training.architecture == "gaf-cnn"
+    network = "The paper's recipe uses " + ("its own network." if own else "the same network.")
+    return (
+        f"{named} {PurePath(data).name}, studied on {day.isoformat()}. Each model is a "
+        f"{training.architecture} that predicts {label.name!r}, from {len(study.train):,} training "
+        f"subjects, and is scored on {len(study.test):,} others. {network}"
+    )
+
+
+def shortened(grid: StudyGrid) -> list[str]:
+    """A warning, if this grid trains the paper's recipe for less than the full one does."""
+    full = GRIDS["paper"]
+    epochs = {
+        "teachers and students": (grid.teacher_epochs, full.teacher_epochs),
+        "DP-SGD": (grid.descent_epochs, full.descent_epochs),
+    }
+    cuts = [f"{name} to {n} epochs of {of}" for name, (n, of) in epochs.items() if n < of]
+    warning = (
+        f"This grid cuts the paper's recipe short: {', and '.join(cuts)}. Those models' accuracy "
+        "and DP-SGD's ε are not the full recipe's, which the grid “paper” runs."
+    )
+    return [warning] if cuts else []
+
+
 def comparison(models: pd.DataFrame) -> pd.DataFrame:
     """`model, split, metric, value`. Scores are of the test split, and privacy of the training."""
     metrics = models.select_dtypes("number").columns.tolist()
     long = models.melt("model", metrics, var_name="metric").dropna(ignore_index=True)
-    scores = ("accuracy", "auc", "auprc", "brier")
+    scores = ("accuracy", *INTERVAL, "auc", "auprc", "brier")
     long.insert(1, "split", ["test" if m in scores else "train" for m in long.metric])
     return long
 
 
-def verdict(models: pd.DataFrame) -> str:
-    """Each method's best accuracy at a practical ε, in words."""
-    plain = models[models.method == "no privacy"].accuracy.max()
+def verdict(models: pd.DataFrame, majority: float) -> str:
+    """Each method's best accuracy at a practical ε, beside the `majority` class's, in words."""
+    plain = models.loc[models[models.method == "no privacy"].accuracy.idxmax()]
     usable = _within(models, PRACTICAL)
     best = usable.loc[usable.groupby(["method", "recipe"]).accuracy.idxmax()]
     found = "; ".join(
-        f"{row.method} ({row.recipe}) {row.accuracy:.1%} at ε = {_stated(row.epsilon):g}"
-        for row in best.sort_values("accuracy", ascending=False).itertuples()
+        f"{row.method} ({row.recipe}) {_accuracy(row)} at ε = {_stated(row.epsilon):g}"
+        for _, row in best.sort_values("accuracy", ascending=False).iterrows()
     )
-    return f"Test accuracy is {plain:.1%} without privacy. The best at ε ≤ {PRACTICAL}: {found}."
+    return (
+        f"Test accuracy is {_accuracy(plain)} without privacy, and {majority:.1%} for always "
+        f"answering the majority class. The best at ε ≤ {PRACTICAL}: {found}."
+    )
 
 
-def figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
+def figures(outcomes: Sequence[Outcome], majority: float) -> dict[str, Figure]:
     """The report's figures, by name."""
     with_curves = [outcome for outcome in outcomes if outcome.curve]
     return {
-        "accuracy_by_epsilon": _accuracy_by_epsilon(model_table(outcomes)),
+        "accuracy_by_epsilon": _accuracy_by_epsilon(model_table(outcomes), majority),
         "teacher_accuracy": _teacher_bands([o for o in with_curves if o.arm.method == "PATE"]),
         "dp_sgd_curves": _descent_curves([o for o in with_curves if o.arm.method == "DP-SGD"]),
     }
 
 
-def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> list[Section]:
-    """The report, from `model_table` and `figures`."""
+def sections(
+    models: pd.DataFrame, summary: Sequence[str], drawn: dict[str, Figure], delta: float
+) -> list[Section]:
+    """The report, from `model_table`, the paragraphs that open it, and `figures`."""
     audited = models.dropna(subset="audit_lower_bound")
     audits = pd.DataFrame(
         {
@@ -82,11 +123,11 @@ def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> li
     ]
     headings = {"epsilon": "ε", "data_dependent_epsilon": "data-dependent ε"}
     return [
-        Section("Verdict", NOT_PRIVATE, verdict(models), drawn["accuracy_by_epsilon"]),
+        Section("Verdict", *summary, drawn["accuracy_by_epsilon"]),
         Section(
             "Best accuracy by ε",
-            f"Every ε is at δ = {delta:g}. Each model was trained once, and the best is picked on "
-            "the test scores, which flatters a recipe with many settings.",
+            f"Every ε is at δ = {delta:g}. The best is picked on the test scores, which "
+            "flatters a recipe with many settings.",
             _best_by_epsilon(models),
         ),
         Section(
@@ -109,7 +150,7 @@ def sections(models: pd.DataFrame, drawn: dict[str, Figure], delta: float) -> li
             "Every model",
             "The data-dependent ε is a function of the votes, and is never a guarantee.",
             listed.assign(
-                accuracy=listed.accuracy.map("{:.1%}".format),
+                accuracy=models.apply(_accuracy, axis=1),
                 epsilon=listed.epsilon.map(_stated, na_action="ignore"),
             )
             .round(2)
@@ -123,18 +164,24 @@ def _stated(epsilon: float) -> float:
     return float(round_up(epsilon, 2))
 
 
+def _accuracy(model: pd.Series) -> str:
+    """With its interval, unless there were too few test subjects for one."""
+    low, high = model.reindex(INTERVAL)
+    return f"{model.accuracy:.1%}" + (f" [{low:.1%}, {high:.1%}]" if pd.notna(low) else "")
+
+
 def _within(models: pd.DataFrame, epsilon: float) -> pd.DataFrame:
     return models[models.epsilon <= epsilon]
 
 
 def _best_by_epsilon(models: pd.DataFrame) -> pd.DataFrame:
     named = models.assign(series=models.method + ", " + models.recipe)
-    best = {f"{e:g}": _within(named, e).groupby("series").accuracy.max() for e in BANDS}
-    table = pd.DataFrame(best).T.map("{:.1%}".format, na_action="ignore")
-    return table.reset_index(names="ε at most")
+    ranked = named.assign(shown=named.apply(_accuracy, axis=1)).sort_values("accuracy")
+    best = {f"{e:g}": _within(ranked, e).groupby("series").shown.last() for e in BANDS}
+    return pd.DataFrame(best).T.reset_index(names="ε at most")
 
 
-def _accuracy_by_epsilon(models: pd.DataFrame) -> Figure:
+def _accuracy_by_epsilon(models: pd.DataFrame, majority: float) -> Figure:
     figure, axes = style.figure(height=4)
     for (method, recipe), group in models.sort_values("epsilon").groupby(["method", "recipe"]):
         ours, label = recipe == NAMES["seaglass"], f"{method}, {recipe}"
@@ -144,6 +191,9 @@ def _accuracy_by_epsilon(models: pd.DataFrame) -> Figure:
         else:
             look = {"marker": "o"} if ours else {"marker": "x", "ls": ""}
             axes.plot(group.epsilon, group.accuracy, color=COLOURS[method], label=label, **look)
+            low, high = group.reindex(columns=INTERVAL).to_numpy().T
+            axes.vlines(group.epsilon, low, high, color=COLOURS[method], lw=1)
+    axes.axhline(majority, color=style.MUTED, ls="-.", lw=1, label="majority class")
     axes.axvline(PRACTICAL, color=style.INK, ls="--", lw=1)
     axes.annotate(f"ε = {PRACTICAL}", (PRACTICAL, 0), (5, 5), textcoords="offset points", size=9)
     axes.set(xscale="log", xlabel="ε (smaller is more private)")

@@ -8,8 +8,10 @@ from torch import nn
 
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
+from seaglass.evaluation.metrics import main_scores
+from seaglass.evaluation.resampling import Resamples
 from seaglass.models.model import Model, network_for
-from seaglass.models.scores import scores
+from seaglass.models.scores import labelled_rows, scored_rows, scores
 from seaglass.models.supervised import train_model
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.audit import audit
@@ -76,6 +78,16 @@ class Study:
         if arm.method == "PATE":
             return self._papers_pate(arm) if arm.recipe == "paper" else self._our_pate(arm)
         return self._papers_descent(arm) if arm.recipe == "paper" else self._our_descent(arm)
+
+    @property
+    def fits_paper(self) -> bool:
+        """Whether the paper's network, which needs the four prices, can take these tables."""
+        return len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
+
+    def majority_accuracy(self) -> float:
+        """The test accuracy of always answering the commonest class of the training labels."""
+        train, test = (s.y[labelled_rows(s, self.schema.label)] for s in (self.train, self.test))
+        return float((test == np.bincount(train.astype(int)).argmax()).mean())
 
     def _papers_pate(self, arm: Arm) -> Outcome:
         """One ensemble answers at each γ. Its student learns the winners, and nothing else."""
@@ -160,10 +172,9 @@ class Study:
         return Outcome(arm=arm, models=[model])
 
     def _design(self, recipe: Recipe) -> Training:
-        """The paper's network needs the four prices. Elsewhere its arms use ours."""
-        fits = len(self.schema.sources) == 4 and (self.schema.steps or 0) >= 3
+        """Where the paper's network does not fit, its arms use ours."""
         # Private arms train the layer alone, so the arm without privacy does too.
-        chosen = {"recipe": recipe if fits else "seaglass", "blend": False}
+        chosen = {"recipe": recipe if self.fits_paper else "seaglass", "blend": False}
         return self.training.model_copy(update=chosen)
 
     @property
@@ -192,6 +203,12 @@ class Study:
         )
 
     def _scored(self, network: nn.Module, setting: str, **more: float) -> Trained:
-        return Trained(
-            setting=setting, metrics=scores(network, self.test, self.schema.label) | more
-        )
+        label = self.schema.label
+        rows, predicted = scored_rows(network, self.test, label)
+        owners = np.arange(len(self.test)).repeat(self.test.lengths)
+        draws = Resamples.of(owners, self.seed).take(rows)
+        found = main_scores(label.task, self.test.y[rows].astype(float), predicted, draws)
+        metrics = {name: score[0] for name, score in found.items()}
+        _, metrics["accuracy_low"], metrics["accuracy_high"] = draws.interval(found["accuracy"])
+        defined = {name: value for name, value in metrics.items() if not np.isnan(value)}
+        return Trained(setting=setting, metrics=defined | more)

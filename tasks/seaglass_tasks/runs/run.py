@@ -129,9 +129,15 @@ class Run:
         )
         self._record.datasets.append(dataset)
 
-    def log_child(self, name: str, parameters: dict[str, Any], metrics: dict[str, float]) -> None:
+    def log_child(
+        self,
+        name: str,
+        parameters: dict[str, Any],
+        metrics: dict[str, float],
+        tags: dict[str, str] | None = None,
+    ) -> None:
         """A nested MLflow run, such as one trial of a search."""
-        child = Record(name=name, parameters=parameters)
+        child = Record(name=name, parameters=parameters, tags=tags or {})
         child.add_metrics({k: v for k, v in metrics.items() if math.isfinite(v)})
         self._record.children.append(child)
 

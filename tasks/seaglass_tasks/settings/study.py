@@ -24,4 +24,4 @@ class StudySettings(ReadOptions, ClusterSettings, RunSettings, Split, Training, 
     delta: float = Field(default=1e-5, ge=1e-12, le=1e-3)
     """The δ at which every ε is stated. Keep it well below 1 / the number of subjects."""
     dataset: str | None = Field(default=None, min_length=1, max_length=200)
-    """DATA's name in the ledger. A study charges nothing, so it refuses one that has a cap."""
+    """DATA's name in the ledger, needed once any dataset has a cap. A capped one is refused."""
