@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from seaglass.data.sequences import Sequences
-from seaglass.models.model import Model, network_for
+from seaglass.models.model import Model
 from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
 from seaglass.privacy.pate.learning import Schedule
-from seaglass.privacy.pate.pipeline import QueryPool, pate_model
+from seaglass.privacy.pate.pipeline import QueryPool, pate_model, teacher_maker
 from seaglass.privacy.pate.plan import PatePlan
 from seaglass.privacy.pate.teachers import (
     ValidationSet,
@@ -25,7 +25,6 @@ from seaglass.privacy.pate.teachers import (
     teach,
 )
 from seaglass.privacy.sealed import sealed
-from seaglass.privacy.start import untrained_model
 from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.release import keep_diagnostics
 from seaglass_tasks.runs.staging import (
@@ -45,22 +44,21 @@ def train_model(
     settings: PateSettings, private: TableRun, work: UPath, fan_out: Callable[[Jobs], None]
 ) -> Model:
     """The scored student with its guarantee. `fan_out` runs jobs of `train_teachers`."""
-    student = untrained_model(private.public, settings, settings.seed)
 
-    def poll(plan: PatePlan, questions: Sequences) -> NDArray[np.int64]:
-        student.save(work / "untrained")
+    def poll(start: Model, plan: PatePlan, questions: Sequences) -> NDArray:
+        start.save(work / "start")
         write_sequences(work / "questions", questions)
         fan_out(_stage_teachers(settings, private, work, plan))
-        return _all_votes(work, plan.vote)[0]
+        return _all_votes(work, plan)[0]
 
-    return pate_model(private, student, settings, settings.seed, poll)
+    return pate_model(private, settings, settings, settings.seed, poll)
 
 
 @sealed
 def _stage_teachers(settings: PateSettings, private: TableRun, work: UPath, plan: PatePlan) -> Jobs:
     """Put each group's shards in the work folder, and return the jobs that are still to do."""
     data, teachers = private.training, plan.vote.teachers
-    if settings.diagnostics:
+    if settings.diagnostics and private.public.schema.label.classes:
         write_sequences(work / "validation", _validation(private).sequences)
     assigned = assign_teachers(data.units, private.key, teachers)
     groups = [group for group in groups_of(teachers) if not _votes_of(work, group).exists()]
@@ -78,10 +76,10 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
     """The votes go to the work folder, never through Dask or Prefect. The weights are dropped."""
     if _votes_of(work, group).exists():
         return
-    untrained, arrays = Model.load(work / "untrained"), read_arrays(work / f"shards-{group.start}")
+    start, arrays = Model.load(work / "start"), read_arrays(work / f"shards-{group.start}")
     assigned = arrays.pop("assigned")
     votes, validated = teach(
-        lambda: network_for(untrained.schema, untrained.design),
+        teacher_maker(start),
         shards_of(Sequences(**arrays), assigned, group),
         read_sequences(work / "questions"),
         schedule,
@@ -97,22 +95,27 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
 @task
 @sealed
 def diagnose_teachers(settings: PateSettings, private: TableRun, work: UPath) -> None:
-    """The teachers' accuracy and the data-dependent ε."""
-    pool, truth = QueryPool.of(private.public), _validation(private).truth
-    vote = pool.plan(private.size, private.left, private.delta, settings).vote
-    votes, validated = _all_votes(work, vote)
+    """The accuracy of teachers that are classifying networks, and the votes' data-dependent ε."""
+    pool, truth = QueryPool.of(private.public, settings), _validation(private).truth
+    plan = pool.plan(private.size, private.left, private.delta, settings)
     figures: dict[str, Any] = {
         "training_units": private.training.size,
-        "data_dependent_epsilon": data_dependent_epsilon(
-            vote, tally(votes, pool.classes), private.delta
-        ),
-        "note": "The data-dependent ε is what the votes' winners alone would reveal. "
-        "It is not this run's guarantee.",
+        "note": "A sum of scores has no data-dependent ε, and linear teachers give no classes. "
+        "For those figures use the aggregator gnmax.",
     }
-    if len(truth):
-        winners = tally(validated[:, -1], pool.classes).argmax(1)
-        figures["noiseless_vote_accuracy"] = (winners == truth).mean()
-        figures["teacher_accuracy"] = (validated[:, -1] == truth).mean(1).tolist()
+    if not plan.linear and pool.classes:
+        votes, validated = _all_votes(work, plan)
+        if isinstance(plan.vote, Vote):
+            counts = tally(votes, pool.classes)
+            figures |= {
+                "data_dependent_epsilon": data_dependent_epsilon(plan.vote, counts, private.delta),
+                "note": "The data-dependent ε is what the votes' winners alone would reveal. "
+                "It is not this run's guarantee.",
+            }
+        if len(truth):
+            winners = tally(validated[:, -1], pool.classes).argmax(1)
+            figures["noiseless_vote_accuracy"] = (winners == truth).mean()
+            figures["teacher_accuracy"] = (validated[:, -1] == truth).mean(1).tolist()
     keep_diagnostics(private, figures)
 
 
@@ -128,6 +131,6 @@ def _votes_of(work: UPath, group: range) -> UPath:
 
 
 @sealed
-def _all_votes(work: UPath, vote: Vote) -> Votes:
-    stored = (read_arrays(_votes_of(work, group)) for group in groups_of(vote.teachers))
+def _all_votes(work: UPath, plan: PatePlan) -> Votes:
+    stored = (read_arrays(_votes_of(work, group)) for group in groups_of(plan.vote.teachers))
     return joined((arrays["votes"], arrays["validated"]) for arrays in stored)

@@ -124,6 +124,24 @@ def test_ragged_subjects_with_held_out_scores(seaglass, dataset, tmp_path, by_st
     assert len(diagnostics(outcome)["teacher_accuracy"]) == 3
 
 
+@pytest.mark.parametrize("kind", ["linear", "network"])
+def test_a_regression_learns_from_a_sum_of_scores(seaglass, dataset, tmp_path, kind):
+    for seed, (name, subjects) in enumerate([("data", 400), ("public", 25), ("test", 25)]):
+        table = example_cohort(subjects, seed=seed)[["patient", "hour"]]
+        dose = np.random.default_rng(seed).normal(size=len(table))
+        table.assign(dose=dose, level=90 + 9 * dose).to_parquet(tmp_path / f"{name}.parquet")
+    outcome = seaglass(
+        *["pate", tmp_path / "data.parquet", "--public", tmp_path / "public.parquet"],
+        *["--test", tmp_path / "test.parquet", "--subject", "patient", "--time", "hour"],
+        *["--label", "level", "--dataset", dataset, "--epsilon", 50, "--size", 400],
+        *["--teacher-kind", kind, "--teachers", 12, "--hidden", 4, "--diagnostics"],
+    )
+    assert outcome.run["metrics"]["test_r2"] > 0.7
+    assert (charges(dataset)[1].changed, charges(dataset)[1].repeats) == (4, 1)
+    assert seaglass("budget", "verify", outcome.folder).status == 0
+    assert diagnostics(outcome)["training_units"] == 400
+
+
 def test_a_dry_run_and_refusals_charge_nothing(seaglass, command, dataset, caplog, tmp_path):
     caplog.set_level("INFO", "seaglass")
     good = [*WINDOWS, "--epsilon", 4]
@@ -139,7 +157,10 @@ def test_a_dry_run_and_refusals_charge_nothing(seaglass, command, dataset, caplo
     refused = {
         "--public": swapped("--public", "--model-name"),
         "the private table itself": swapped("public.parquet", "data.parquet"),
-        "vote on classes": swapped("test.parquet", tmp_path / "quantity.parquet"),
+        "vote on classes": [
+            *swapped("test.parquet", tmp_path / "quantity.parquet"),
+            "--aggregator=gnmax",
+        ],
         "past its cap": good,
     }
     Ledger().set_cap(dataset, 3)

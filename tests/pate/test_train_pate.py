@@ -131,3 +131,24 @@ def test_a_gaf_cnn_takes_its_scales_from_public_windows_only():
     expected = GafCnn(4, 1, 2)
     expected.adapt(torch.from_numpy(public))
     assert torch.equal(result.model.contrasts.scale, expected.contrasts.scale)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_regression_comes_back_in_the_labels_units():
+    x, y = X.copy(), 50 + 5 * X[:, 0].astype(float)
+    x[0], y[1], y[2] = np.nan, np.nan, 1e300
+    result = train_pate(lambda: nn.Linear(4, 1), x, y, PUBLIC, epsilon=10, label_range=(30, 90))
+    errors = result.model(torch.from_numpy(PUBLIC))[:, 0].detach().numpy() - 50 - 5 * PUBLIC[:, 0]
+    assert np.sqrt(np.mean(errors**2)) < 5  # the label's own spread is 10.7
+    assert 9.8 < result.epsilon <= 10
+
+
+@pytest.mark.parametrize("by_step", [False, True])
+def test_scores_rank_a_rare_class_and_give_its_rate(by_step):
+    shape = (1500, 2, 3) if by_step else (1500, 3)
+    x, public = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
+    y, truth = x[..., 0] > 1.3, public[..., 0] > 1.3
+    result = train_pate(lambda: nn.Linear(3, 1), x, y, public, epsilon=8, aggregator="scores")
+    risk = result.model(torch.from_numpy(public)).sigmoid().detach().numpy()[..., 0]
+    assert risk[truth].mean() > 4 * risk[~truth].mean()
+    assert risk.mean() == pytest.approx(truth.mean(), rel=0.3)

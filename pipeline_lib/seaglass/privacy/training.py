@@ -22,8 +22,7 @@ from seaglass.privacy.inputs.declared import SchemaSource
 from seaglass.privacy.inputs.sources import read_private, read_public
 from seaglass.privacy.options import Privacy
 from seaglass.privacy.pate.options import Ensemble
-from seaglass.privacy.pate.pipeline import pate_model
-from seaglass.privacy.pate.plan import require_classes
+from seaglass.privacy.pate.pipeline import QueryPool, pate_model
 from seaglass.privacy.sealed import sealed
 from seaglass.privacy.start import untrained_model
 from seaglass.privacy.table_run import TableRun
@@ -62,7 +61,7 @@ def train_privately(
 
     Args:
         table: The private table, long or of events: a DataFrame or a path.
-        method: DP-SGD, or PATE, which needs `public` and a label with classes.
+        method: DP-SGD, or PATE, which needs `public`.
         public: A table like `table` whose subjects are NOT protected. Labels are optional.
         test: A public, labelled table for the scores. Without it a tenth of the units are held
             out, and the scores are noisy; one that would be mostly noise is left out.
@@ -91,7 +90,7 @@ def train_privately(
         raise InputError("PATE's student learns from public rows. Give `public`, or use DP-SGD.")
     known = read_public(chosen, chosen, chosen, private=table, unit=chosen.unit, **sources)
     if isinstance(chosen, _Pate):
-        require_classes(known.schema.label)
+        QueryPool.of(known, chosen).check(chosen)
     untrained, charges = untrained_model(known, chosen, chosen.seed), None
     reserving: AbstractContextManager[None] = nullcontext()
     if chosen.dataset:
@@ -102,7 +101,7 @@ def train_privately(
         data = read_private(table, known, chosen.unit, static)
         run = TableRun(chosen, known, data, secrets.token_bytes(32), charges)
         if isinstance(chosen, _Pate):
-            return pate_model(run, untrained, chosen, chosen.seed)
+            return pate_model(run, chosen, chosen, chosen.seed)
         return dp_sgd_model(run, untrained, chosen)
 
 

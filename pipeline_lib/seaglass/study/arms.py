@@ -1,6 +1,7 @@
 """Training and scoring each arm of a study. Nothing is charged, and no result is private."""
 
 import math
+import secrets
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,15 +23,17 @@ from seaglass.privacy.dp_sgd.plan import DpSgdPlan
 from seaglass.privacy.dp_sgd.subjects import examples_and_loss
 from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.options import Privacy
 from seaglass.privacy.pate.aggregation import Vote
 from seaglass.privacy.pate.data_dependent import data_dependent_epsilon
 from seaglass.privacy.pate.learning import MakeModule, Schedule, with_answers
 from seaglass.privacy.pate.options import Ensemble
-from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
+from seaglass.privacy.pate.pipeline import pate_model
 from seaglass.privacy.pate.plan import choose_questions, question_rows
 from seaglass.privacy.pate.teachers import ValidationSet, asking, poll, tally
 from seaglass.privacy.run import PrivateRun
 from seaglass.privacy.start import untrained_model
+from seaglass.privacy.table_run import TableRun
 from seaglass.settings import ReadOptions, Settings, Training
 from seaglass.study.grid import Arm, Recipe
 
@@ -133,10 +136,10 @@ class Study:
         return Outcome(arm=arm, models=[student(gamma) for gamma in arm.gammas], curve=curve)
 
     def _our_pate(self, arm: Arm) -> Outcome:
-        run, model = PrivateRun(arm.epsilon, self.delta), self._untrained("seaglass")
-        size, pool = run.count(len(self.train)), QueryPool.of(self._public)
-        polling = local_poll(self._like(model), self.train, range(len(self.train)), self.seed)
-        run_pate(run, size, model.network, pool, polling, Ensemble(), self.seed)
+        data = PrivateData(self.train, np.arange(len(self.train), dtype=object))
+        privacy = Privacy(epsilon=arm.epsilon, delta=self.delta)
+        run = TableRun(privacy, self._public, data, secrets.token_bytes(32))
+        model = pate_model(run, self._design("seaglass"), Ensemble(), self.seed)
         scored = self._scored(model.network, f"ε = {arm.epsilon:g}", epsilon=run.spent)
         return Outcome(arm=arm, models=[scored])
 

@@ -6,7 +6,7 @@ from seaglass_tasks.settings.run import ClusterSettings, Location
 
 
 class PateSettings(ClusterSettings, Ensemble, PrivateSettings):
-    """Train a differentially private classifier with PATE."""
+    """Train a differentially private model with PATE."""
 
     flow = "pate"
 

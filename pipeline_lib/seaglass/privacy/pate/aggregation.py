@@ -1,11 +1,11 @@
-"""The noisy vote: the only way by which anything of the teachers gets out."""
+"""The paper's aggregators: noise on the counts of the teachers' votes."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seaglass.privacy.accounting.mechanisms import Gaussian, Laplace
 from seaglass.privacy.noise import add_noise
-from seaglass.privacy.pate.options import Aggregator
+from seaglass.privacy.pate.options import Voting
 from seaglass.settings import Settings
 
 CHECK_SHARE = 0.25  # of Confident-GNMax's budget, as Rényi cost
@@ -21,7 +21,7 @@ class Vote(Settings):
 
     @classmethod
     def of(
-        cls, aggregator: Aggregator, teachers: int, questions: int, answers: int, noise: float
+        cls, aggregator: Voting, teachers: int, questions: int, answers: int, noise: float
     ) -> "Vote":
         """One teacher's change moves two counts of each answer, and the top count by at most 1."""
         kind = Laplace if aggregator == "lnmax" else Gaussian

@@ -11,16 +11,20 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from seaglass.data.columns import Label
 from seaglass.errors import InputError
 from seaglass.models.architectures.contract import Architecture
 from seaglass.models.seeding import seeded
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.mechanisms import Mechanism
-from seaglass.privacy.pate.learning import MakeModule, as_sequences, class_scores, of_one_step
+from seaglass.privacy.calibration import left_for_training
+from seaglass.privacy.pate.calibrated import Calibrated, fitted_line
+from seaglass.privacy.pate.learning import MakeModule, as_sequences, of_one_step
 from seaglass.privacy.pate.options import Aggregator, Ensemble
 from seaglass.privacy.pate.pipeline import QueryPool, local_poll, run_pate
 from seaglass.privacy.pate.plan import PatePlan
 from seaglass.privacy.run import PrivateRun
+from seaglass.settings import Task
 
 
 @dataclass(frozen=True)
@@ -44,23 +48,31 @@ def train_pate(
     delta: float = 1e-5,
     teachers: int | None = None,
     answers: int | None = None,
-    aggregator: Aggregator = "gnmax",
+    aggregator: Aggregator | None = None,
+    label_range: tuple[float, float] | None = None,
     units: Sequence[object] | NDArray | None = None,
     size: int | None = None,
     seed: int = 0,
 ) -> PateTraining:
-    """Train a classifier that is (ε, δ)-private for adding or removing one example (x[i], y[i]).
+    """Train a model that is (ε, δ)-private for adding or removing one example (x[i], y[i]).
 
     `make_module()` gives a new module, which must hold nothing fitted on the private data. `y`
     has an integer class for each example, or for each of its steps; any other integer, such as
     −1, means no label. `public_x` needs no labels. With `units`, an id for each example, all the
     examples of one id are protected together. `size` declares a public number of units; without
     it a noisy count is paid for within ε. `seed` touches neither the noise nor the shards. The
-    other settings are those of `Ensemble`.
+    other settings are those of `Ensemble`; the teachers are always the module's kind.
+
+    For a regression `y` is floats, NaN where unlabelled, and the module has one output.
+    `label_range` is then the label's usual (low, high), known without the private data.
+
+    The default `aggregator` is gnmax for classes, and scores for a regression. Choose scores for a
+    rare class too. With scores the `model` is calibrated: it holds the student as `model.module`.
     """
     check_budget(epsilon, delta)
     try:
-        ensemble = Ensemble(teachers=teachers, answers=answers, aggregator=aggregator)
+        default: Aggregator = "gnmax" if label_range is None else "scores"
+        ensemble = Ensemble(teachers=teachers, answers=answers, aggregator=aggregator or default)
     except ValidationError as error:
         raise InputError(str(error)) from None
     if size is not None and size < 1:
@@ -74,7 +86,7 @@ def train_pate(
     inputs, public_inputs = _inputs(module, x, public_x)
     labels = _labels(y, inputs)
     logits = _logits(module, public_inputs, labels)
-    classes = class_scores(logits).shape[-1]
+    label = _label(labels, logits, label_range)
     ids = [str(unit) for unit in (range(len(inputs)) if units is None else np.asarray(units))]
     if len(ids) != len(inputs):
         raise InputError("units must hold one id for each example of x.")
@@ -83,14 +95,21 @@ def train_pate(
     if logits.ndim == 2 and not isinstance(module, Architecture):  # no axis of the inputs is steps
         inputs, public_inputs = inputs[:, None], public_inputs[:, None]
         student, make_teacher = of_one_step(module), lambda: of_one_step(make_module())
-    by_subject = labels.shape[1] == 1
-    known = np.where((labels >= 0) & (labels < classes), labels, np.nan).astype(np.float32)
+    known = _targets(labels, label)
     private = as_sequences(inputs, np.broadcast_to(known, inputs.shape[:2]))
     public = as_sequences(public_inputs, np.full(public_inputs.shape[:2], np.nan, np.float32))
 
-    run, pool = PrivateRun(epsilon, delta), QueryPool(public, by_subject, classes)
-    poll = local_poll(make_teacher, private, ids, seed)
-    plan = run_pate(run, size or run.count(len(set(ids))), student, pool, poll, ensemble, seed)
+    run, pool = PrivateRun(epsilon, delta), QueryPool(public, label.by_subject, len(label.classes))
+    pool.check(ensemble)
+    size = size or run.count(len(set(ids)))
+    calibrating = ensemble.aggregator == "scores"
+    left = left_for_training(label, size, run.left, delta) if calibrating else run.left
+    plan = pool.plan(size, left, delta, ensemble)
+    run_pate(run, plan, student, pool, local_poll(make_teacher, private, ids, seed), seed)
+    if calibrating:
+        grouped = None if units is None else ids
+        line = fitted_line(run, size, student, label, private, grouped, public)
+        module = Calibrated(module, *line).eval()
     return PateTraining(module.to(device), run.spent, delta, run.mechanisms, plan)
 
 
@@ -124,14 +143,39 @@ def _inputs(
 def _labels(y: ArrayLike | Tensor, x: NDArray) -> NDArray:
     """(examples, 1) or (examples, steps)."""
     labels = _array(y)
-    if labels.dtype.kind == "f":
-        raise InputError(
-            "PATE's teachers vote on classes, so it cannot do regression. "
-            "Give y as integers, or use train_dp_sgd."
-        )
     if labels.shape not in (x.shape[:1], (len(x), 1), x.shape[:2]):
         raise InputError("y must have the shape (examples,) or (examples, steps), as x has.")
     return labels[:, None] if labels.ndim == 1 else labels
+
+
+def _label(labels: NDArray, logits: Tensor, usual: tuple[float, float] | None) -> Label:
+    """From the labels' type and shape, and never their values."""
+    by_subject, outputs = labels.shape[1] == 1, logits.shape[-1]
+    if usual is None:
+        if labels.dtype.kind == "f":
+            raise InputError(
+                "y holds floats. For a regression give `label_range`, the label's usual "
+                "(low, high); for classes give y as integers."
+            )
+        classes = [str(number) for number in range(max(2, outputs))]
+        task: Task = "binary" if outputs == 1 else "multiclass"
+        return Label(name="y", task=task, by_subject=by_subject, classes=classes)
+    if np.shape(usual) != (2,) or not -math.inf < usual[0] < usual[1] < math.inf:
+        raise InputError(f"`label_range` must be (low, high), with low below high, not {usual}.")
+    if outputs != 1:
+        raise InputError(f"For a regression the module must have one output, not {outputs}.")
+    mean, scale = (usual[0] + usual[1]) / 2, (usual[1] - usual[0]) / 4
+    return Label(name="y", task="regression", by_subject=by_subject, mean=mean, scale=scale)
+
+
+def _targets(labels: NDArray, label: Label) -> NDArray[np.float32]:
+    """Class numbers or scaled values, and NaN for anything else."""
+    if label.classes:
+        known = (labels >= 0) & (labels < len(label.classes))
+        return np.where(known, labels, np.nan).astype(np.float32)
+    with np.errstate(all="ignore"):  # a warning would tell of one record
+        scaled = ((labels - label.mean) / label.scale).astype(np.float32)
+    return np.where(np.isfinite(scaled), scaled, np.float32("nan"))
 
 
 @torch.no_grad()

@@ -28,6 +28,8 @@ class Schedule(Settings):
     batch_size: int
     learning_rate: float
     optimiser: Literal["adam", "momentum"] = "adam"
+    output: Literal["vote", "scores", "value"] = "vote"
+    """What a teacher gives for a question: a class, each class's logit, or a quantity."""
 
 
 def as_sequences(x: NDArray, y: NDArray) -> Sequences:

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from seaglass.settings import Settings
 
-Aggregator = Literal["gnmax", "confident", "lnmax"]
+Voting = Literal["gnmax", "confident", "lnmax"]
+Aggregator = Literal["scores", Voting]
 MOST_TEACHERS = 5_000
 MOST_ANSWERS = 20_000
 
@@ -18,5 +19,7 @@ class Ensemble(Settings):
     """The number of teachers. More outvote the noise better, but each sees less data."""
     answers: int | None = Field(default=None, ge=1, le=MOST_ANSWERS)
     """The most public examples that get an answer. More answers need more noise in each."""
-    aggregator: Aggregator = "gnmax"
-    """Gaussian noise on the votes; the same where teachers agree; or the paper's Laplace noise."""
+    aggregator: Aggregator | None = None
+    """A noisy sum of scores, or the paper's noisy votes. By default the task decides."""
+    teacher_kind: Literal["linear", "network"] | None = None
+    """Linear teachers learn from a few subjects each. By default networks, if shards are large."""

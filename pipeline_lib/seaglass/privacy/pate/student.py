@@ -22,10 +22,13 @@ from seaglass.privacy.pate.learning import (
     small_batches,
     with_answers,
 )
+from seaglass.privacy.pate.score_sum import centred
 
 ANSWERS = Schedule(steps=300, batch_size=32, learning_rate=0.005)
 OWN_LABELS = Schedule(steps=150, batch_size=32, learning_rate=0.003)
 SHARPNESS = 2  # the teachers' shares understate how sure their majority is
+SPREAD = 0.5  # of the targets from a sum of scores, without their noise
+LEAST_SIGNAL = 0.1  # of the noise's variance, so that a sum of mere noise is not blown up
 
 
 def train_student(
@@ -48,6 +51,30 @@ def train_student(
         own = _own_labels(network, rest, answers.shape[1])
         _fit(network, replace(rest, y=own), _cross_entropy, OWN_LABELS)
     return student.eval()
+
+
+def train_student_on_scores(
+    student: nn.Module,
+    public: Sequences,
+    questions: NDArray,
+    answers: NDArray,
+    noise: float,
+    by_subject: bool,
+    seed: int,
+) -> nn.Module:
+    """Train `student` on a sum of scores with this much `noise`. It then needs calibrating."""
+    signal = max(np.square(answers).mean() - noise**2, LEAST_SIGNAL * noise**2) ** 0.5
+    taught = with_answers(public, questions, SPREAD * centred(answers) / signal, by_subject)
+    adapt(student, public)
+    with seeded(seed):
+        _fit(learned_part(student), encoded(student, taught), _score_error, ANSWERS)
+    return student.eval()
+
+
+def _score_error(scores: Tensor, targets: Tensor) -> Tensor:
+    """A regression has one target, for the network's own output, which is the last score."""
+    scores = scores[:, -1:] if targets.shape[1] == 1 else scores - scores.mean(1, keepdim=True)
+    return (scores - targets).square().sum()
 
 
 def _own_labels(network: nn.Module, public: Sequences, classes: int) -> NDArray[np.float32]:

@@ -37,7 +37,7 @@ from seaglass.settings import Task
 
 GROUP = 25  # teachers that train as one; more would fall out of the processor's cache
 
-Votes = tuple[NDArray[np.int64], NDArray[np.int64]]
+Votes = tuple[NDArray, NDArray[np.int64]]
 Train = Callable[[AnyStack, Sequence[Sequences]], Votes]
 
 
@@ -94,6 +94,7 @@ def teach(
 
     The votes are (teachers, questions) on the public `questions`, and (teachers, checkpoints, rows)
     on `validation`. Nothing in one shard, be it a length or an error, reaches another's teacher.
+    If the schedule's `output` is no vote, the first have a last axis of scores: zeros, if empty.
     """
     with seeded(seed):
         networks = [clamp_tokens(copy.deepcopy(make_module()).cpu()) for _ in shards]
@@ -207,6 +208,7 @@ def _train(
 ) -> Votes:
     blank = questions.take([0])
     blank.y.fill(np.nan)
+    taught = np.array([bool(shard) for shard in shards])
     shards = [shard or blank for shard in shards]
     data = Sequences(
         np.concatenate([shard.x for shard in shards]),
@@ -218,7 +220,7 @@ def _train(
 
     def loss(logits: Tensor, y: Tensor) -> Tensor:
         task: Task = "binary" if logits.shape[-1] == 1 else "multiclass"
-        return subject_losses(logits, y, task)
+        return subject_losses(logits, y, "regression" if schedule.output == "value" else task)
 
     def losses() -> Iterator[Tensor]:
         # The draws are the same whatever the shards hold; each is then scaled to its own shard.
@@ -236,18 +238,26 @@ def _train(
         if validation and done in moments:
             validated[:, moments == done] = _votes(teachers, validation.sequences)[:, None]
             teachers.network.train()
-    return _votes(teachers, questions), validated
+    if schedule.output == "vote":
+        return _votes(teachers, questions), validated
+    scores = np.where(taught[:, None, None], _scores(teachers, questions), 0)
+    return scores[..., -1:] if schedule.output == "value" else scores, validated
+
+
+def _votes(teachers: AnyStack, questions: Sequences) -> NDArray[np.int64]:
+    return _scores(teachers, questions).argmax(-1)
 
 
 @torch.no_grad()
-def _votes(teachers: AnyStack, questions: Sequences) -> NDArray[np.int64]:
+def _scores(teachers: AnyStack, questions: Sequences) -> NDArray[np.float32]:
+    """(teachers, questions, classes), as `class_scores`."""
     teachers.network.eval()
-    rows, votes = [], []
+    rows, scores = [], []
     for subjects in small_batches(teachers.network, questions):
         x, y = batch_of(questions, subjects)
         logits = teachers(x)
-        chosen = class_scores(logits.flatten(0, 1)).argmax(-1).unflatten(0, logits.shape[:2])
+        found = class_scores(logits.flatten(0, 1)).unflatten(0, logits.shape[:2])
         subject, step = (~y.isnan()).nonzero().T
-        votes.append(chosen.expand(-1, -1, y.shape[1])[subject, :, step].numpy())
+        scores.append(found.expand(-1, -1, y.shape[1], -1)[subject, :, step].numpy())
         rows.append((questions.ends - questions.lengths)[subjects[subject.numpy()]] + step.numpy())
-    return np.concatenate(votes)[np.concatenate(rows).argsort()].T
+    return np.concatenate(scores)[np.concatenate(rows).argsort()].swapaxes(0, 1)
