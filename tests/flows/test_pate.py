@@ -66,6 +66,7 @@ def test_a_student_learns_and_only_the_guarantee_is_released(
     assert kept["noiseless_vote_accuracy"] > np.mean(kept["teacher_accuracy"]) > 0.3
     released = {"test_accuracy", "test_auc", "epsilon", "delta", "teachers", "answers"}
     released |= {"test_auprc", "test_brier"}
+    released |= {"charged_epsilon", "dataset_epsilon", "dataset_delta"}
     assert set(mlflow_client.get_run(run_id).data.metrics) == released
     for place in (folder, work_root()):
         assert not [*place.rglob("votes-*"), *place.rglob("shards-*")]
