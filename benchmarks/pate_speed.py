@@ -127,6 +127,7 @@ def main() -> None:
         "The best of two runs.",
         harness.table([compare(*case) for case in cases]),
         f"Fifty recurrent teachers of 32 units, on 1,000 random stays of 12 to 48 steps and "
-        f"{INPUTS} inputs. The loop uses torch's own layers. One run each, on one thread.",
+        f"{INPUTS} inputs. The loop uses torch's own layers, of which only the LSTM is one fused "
+        "kernel. One run each, on one thread.",
         harness.table([compare_recurrent(cell) for cell in CELLS]),
     )

@@ -40,10 +40,10 @@ def store_windows(run: Run, tables: dict[str, pd.DataFrame], seed: int) -> None:
 
     sizes = {part: len(table) // STEPS for part, table in tables.items()}
     if "private" in tables:  # the total, or the counts by pattern, would give its count away
-        shared = {part: sizes[part] for part in ("public", "test")}
+        shared: dict[str, float] = {part: sizes[part] for part in ("public", "test")}
         run.log_metrics(shared)
     else:
-        shared, counts = sizes, tables["windows"].pattern.value_counts() // STEPS
+        shared, counts = dict(sizes), tables["windows"].pattern.value_counts() // STEPS
         run.log_metrics(sizes | counts.reindex(PATTERNS, fill_value=0).to_dict())
     listed = ", ".join(f"{size:,} in {part}.parquet" for part, size in shared.items())
     run.log_summary(f"Windows: {listed}. report.html has every count, and shows each pattern.")

@@ -15,6 +15,7 @@ from seaglass.models.seeding import seeded
 from seaglass.privacy.pate import teachers
 from seaglass.privacy.pate.learning import Schedule, descend
 from seaglass.privacy.pate.recurrent_stack import RecurrentStack
+from seaglass.privacy.pate.stack import stack_for
 
 
 def cohort(subjects, longest, seed, classes=2, dtype=np.float32):
@@ -58,6 +59,17 @@ def test_a_stack_learns_what_a_loop_does(cell, layers, outputs, longest, batch, 
     asked = torch.from_numpy(data.padded()[0])
     expected = [alone(network, iter(drawn[..., i])) for i, network in enumerate(networks)]
     torch.testing.assert_close(stack(asked), torch.stack(expected, 1))
+
+
+@pytest.mark.parametrize("cell", CELLS)
+def test_only_lstms_on_uneven_public_lengths_train_alone(cell):
+    network = Recurrent(cell, 3, 1, 5)
+    even, uneven = (
+        Sequences(np.zeros((20, 3)), np.zeros(20), np.array(lengths))
+        for lengths in ([4, 5, 5, 6], [1, 1, 1, 17])
+    )
+    assert stack_for(network, even) is RecurrentStack
+    assert stack_for(network, uneven) is (None if cell == "lstm" else RecurrentStack)
 
 
 def test_dropout_is_as_strong_as_the_network_s_own():

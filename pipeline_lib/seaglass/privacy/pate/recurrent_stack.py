@@ -79,8 +79,10 @@ class RecurrentStack:
             if not states:
                 zeros = x.new_zeros(len(x), x.shape[2], rnn.hidden_size)
                 states = [(zeros, zeros)] * rnn.num_layers
-                kept = masks and torch.rand(x[:, :1].shape, generator=masks) >= dropout / 2
-            x = x if kept is None else x * kept
+                if masks:
+                    kept = torch.rand(x[:, :1].shape, generator=masks) >= dropout / 2
+            if masks:
+                x = x * kept
             for layer, state in enumerate(states):
                 x, states[layer] = self._layer(layer, x, state)
             if masks:

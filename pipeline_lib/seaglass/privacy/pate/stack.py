@@ -67,7 +67,9 @@ AnyStack = Stack | RecurrentStack | Single
 def stack_for(network: nn.Module, questions: Sequences) -> type[Stack | RecurrentStack] | None:
     """The kind of stack that can train such networks, if any. Only public rows decide."""
     if type(network) is Recurrent:  # a subclass may have another `forward`
-        return RecurrentStack
+        # Torch's LSTM is one fused kernel, which beats a stack that is mostly padding.
+        uneven = questions.lengths.max() > 2 * questions.lengths.mean()
+        return None if uneven and isinstance(network.rnn, nn.LSTM) else RecurrentStack
     if is_recurrent(network) or not Stack.fits(questions, questions):
         return None
     public = batch_of(questions, np.zeros(4, int))[0]
