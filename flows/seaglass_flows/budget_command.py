@@ -45,7 +45,7 @@ def cap(
     from seaglass_tasks.private.dataset_page import update_page
 
     ledger = Ledger()
-    settings = BudgetSettings(dataset=dataset, epsilon=epsilon, delta=delta, by=by, new=new)
+    settings = BudgetSettings(dataset=dataset, epsilon=epsilon, delta=delta, by=by or "", new=new)
     print(budget.describe_account(budget.set_cap(ledger, settings)))
     update_page(ledger, dataset)
 

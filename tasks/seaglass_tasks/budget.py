@@ -19,7 +19,7 @@ logger = logging.getLogger("seaglass.privacy")
 @task
 def change_cap(settings: BudgetSettings) -> None:
     """Set the cap, in the name that the form gives: a flow runs as its worker's user."""
-    by = (settings.by or "").strip()
+    by = settings.by.strip()
     if not (settings.dataset and settings.epsilon is not None and by):
         raise InputError(
             "To set a cap, give `dataset`, `epsilon` and your name in `by`: the ledger keeps who "
@@ -30,7 +30,7 @@ def change_cap(settings: BudgetSettings) -> None:
 
 
 @task
-def show_budgets(dataset: str | None) -> None:
+def show_budgets(dataset: str) -> None:
     """Show every dataset's total, or one's runs and caps, and bring MLflow up to date."""
     ledger, parts = open_ledger(), []
     for account in [find_account(ledger, dataset)] if dataset else ledger.accounts():

@@ -19,7 +19,7 @@ from playwright.sync_api import expect
 
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
-from seaglass_flows.catalog import FLOWS
+from seaglass_flows.catalog import DEPLOYED
 from seaglass_flows.cli import run_command
 from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import environment, web_server
@@ -255,7 +255,7 @@ def test_three_nights_on_a_growing_file(up, cohort_file):
     assert rows == {"2025-03-01_020000": 100, "2025-03-02_020000": 200, "2025-03-03_020000": 200}
 
 
-@pytest.mark.parametrize("settings", FLOWS)
+@pytest.mark.parametrize("settings", DEPLOYED)
 def test_every_flow_has_a_form_with_described_fields(up, settings):
     schema = deployment(up, f"{settings.flow}/seaglass")["parameter_openapi_schema"]
     fields = schema["definitions"][settings.__name__]["properties"]

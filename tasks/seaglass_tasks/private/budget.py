@@ -25,7 +25,7 @@ def find_account(ledger: Ledger, dataset: str) -> Account:
 
 def set_cap(ledger: Ledger, settings: BudgetSettings) -> Account:
     """Cap a dataset, unless its name looks like a slip that would leave the real one uncapped."""
-    assert settings.dataset and settings.epsilon is not None
+    assert settings.epsilon is not None
     if not settings.new and (near := ledger.near_match(settings.dataset)):
         raise InputError(
             f"The ledger has no dataset {settings.dataset!r}. Did you mean {near!r}? "

@@ -12,7 +12,7 @@ from seaglass.privacy.accounting.ledger import Ledger
 from seaglass_tasks.private.budget import cap_rows, describe_account, run_rows
 from seaglass_tasks.runs.storage import digest
 from seaglass_tasks.runs.tracking import create_experiment, mlflow, page_of, reaching_mlflow
-from seaglass_tasks.runs.urls import as_markdown, markdown_rows
+from seaglass_tasks.runs.urls import as_markdown
 
 logger = logging.getLogger("seaglass.privacy")
 EXPERIMENT = "seaglass-budgets"
@@ -30,17 +30,23 @@ def figures_of(account: Account) -> dict[str, float]:
 
 def in_markdown(account: Account, latest: int | None = None) -> str:
     """The total, then the runs with their links and the caps: the `latest` of each, or all."""
-    runs, caps = (
-        [{key: as_markdown(cell) for key, cell in row.items()} for row in rows]
-        for rows in (run_rows(account), cap_rows(account))
-    )
-    for row, run in zip(runs, account.charged.values(), strict=True):
-        row["run"] = f"[{row['run'][:8]}]({run.link})" if run.link else row["run"][:8]
+    # Lists, since MLflow draws a table's cells with no space between them.
+    runs = [
+        f"- {row['started']}: **ε = {row['ε']}**, δ = {row['δ']}, by "
+        + (f"[run {row['run'][:8]}]({run.link})" if run.link else f"run {row['run'][:8]}")
+        for row, run in zip(run_rows(account), account.charged.values(), strict=True)
+    ]
+    caps = [
+        f"- {row['cap set']}: **ε = {row['ε']}**, δ = {row['δ']}, by {as_markdown(row['by'])}"
+        for row in cap_rows(account)
+    ]
     parts = [as_markdown(describe_account(account))]
+    for heading, lines in [("Spent", runs), ("Caps set", caps)]:
+        if lines:
+            parts += [f"{heading}, latest first:", "\n".join(lines[::-1][:latest])]
     if latest is not None and latest < max(len(runs), len(caps)):
-        parts.append(f"The latest {latest} are listed. The artifact budget.md has them all.")
-    tables = [markdown_rows(rows[::-1][:latest]) for rows in (runs, caps) if rows]
-    return "\n\n".join([*parts, *tables])
+        parts.append("The artifact budget.md has the earlier ones.")
+    return "\n\n".join(parts)
 
 
 def update_page(ledger: Ledger, dataset: str) -> str | None:

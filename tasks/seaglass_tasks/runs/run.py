@@ -101,7 +101,8 @@ class Run:
 
         They bear the present time, so a private run logs none between its draws.
         """
-        self.metrics |= metrics
+        results = {name: value for name, value in self.metrics.items() if name not in metrics}
+        self.metrics = results | metrics  # last, since the terminal shows only the first few
         self._record.add_metrics(metrics)
         return self._tracker.flush(self._record)
 

@@ -25,12 +25,6 @@ def as_markdown(text: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|!#~&@$]|:(?=//))", r"\\\1", " ".join(str(text).split()))
 
 
-def markdown_rows(rows: list[dict[str, str]]) -> str:
-    """Rows of cells that are Markdown already, as a table headed by their keys."""
-    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)] if rows else []
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def markdown_table(heading: tuple[str, str], values: dict[str, float]) -> str:
     """Named numbers as a Markdown table of two columns."""
     rows = [f"| {as_markdown(name)} | {value:.4g} |" for name, value in values.items()]

@@ -12,13 +12,13 @@ class BudgetSettings(Settings):
 
     flow: ClassVar[str] = "budget"
 
-    dataset: str | None = Field(default=None, max_length=200)
+    dataset: str = Field(default="", max_length=200)
     """The name that runs give as their dataset. Leave it empty to show every dataset."""
     epsilon: float | None = None
-    """A new cap on the sum of the dataset's ε. Leave it empty to change nothing."""
+    """A new cap on the sum of the dataset's ε. Leave it at None to change nothing."""
     delta: float | None = None
     """The cap on the sum of its δ. By default as before, and at first 0.001."""
-    by: str | None = Field(default=None, max_length=200)
-    """Who sets the cap, for the ledger's record."""
+    by: str = Field(default="", max_length=200)
+    """Your name, which the ledger keeps with the cap. It is needed to set one."""
     new: bool = False
     """The dataset has had no run yet, though another has a similar name."""

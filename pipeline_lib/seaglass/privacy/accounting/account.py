@@ -1,4 +1,4 @@
-"""One dataset's page of the ledger: its runs, their total and its caps."""
+"""One dataset's part of the ledger: its runs, their total and its caps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

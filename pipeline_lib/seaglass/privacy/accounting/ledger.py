@@ -66,7 +66,8 @@ class Ledger:
         """
         with self._locked(dataset) as (connection, account):
             _raise_cost(connection, account, run, budget)
-            connection.execute(RUNS.update().where(_row_of(account, run)).values(link=link))
+            if link:
+                connection.execute(RUNS.update().where(_row_of(account, run)).values(link=link))
         try:
             yield
         finally:
