@@ -4,7 +4,7 @@ import base64
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
@@ -83,7 +83,7 @@ class Run:
         self.reserve(*MODEL)
         model.save(self.folder / "model")
 
-    def log_metrics(self, metrics: dict[str, float]) -> None:
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
         """Results, which run.json and the summary hold too."""
         defined = {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
         self.metrics |= defined
