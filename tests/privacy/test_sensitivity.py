@@ -95,7 +95,7 @@ def trained_teachers(make, shards, public, monkeypatch):
     def logits(group, questions):
         group.network.eval()
         with torch.no_grad():
-            found = group(torch.from_numpy(questions.take([0]).padded()[0]), shared=True)
+            found = group(torch.from_numpy(questions.take([0]).padded()[0]))
         return found[0].flatten(1).numpy()
 
     monkeypatch.setattr(teachers, "_votes", logits)
