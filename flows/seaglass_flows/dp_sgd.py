@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from seaglass.privacy.dp_sgd.plan import plan_dp_sgd
+from seaglass.privacy.dp_sgd.pipeline import planned_mechanisms
 from seaglass_flows.flow import flow
 from seaglass_tasks.dp_sgd import diagnose, train_model
 from seaglass_tasks.private.dry_run import preview
@@ -17,8 +17,8 @@ def dp_sgd(settings: DpSgdSettings) -> str | None:
     """Charge the dataset, train with clipped and noised gradients, and state the guarantee."""
     public = load_public(settings)
     if settings.dry_run:
-        plan = partial(plan_dp_sgd, delta=settings.delta, descent=settings)
-        preview(settings, public, lambda size, epsilon: [plan(size, epsilon).mechanism])
+        plan = partial(planned_mechanisms, public, settings, settings, delta=settings.delta)
+        preview(settings, public, plan)
         return None
     with open_private_run(settings, public) as (run, private):
         model = train_model(settings, private)

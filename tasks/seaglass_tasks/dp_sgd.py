@@ -6,7 +6,7 @@ from seaglass.models.model import Model
 from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.pipeline import dp_sgd_model
 from seaglass.privacy.sealed import sealed
-from seaglass.privacy.start import untrained_model
+from seaglass.privacy.start import starting_model
 from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.release import keep_diagnostics
 from seaglass_tasks.runs.progress import private_progress
@@ -16,8 +16,8 @@ from seaglass_tasks.task import task
 
 def train_model(settings: DpSgdSettings, private: TableRun) -> Model:
     """The scored model with its guarantee. Only a terminal sees the progress."""
-    untrained = untrained_model(private.public, settings, settings.seed)
-    return dp_sgd_model(private, untrained, settings, partial(private_progress, "Training"))
+    start = starting_model(private.public, settings, settings.seed, settings.blend)
+    return dp_sgd_model(private, start, settings, partial(private_progress, "Training"))
 
 
 @task

@@ -172,7 +172,7 @@ def test_a_chosen_subject_is_named_only_in_the_folder(seaglass, planted, leaks):
 
 
 def test_an_error_that_quotes_a_record_is_withheld(seaglass, planted, leaks, monkeypatch):
-    monkeypatch.setattr(pipeline, "examples_and_loss", lambda model, data: float(max(data.units)))
+    monkeypatch.setattr(pipeline, "train_blend", lambda *given: float(max(given[4].units)))
     monkeypatch.setattr("seaglass.privacy.held_out.SHARE", 0)
     with pytest.raises(RuntimeError, match=r"ValueError at test_leaks\.py"):
         private_run(seaglass, planted, "dp-sgd", "failed")

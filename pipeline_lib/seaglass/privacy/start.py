@@ -53,7 +53,7 @@ def untrained_model(public: Public, design: Design, seed: int, blend: bool = Fal
     with seeded(seed):
         network = network_for(public.schema, design, blend=blend and design.architecture in CELLS)
     if isinstance(network, Blend):
-        for weights in (p for layer in network.last_layers for p in layer.parameters()):
+        for weights in (p for layer in network.output_layers() for p in layer.parameters()):
             nn.init.zeros_(weights)
         rows = public.rows or public.test
         network.clock.adapt(torch.tensor(rows.times() if rows else [0, 1, ANY_SPAN]))

@@ -16,7 +16,7 @@ from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import LedgerEntry
 from seaglass.privacy.accounting.ledger import Ledger
-from seaglass.privacy.dp_sgd.options import Descent
+from seaglass.privacy.dp_sgd.options import DpSgd
 from seaglass.privacy.dp_sgd.pipeline import dp_sgd_model
 from seaglass.privacy.inputs.declared import SchemaSource
 from seaglass.privacy.inputs.sources import read_private, read_public
@@ -24,7 +24,7 @@ from seaglass.privacy.options import Privacy
 from seaglass.privacy.pate.options import Ensemble
 from seaglass.privacy.pate.pipeline import QueryPool, pate_model
 from seaglass.privacy.sealed import sealed
-from seaglass.privacy.start import untrained_model
+from seaglass.privacy.start import starting_model
 from seaglass.privacy.table_run import TableRun
 from seaglass.settings import Design, ReadOptions, Recorded, Seeded, settings_from
 
@@ -33,7 +33,7 @@ class _Shared(ReadOptions, Seeded, Design, Privacy, Recorded):
     dataset: str | None = Field(default=None, min_length=1, max_length=200)
 
 
-class _DpSgd(Descent, _Shared):
+class _DpSgd(DpSgd, _Shared):
     pass
 
 
@@ -71,7 +71,7 @@ def train_privately(
             of the subjects of `public` and `test`, who need ids of their own.
         **settings: `subject`, `time`, `epsilon` and a label are required. `dataset` names what
             the ledger charges, on every call; without it nothing is recorded. The others are
-            those of `Privacy`, `Recorded`, `Design`, `ReadOptions`, and `Descent` or `Ensemble`,
+            those of `Privacy`, `Recorded`, `Design`, `ReadOptions`, and `DpSgd` or `Ensemble`,
             and `seed`, which touches no noise.
 
     Returns:
@@ -91,7 +91,7 @@ def train_privately(
     known = read_public(chosen, chosen, chosen, private=table, unit=chosen.unit, **sources)
     if isinstance(chosen, _Pate):
         QueryPool.of(known, chosen).check(chosen)
-    untrained, charges = untrained_model(known, chosen, chosen.seed), None
+    charges = None
     reserving: AbstractContextManager[None] = nullcontext()
     if chosen.dataset:
         charges = ledger, entry = Ledger(), LedgerEntry.new(chosen.dataset)
@@ -102,7 +102,7 @@ def train_privately(
         run = TableRun(chosen, known, data, secrets.token_bytes(32), charges)
         if isinstance(chosen, _Pate):
             return pate_model(run, chosen, chosen, chosen.seed)
-        return dp_sgd_model(run, untrained, chosen)
+        return dp_sgd_model(run, starting_model(known, chosen, chosen.seed, chosen.blend), chosen)
 
 
 def _check_tables(private: Table, static: Table | None, **given: Table | None) -> None:

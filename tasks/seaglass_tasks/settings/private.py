@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from seaglass.privacy.dp_sgd.options import Descent
+from seaglass.privacy.dp_sgd.options import DpSgd
 from seaglass.privacy.options import Privacy
 from seaglass.settings import Design, ReadOptions, Recorded
 from seaglass_tasks.settings.run import Location, RunSettings
@@ -49,7 +49,7 @@ class PrivateSettings(ReadOptions, RunSettings, Design, Terms, Recorded, TableSe
         return {name: value for name, value in super().identity.items() if name != "draw_again"}
 
 
-class DpSgdSettings(Descent, PrivateSettings):
+class DpSgdSettings(DpSgd, PrivateSettings):
     """Train a differentially private model with DP-SGD."""
 
     flow = "dp-sgd"

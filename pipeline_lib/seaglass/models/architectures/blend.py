@@ -78,11 +78,6 @@ class Blend(Clocked):
         super().__init__(design, inputs, outputs, dropout)
         self.additive = Additive(inputs, outputs)
 
-    @property
-    def last_layers(self) -> list[nn.Linear]:
-        """The logits are linear in these layers' weights and biases."""
-        return [self.recurrent.head, self.curves, self.additive.of_value, self.additive.of_negative]
-
     def forward(self, x: Tensor, time: Tensor) -> Tensor:
         """As `Clocked`, with the additive member's part."""
         return super().forward(x, time) + self.additive(x)

@@ -20,3 +20,10 @@ class Descent(Settings):
     """Adam with averaged weights, SGD with momentum 0.9 as in the paper, or plain SGD."""
     learning_rate: float | None = Field(default=None, gt=0)
     """The optimiser's step size."""
+
+
+class DpSgd(Descent):
+    """How DP-SGD trains one of Seaglass's networks on a table."""
+
+    blend: bool = True
+    """For gru, lstm and rnn: fit an additive model, and add the layer if ε and the size allow."""
