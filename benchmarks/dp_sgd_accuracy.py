@@ -16,7 +16,6 @@ from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
 from seaglass.privacy.dp_sgd.subjects import examples_and_loss
-from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.intake import take_in
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.run import PrivateRun
@@ -37,7 +36,7 @@ def runs(
     epsilon: float,
     count: int,
 ) -> pd.DataFrame:
-    """The scores of several runs, each as the flow makes it."""
+    """The scores of several runs, with all of ε for counting and training."""
     data, found = take_in(table, public.schema, public.options), []
     for seed in range(count):
         run, model = PrivateRun(epsilon, DELTA), untrained_model(public, design, seed)
@@ -102,16 +101,22 @@ def fashion() -> str:
 def icu() -> str:
     problem = cohorts.icu_problem()
     table, held = problem.cohort.rows, problem.parts == TEST
-    declared = Declared.read(str(Path(__file__).with_name("icu_schema.yaml")))
-    public = Public.of(cohorts.ICU_COLUMNS, ReadOptions(), declared=declared)
-    test = take_in(table[held], public.schema, public.options).sequences
-    row: dict[str, object] = {
-        "no privacy": f"{problem.scores(cohorts.icu_model())['test_auc']:.3f}"
-    }
-    for epsilon in (8, 3, 1):
-        auc = runs(table[~held], public, test, Design(), Descent(), epsilon, 3).auc
-        row[f"ε = {epsilon}"] = f"{auc.mean():.3f} ± {auc.std():.3f}"
-    return harness.table([row])
+    schema = Path(__file__).with_name("icu_schema.yaml")
+    roles = cohorts.ICU_COLUMNS.model_dump(include={"subject", "time", "label"})
+
+    def auc(epsilon: float, blend: bool) -> float:
+        model = seaglass.train(table[~held], **roles, epsilon=epsilon, schema=schema, blend=blend)
+        test = model.schema.encode(model.schema.read(table[held], ReadOptions(), labelled=True))
+        return scores(model.network, test, model.schema.label)["auc"]
+
+    rows = []
+    for name, blend in [("the default", True), ("a GRU alone", False)]:
+        row = {"network": name}
+        for epsilon in (8, 3, 1):
+            found = pd.Series([auc(epsilon, blend) for _ in range(3)])
+            row[f"ε = {epsilon}"] = f"{found.mean():.3f} ± {found.std():.3f}"
+        rows.append(row)
+    return harness.table(rows)
 
 
 def main() -> None:
@@ -123,7 +128,7 @@ def main() -> None:
         "**Candlesticks**: test accuracy, the mean and standard deviation of five runs. The "
         "paper's recipe has its CULR images, network, batches of 100, momentum and a clip of 1.",
         candles(),
-        "**ICU mortality**: test AUC of a GRU on one split, from a declared schema "
+        "**ICU mortality**: test AUC on one split, from a declared schema "
         "(`benchmarks/icu_schema.yaml`) and no public rows; three runs for each ε. "
         "The split's own standard error is about 0.02.",
         icu(),

@@ -69,7 +69,7 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
 
     run_id = outcome.run["mlflow_run_id"]
     curve = {m.step: m.value for m in mlflow_client.get_metric_history(run_id, "epsilon")}
-    spent = [curve[step] for step in range(12)]
+    spent = [curve[step] for step in range(22)]
     assert spent == sorted(set(spent)) and spent[-1] == metrics["epsilon"]
     logged = {artifact.path for artifact in mlflow_client.list_artifacts(run_id)}
     assert {"privacy.json", "privacy.md"} <= logged
@@ -100,10 +100,10 @@ def test_a_cancelled_run_shows_what_the_ledger_holds(
 
 def test_a_schema_alone_gives_noisy_scores_and_diagnostics_apart(seaglass, command, dataset):
     outcome = seaglass(*command, *QUICK, "--architecture", "lstm", "--size", 1000, "--diagnostics")
-    assert charges(dataset) == ["noisy-size", "sampled-gaussian", *["gaussian"] * 2]
+    assert charges(dataset) == ["noisy-size", "gaussian", "sampled-gaussian", *["gaussian"] * 2]
     assert 3.9 < outcome.run["metrics"]["epsilon"] <= 4
     stated = json.loads((outcome.folder / "privacy.json").read_text())
-    assert stated["size"] == 1000 and stated["mechanisms"][1]["rate"] == 200 / 900
+    assert stated["size"] == 1000 and stated["mechanisms"][2]["rate"] == 200 / 900
     kept = work_root() / f"diagnostics-{stated['ledger']['run']}" / "NOT-PRIVATE.json"
     exact = json.loads(kept.read_text())
     assert exact["training"]["units"] + exact["held_out"]["units"] == 1500
@@ -163,7 +163,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
         "descent.normal = lambda *_: os.kill(os.getpid(), 9); main()"
     )
     assert subprocess.run([sys.executable, "-c", killed, *arguments]).returncode == -9
-    assert charges(dataset) == ["noisy-size", "sampled-gaussian"]
+    assert charges(dataset) == ["noisy-size", "gaussian", "sampled-gaussian"]
 
     def full_disk(*_):
         raise OSError(28, "No space left on device")
@@ -171,7 +171,7 @@ def test_every_draw_is_charged_and_none_twice(seaglass, command, dataset, monkey
     with monkeypatch.context() as patch:
         patch.setattr("seaglass_tasks.runs.run.Run.log_file", full_disk)
         assert seaglass(*arguments).status == 1
-    paid = ["noisy-size", "sampled-gaussian", "sampled-gaussian", "gaussian", "gaussian"]
+    paid = ["noisy-size", "gaussian", *["sampled-gaussian"] * 2, *["gaussian"] * 2]
     assert charges(dataset) == paid and not (command[-1] / "run.json").exists()
     weights = (command[-1] / "model/weights.safetensors").read_bytes()
     secrets = set(work_root().glob("*/secret.json"))

@@ -80,14 +80,14 @@ def test_noisy_scores_of_a_file_with_a_larger_unit(tmp_path):
 def test_a_dataset_is_charged_before_each_draw_and_refused_past_its_cap(ledger, monkeypatch):
     guarantee = train(**QUICK, dataset="ICU").guarantee
     kinds = [m.kind for m in guarantee.mechanisms]
-    assert kinds == ["noisy-size", "sampled-gaussian", *["gaussian"] * 2]
+    assert kinds == ["noisy-size", "gaussian", "sampled-gaussian", *["gaussian"] * 2]
     assert ledger.account("icu").runs == {guarantee.ledger.run: guarantee.mechanisms}
 
     monkeypatch.setattr(descent, "normal", lambda *_: float("a private cell"))
     with pytest.raises(RuntimeError, match="withheld"):
         train(**QUICK, dataset="icu")
     paid = ledger.account("icu").runs
-    assert [m.kind for m in [*paid.values()][1]] == ["noisy-size", "sampled-gaussian"]
+    assert [m.kind for m in [*paid.values()][1]] == ["noisy-size", "gaussian", "sampled-gaussian"]
 
     ledger.set_cap("icu", 10)
     with pytest.raises(InputError, match="past its cap"):
