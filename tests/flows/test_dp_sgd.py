@@ -72,7 +72,12 @@ def test_a_run_learns_charges_and_states_its_epsilon(seaglass, command, dataset,
     spent = [curve[step] for step in range(22)]
     assert spent == sorted(set(spent)) and spent[-1] == metrics["epsilon"]
     logged = {artifact.path for artifact in mlflow_client.list_artifacts(run_id)}
-    assert {"privacy.json", "privacy.md"} <= logged
+    assert {"privacy.json", "privacy.md", "report.html"} <= logged
+    page = (folder / "report.html").read_text()
+    assert f"AUC is {metrics['test_auc']:.3f}" in page and "Net benefit" in page
+    for text in page, (folder / "privacy.md").read_text().replace("\\", ""):
+        assert dataset in text and stated["date"] in text and "deteriorated-dp-sgd-gru" in text
+        assert f"{stated['size']:,} units, a noisy count" in text
 
     assert mlflow_client.get_run(run_id).data.metrics["dataset_epsilon"] == 8
     (version,) = mlflow_client.search_model_versions(f"run_id = '{run_id}'")
@@ -109,6 +114,9 @@ def test_a_schema_alone_gives_noisy_scores_and_diagnostics_apart(seaglass, comma
     assert exact["training"]["units"] + exact["held_out"]["units"] == 1500
     noisy = outcome.run["metrics"]["test_accuracy"]
     assert 0 < abs(noisy - exact["held_out"]["accuracy"]) < 0.1
+    page = (outcome.folder / "report.html").read_text()
+    assert f"{outcome.run['metrics']['test_brier']:.3f} [" in page
+    assert "1,000 units, as declared" in page
 
 
 def test_windows_with_a_larger_unit_and_public_rows(seaglass, dataset, tmp_path):

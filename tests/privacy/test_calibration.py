@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.special import expit, softmax
 
+from seaglass.data.example import example_cohort
 from seaglass.data.sequences import Sequences
 from seaglass.models.architectures import ARCHITECTURES
 from seaglass.models.architectures.blend import Blend
@@ -12,9 +13,22 @@ from seaglass.models.networks import build_network, logits_of
 from seaglass.privacy import calibration
 from seaglass.privacy.accounting.mechanisms import Gaussian
 from seaglass.privacy.audit import audit_sum
-from seaglass.privacy.calibration import ROUNDS, Reference, exact_sums, noisy_line, units_by_rows
+from seaglass.privacy.calibration import (
+    ROUNDS,
+    Reference,
+    exact_sums,
+    noisy_line,
+    sums_of_means,
+    units_by_rows,
+)
+from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.sources import read_private
+from seaglass.privacy.options import Privacy
 from seaglass.privacy.scored import Scored
-from seaglass.settings import Design
+from seaglass.privacy.start import untrained_model
+from seaglass.privacy.table_run import TableRun
+from seaglass.privacy.tested import evaluation_on_test
+from seaglass.settings import Columns, Design, ReadOptions
 
 OUTPUTS = {"binary": 1, "multiclass": 4, "regression": 1}
 
@@ -44,6 +58,8 @@ def test_one_unit_moves_each_release_by_at_most_one(task):
         kept = units != random.integers(6)
         pair = Scored(logits, y, units), Scored(logits[kept], y[kept], units[kept])
         moves.append(np.subtract(*(exact_sums(each, reference, line, bound) for each in pair)))
+        moved = np.subtract(*(sums_of_means(each.logits, each.units) for each in pair))
+        assert np.linalg.norm(moved) <= 1 + 1e-9
         assert np.abs(np.subtract(*(units_by_rows(each, task) for each in pair))).sum() <= 1
     assert np.linalg.norm(moves, axis=1).max() == pytest.approx(1)
 
@@ -122,3 +138,33 @@ def test_an_audit_stays_below_epsilon_unless_noise_is_missing(noise_kept):
 
     found = audit_sum(release, [claimed], 1e-5, canaries=300, guesses=100)
     assert (found.lower_bound < found.claimed_epsilon) == (noise_kept == 1)
+
+
+def test_the_test_table_is_scored_by_unit_beside_public_baselines():
+    test = example_cohort(80, seed=2).assign(family=lambda rows: rows.patient // 2)
+    columns = Columns(subject="patient", time="hour", label="deteriorated")
+    sources = {"public": example_cohort(120, seed=1), "test": test, "unit": "family"}
+    public = Public.of(columns, ReadOptions(), **sources)
+    model = untrained_model(public, Design(), 0)
+    found = evaluation_on_test(model, public, 0)
+    assert found.resampled == "units" and {"linear", "boosted"} <= set(found.predicted)
+    assert "fitted on the labelled rows of the public table" in found.html()
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_a_run_draws_what_it_pays_for_and_fits_nothing_on_the_test_table(public, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(calibration, "add_noise", lambda sums, m: drawn.append(m) or sums)
+    table = example_cohort(400).assign(deteriorated=lambda rows: rows.index % 10 == 0)
+    test = example_cohort(50, seed=2).assign(deteriorated=lambda rows: rows.index % 10 > 0)
+    columns = Columns(subject="patient", time="hour", label="deteriorated")
+    rows = example_cohort(50, seed=1).drop(columns="deteriorated") if public else None
+    known = Public.of(columns, ReadOptions(), public=rows, test=test)
+    run = TableRun(Privacy(epsilon=8), known, read_private(table, known, None), b"key")
+    model = run.finish(untrained_model(known, Design(), 0), "nothing")
+
+    paid = model.guarantee.mechanisms[-1]
+    assert [m.noise for m in drawn] == [
+        paid.noise
+    ] * paid.repeats and 7.99 < model.guarantee.epsilon <= 8
+    assert model.predict(table)["prediction"].mean() == pytest.approx(0.1, rel=0.05)

@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from seaglass import InputError
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
+from seaglass.evaluation.metrics import main_scores
+from seaglass.evaluation.resampling import Resamples
 from seaglass.models.architectures.recurrent import Recurrent
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
@@ -18,6 +21,7 @@ from seaglass.privacy import held_out
 from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.intake import PrivateData, take_in
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.scored import Scored
 from seaglass.settings import Columns, ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -140,17 +144,36 @@ def test_held_out_scores(task, by_subject):
     network, sequences, label = scored(task, by_subject)
     data = PrivateData(sequences, np.arange(len(sequences)).astype(object))
     mechanism = held_out.scores_mechanism(label, 8, 1e-5)
-    sums = held_out.noisy_sums(network, data, label, mechanism)
-    found, exact = (
-        held_out.scores_from(sums, label, mechanism.noise),
-        scores(network, sequences, label),
+    rows = Scored.of(network, data, label)
+    found = held_out.estimates(held_out.noisy_sums(rows, label, mechanism), label, mechanism.noise)
+    exact = scores(network, sequences, label)
+    names = [name for name in exact if name in found.index]
+    assert len(names) == (4 if task == "binary" else 2)
+    assert found["value"][names].to_dict() == pytest.approx(
+        {name: exact[name] for name in names}, abs=0.15 if "r2" in names else 0.04
     )
-    assert found == pytest.approx(
-        {name: exact[name] for name in found}, abs=0.15 if "r2" in found else 0.04
-    )
-    assert len(found) == (1 if task == "multiclass" else 2)
 
-    one_unit = PrivateData(sequences, np.zeros(len(sequences), object))
-    assert (held_out.exact_sums(network, one_unit, label) ** 2).sum() <= mechanism.changed
-    nobody = held_out.exact_sums(network, data.take(np.zeros(len(sequences), bool)), label)
-    assert nobody.shape == sums.shape and not held_out.scores_from(nobody, label, mechanism.noise)
+    for some in (slice(1), slice(None)):
+        one_unit = Scored(rows.logits[some], rows.y[some], 0 * rows.units[some])
+        assert (held_out.exact_sums(one_unit, label) ** 2).sum() <= mechanism.changed
+    nobody = Scored.of(network, data.take(np.zeros(len(sequences), bool)), label)
+    sums = held_out.exact_sums(nobody, label)
+    assert sums.shape == held_out.exact_sums(rows, label).shape
+    assert held_out.estimates(sums, label, mechanism.noise).empty
+
+
+@pytest.mark.parametrize("noise", [0.1, 5])
+def test_held_out_intervals_cover_the_populations_scores(noise):
+    random = np.random.default_rng(0)
+    label = Label(name="y", task="binary", by_subject=True, classes=["0", "1"])
+    logits = random.normal(-1.8, 1.4, (60_000, 1))
+    y = 1.0 * (random.random(len(logits)) < expit(logits[:, 0]))
+    truth = pd.DataFrame(main_scores("binary", y, expit(logits), Resamples.none(len(y)))).iloc[0]
+    covered = []
+    for rows in np.split(np.arange(len(y)), 100):
+        sums = held_out.exact_sums(Scored(logits[rows], y[rows], np.arange(len(rows))), label)
+        found = held_out.estimates(random.normal(sums, noise), label, noise)
+        found = found[found.index.isin(truth.index)]
+        covered.append(truth[found.index].between(found["low"], found["high"]))
+    coverage = pd.DataFrame(covered).astype(float).mean()
+    assert len(coverage) == 4 and (coverage > 0.88).all(), coverage

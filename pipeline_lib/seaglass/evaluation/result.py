@@ -57,6 +57,8 @@ class Evaluation:
     predicted: dict[str, NDArray]
     """Each model's predictions for them, (rows, outputs)."""
     draws: Resamples
+    fitted_on: str = "the model's training rows"
+    """What the baselines learnt from."""
 
     @classmethod
     def of(

@@ -21,14 +21,13 @@ from seaglass.data.sequences import Sequences
 from seaglass.models.architectures.contract import Architecture
 from seaglass.privacy.accounting.epsilon import calibrate, epsilon_of
 from seaglass.privacy.accounting.mechanisms import Gaussian, Mechanism
-from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.noise import add_noise
 from seaglass.privacy.scored import Scored, predicted_rows
 
-ROUNDS = 5
+ROUNDS, REFERENCE_ROUNDS = 5, 2
 # Shares are of 1 / σ², which adds over Gaussians: a tenth leaves training with 5% more noise.
 LEAST_SHARE, MOST_SHARE = 0.01, 0.1
-UNITS_PER_NOISE = 300  # with so many, the noise is a small part of a rare class
+UNITS_PER_NOISE = 600  # with so many, the noise is a small part of a rare class
 LARGEST_RESIDUAL = {"binary": 1.0, "multiclass": 2**0.5, "regression": 4.0}
 SCORE_WEIGHT, ROW_LENGTH = 0.7, 1.25  # a row's sums are then within ROW_LENGTH largest residuals
 ROW_LIMITS = 2 ** np.arange(int(limits.STEPS).bit_length())
@@ -36,38 +35,45 @@ CLEAR = 3.5  # standard deviations of noise, which an empty bin passes once in 4
 MISMATCH = 0.25  # how far off, as a share, public scores may put a round's sums
 USUAL_CHANGE = 0.4  # of a level, or of the slope's logarithm
 REFERENCE_ROWS = 2_000
-MADE_UP = (200, 32)  # subjects and steps
+FLATTEST, WILDEST = 0.3, 20  # spreads of scores that may be logits as they are
+USUAL_LOGIT, USUAL_STEPS = 8, 32  # where no public rows show better
 
 
 def left_for_training(label: Label, size: int, epsilon: float, delta: float) -> float:
-    """The ε that training may have of this one, for so many units. Small tables keep more back."""
+    """The ε that training may have of this one, for so many units. Small tables get less."""
     noise = calibrate(lambda noise: [Gaussian(purpose="", noise=noise)], epsilon, delta)
     share = (UNITS_PER_NOISE * noise / size) ** 2
     if label.by_subject:
         share = np.clip(share, LEAST_SHARE, MOST_SHARE)
     else:  # a class is rarer among steps, and a unit's rows must be bounded too
-        share = np.clip(9 * share, 2 * LEAST_SHARE, 2 * MOST_SHARE)
+        share = np.clip(4 * share, 2 * LEAST_SHARE, 2 * MOST_SHARE)
     return epsilon_of([Gaussian(purpose="", noise=noise / (1 - share) ** 0.5)], delta)
 
 
 def calibration_mechanism(
-    earlier: Sequence[Mechanism], many_rows: bool, epsilon: float, delta: float
+    earlier: Sequence[Mechanism],
+    many_rows: bool,
+    epsilon: float,
+    delta: float,
+    public_rows: bool = True,
 ) -> Gaussian:
     """The least noise at which the rounds and the `earlier` mechanisms cost at most ε.
 
-    If a unit may have `many_rows` with labels, one more release bounds their number.
+    If a unit may have `many_rows` with labels, one more release bounds their number. Without
+    `public_rows`, two more give the `noisy_reference`.
     """
 
     def build(noise: float) -> Gaussian:
         purpose = "the sums that calibrate the predictions"
-        return Gaussian(purpose=purpose, noise=noise, repeats=ROUNDS + many_rows)
+        repeats = ROUNDS + many_rows + REFERENCE_ROUNDS * (not public_rows)
+        return Gaussian(purpose=purpose, noise=noise, repeats=repeats)
 
     return build(calibrate(lambda noise: [*earlier, build(noise)], epsilon, delta))
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A network's logits on rows that are not private, and their centre and spread."""
+    """A network's logits on public rows, or draws like them, and their centre and spread."""
 
     task: str
     logits: NDArray
@@ -91,7 +97,7 @@ class Reference:
 
         A line is the slope's logarithm, and then each output's level at the centre.
         """
-        slope = np.clip(self.spread, 0.3, 20) / self.spread
+        slope = np.clip(self.spread, FLATTEST, WILDEST) / self.spread
         return np.r_[np.log(slope), self.centre.clip(-10, 10)]
 
     def scale_and_shift(self, line: NDArray) -> tuple[float, NDArray]:
@@ -118,13 +124,40 @@ class Reference:
         return np.column_stack([variance.sum(1), weighted, residuals]) / (ROW_LENGTH * largest)
 
 
-def public_reference(network: nn.Module, public: Public) -> Reference:
-    """From the public table, or else from made-up rows. Never from the test table."""
-    label, random = public.schema.label, np.random.default_rng(0)
-    rows = public.rows or _made_up(public, random)
-    rows = rows.take(np.sort(random.permutation(len(rows))[:REFERENCE_ROWS]))
+def public_reference(network: nn.Module, rows: Sequences, label: Label) -> Reference:
+    """From the public table's rows. The test table's are never used."""
+    rows = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:REFERENCE_ROWS]))
     length = 1 if label.by_subject else int(np.median(rows.lengths))
     return Reference.of(label.task, predicted_rows(network, rows, label)[1], length)
+
+
+def noisy_reference(
+    scored: Scored, label: Label, mechanism: Gaussian
+) -> tuple[Reference, Gaussian]:
+    """Without public rows: normal draws with the private logits' noisy centre and spread.
+
+    It also gives the part of `mechanism` that is left for `noisy_line`.
+    """
+
+    def mean(values: NDArray) -> NDArray:
+        count, *sums = add_noise(sums_of_means(values, scored.units), mechanism)
+        return np.clip(np.array(sums) / max(count, mechanism.noise), -1, 1) * USUAL_LOGIT
+
+    logits = _contrasts(scored.logits)
+    centre = mean(logits)
+    deviation = mean(np.abs(logits - centre).mean(1, keepdims=True))[0]
+    draws = np.random.default_rng(0).standard_normal((REFERENCE_ROWS, len(centre)))
+    spread = max(deviation * (np.pi / 2) ** 0.5, FLATTEST)
+    length = 1 if label.by_subject else USUAL_STEPS
+    rest = mechanism.model_copy(update={"repeats": mechanism.repeats - REFERENCE_ROUNDS})
+    return Reference.of(label.task, centre + spread * draws, length), rest
+
+
+def sums_of_means(values: NDArray, units: NDArray) -> NDArray:
+    """Private. The number of units and the sum of their means. A unit moves them by at most 1."""
+    rows = np.bincount(units)
+    means = _by_unit(values, units)[rows > 0] / rows[rows > 0, None]
+    return np.r_[len(means), _clipped_sum(means, USUAL_LOGIT)] / 2**0.5
 
 
 def noisy_line(
@@ -158,9 +191,7 @@ def exact_sums(scored: Scored, reference: Reference, line: NDArray, bound: int) 
     if reference.task == "multiclass":
         targets = targets == np.arange(len(reference.centre))
     terms = reference.terms(scored.logits, targets, reference.means(scored.logits, line))
-    each = np.column_stack([np.bincount(scored.units, column) for column in terms.T])
-    each = each[np.isfinite(each).all(1)]
-    return (each / np.maximum(np.linalg.norm(each, axis=1, keepdims=True), bound)).sum(0)
+    return _clipped_sum(_by_unit(terms, scored.units), bound)
 
 
 def calibrated(network: nn.Module, scale: float, shift: NDArray) -> nn.Module:
@@ -196,13 +227,15 @@ def _best_line(
     return lines[-1] + least_squares(misfit, np.zeros_like(lines[0]), bounds=(-5, 5), ftol=1e-4).x
 
 
+def _by_unit(values: NDArray, units: NDArray) -> NDArray:
+    return np.column_stack([np.bincount(units, column) for column in values.T])
+
+
+def _clipped_sum(vectors: NDArray, bound: float) -> NDArray:
+    vectors = vectors[np.isfinite(vectors).all(1)]
+    return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), bound)).sum(0)
+
+
 def _contrasts(logits: NDArray) -> NDArray:
     """Adding one number to every class's logit changes nothing."""
     return logits - logits.mean(1, keepdims=True) if logits.shape[1] > 1 else logits
-
-
-def _made_up(public: Public, random: np.random.Generator) -> Sequences:
-    subjects, steps = MADE_UP[0], public.schema.steps or MADE_UP[1]
-    x = random.standard_normal((subjects * steps, len(public.schema.sources)), np.float32)
-    time = np.tile(np.arange(steps, dtype=np.float32), subjects)
-    return Sequences(x, np.full(len(x), np.nan, np.float32), np.full(subjects, steps), time)

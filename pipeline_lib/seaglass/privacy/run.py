@@ -6,7 +6,7 @@ from typing import Any
 
 from seaglass.privacy.accounting.epsilon import check_budget, epsilon_of
 from seaglass.privacy.accounting.filter import Cost
-from seaglass.privacy.accounting.guarantee import Guarantee, LedgerEntry
+from seaglass.privacy.accounting.guarantee import Guarantee, LedgerEntry, today
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import Mechanism, NoisySize
 from seaglass.privacy.size import noisy_size, size_mechanism
@@ -112,6 +112,8 @@ class PrivateRun:
             size=size,
             mechanisms=self.mechanisms,
             ledger=self.entry,
+            size_is="noisy",
+            date=today(),
         )
 
     def _budget(self, mechanisms: Sequence[Mechanism]) -> Cost:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from seaglass.errors import InputError
 from seaglass.models.model import Model
@@ -51,6 +52,14 @@ class TableRun(PrivateRun):
         self.units = privacy.size or counted
         self.size = _training_size(self.units, public)
         """The number of training units to plan for."""
+        self.estimates = pd.DataFrame()
+        """Without a test table, `finish` leaves each noisy score's `value, low, high` here."""
+        self._size_is = "declared" if privacy.size else "noisy"
+        if not privacy.size:
+            self.summary.append(
+                f"A noisy count found about {counted:,} units. Every number of private units in "
+                "this run follows from it, and so is noisy too."
+            )
 
     @property
     def left(self) -> float:
@@ -66,20 +75,25 @@ class TableRun(PrivateRun):
         model = self._calibrated(model)
         found = {f"test_{name}": value for name, value in self._scores(model).items()}
         guarantee = self.guarantee(method, self.unit, self.units)
+        words = f"the {model.design.architecture} model that predicts {model.label!r}"
+        guarantee = guarantee.model_copy(update={"model": words, "size_is": self._size_is})
         return replace(model, scores=found, guarantee=guarantee, summary=" ".join(self.summary))
 
     @sealed
     def _calibrated(self, model: Model) -> Model:
-        label = model.schema.label
+        label, rows = model.schema.label, self.public.rows
         many_rows = _many_rows(self.unit, self.public)
         noise = calibration.calibration_mechanism(
-            self.mechanisms, many_rows, self.epsilon, self.delta
+            self.mechanisms, many_rows, self.epsilon, self.delta, bool(rows)
         )
 
         def fit() -> Release:
-            reference = calibration.public_reference(model.network, self.public)
             scored = Scored.of(model.network, self.training, label)
-            scale, shift = calibration.noisy_line(scored, reference, self.size, noise)
+            if rows:
+                reference, rest = calibration.public_reference(model.network, rows, label), noise
+            else:
+                reference, rest = calibration.noisy_reference(scored, label, noise)
+            scale, shift = calibration.noisy_line(scored, reference, self.size, rest)
             return {"scale": scale, "shift": shift}
 
         line = self.draw("calibration", [noise], fit)
@@ -93,12 +107,15 @@ class TableRun(PrivateRun):
         if self.public.test is not None:
             return scores(model.network, self.public.test, label)
         noise = held_out.scores_mechanism(label, super().left, self.delta)
-        sums = self.draw(
-            "scores",
-            [noise],
-            lambda: {"sums": held_out.noisy_sums(model.network, self.held_out, label, noise)},
-        )["sums"]
-        found = held_out.scores_from(sums, label, noise.noise)
+
+        def add_up() -> Release:
+            scored = Scored.of(model.network, self.held_out, label)
+            return {"sums": held_out.noisy_sums(scored, label, noise)}
+
+        sums = self.draw("held-out", [noise], add_up)["sums"]
+        self.estimates = held_out.estimates(sums, label, noise.noise)
+        values = self.estimates["value"].drop(["mean_predicted", "mean_observed"], errors="ignore")
+        found = {str(name): float(value) for name, value in values.items()}
         self.summary.append(
             "The scores are noisy estimates from held-out units."
             if found
@@ -138,7 +155,9 @@ def expected_mechanisms(
     label, delta = public.schema.label, privacy.delta
     trained = [count, *plan(size, calibration.left_for_training(label, size, left, delta))]
     many_rows = _many_rows(privacy.unit or public.schema.subject, public)
-    calibrating = calibration.calibration_mechanism(trained, many_rows, privacy.epsilon, delta)
+    calibrating = calibration.calibration_mechanism(
+        trained, many_rows, privacy.epsilon, delta, bool(public.rows)
+    )
     return [*trained, calibrating, *[scoring] * (public.test is None)]
 
 

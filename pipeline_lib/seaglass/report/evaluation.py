@@ -15,7 +15,7 @@ RANKING = ("auc", "auprc", "brier", "accuracy", "rmse", "mae", "r2")
 CALIBRATION = ("mean_predicted", "mean_observed", "calibration_slope")
 DECISIONS = ("flagged", "sensitivity", "specificity", "precision", "net_benefit")
 BASELINES = (
-    "The baselines were fitted on the model's training rows, or a sample of them if they are many, "
+    "The baselines were fitted on {}, or a sample of them if they are many, "
     "and scored on the same rows as the model. The linear model and the boosted trees see each "
     "feature's last, least, greatest and mean value so far, its recent change, and how often and "
     "how lately it was measured."
@@ -68,7 +68,7 @@ def _sections(result: "Evaluation") -> Iterator[Section]:
     yield Section("Result", *result.sentences(), *result.notes, *drawn("comparison"))
     yield Section(
         "Beside the baselines",
-        *[BASELINES] * ("linear" in result.predicted),
+        *[BASELINES.format(result.fitted_on)] * ("linear" in result.predicted),
         _table(whole, ["model"], RANKING),
         PAIRED,
         _table(result.differences, ["baseline"], list(NAMES)),

@@ -39,6 +39,10 @@ NOT_PRIVATE = (
     "This model was trained privately, but its ε does not cover this evaluation, which is exact. "
     "Protect it as you do the data."
 )
+ON_PUBLIC_ROWS = (
+    "These scores are exact, because the test table is public. The model was neither trained nor "
+    "calibrated on it, and no baseline has seen the private table."
+)
 ONLY_CONSTANT = (
     "Without the training rows no baseline can be fitted, and the constant is the mean of these "
     "labels. The scores are fair only if the model was not trained on these rows."

@@ -4,19 +4,20 @@ import pandas as pd
 
 from seaglass.privacy.accounting.guarantee import Guarantee, spending
 from seaglass.report import style
-from seaglass.report.page import Section, write_page
+from seaglass.report.page import Section
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import write_json, writing
 from seaglass_tasks.runs.urls import as_markdown
 
 COMPOSITION = (
-    "Counting's ε is added to the rest. Training and the held-out scores read different units, "
-    "so only the dearer of the two counts. `seaglass budget verify` recomputes the total."
+    "Counting's ε is added to the rest. Releases from the same units cost less together than "
+    "their sum. Any held-out scores read other units, so only the dearer of the two parts counts. "
+    "`seaglass budget verify` recomputes the total."
 )
 
 
-def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> None:
-    """privacy.json, privacy.md and report.html, in the folder and in MLflow."""
+def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> list[Section]:
+    """privacy.json and privacy.md, in the folder and in MLflow. It gives the same for a page."""
     statement = guarantee.statement()
     for paragraph in statement:
         run.log_summary(paragraph)
@@ -32,14 +33,10 @@ def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> None:
     figure.set_label("The ε spent after each stage of the run")
     run.log_figure("epsilon", figure)
 
-    metrics = pd.DataFrame({"metric": name, "value": f"{v:.4g}"} for name, v in run.metrics.items())
+    for name in ("privacy.json", "privacy.md"):
+        run.log_file(name)
     costs = pd.DataFrame(spending(guarantee.mechanisms, guarantee.delta))
-    sections = [
-        Section("The guarantee", *run.summary),
-        Section("Results", metrics),
+    return [
+        Section("The guarantee", *statement),
         Section("How ε was spent", costs, COMPOSITION, figure),
     ]
-    with writing(run.result("report.html")) as file:
-        write_page(file, f"A private model, trained with {guarantee.method}", sections)
-    for name in ("privacy.json", "privacy.md", "report.html"):
-        run.log_file(name)

@@ -1,5 +1,6 @@
 """What a private run promises: the contents of privacy.json, and the same in plain words."""
 
+import datetime as dt
 import math
 import secrets
 from typing import Literal
@@ -38,6 +39,12 @@ class Guarantee(Settings):
     """The number of units that the run was planned for: declared, or a noisy count."""
     mechanisms: list[Mechanism]
     ledger: LedgerEntry | None = None
+    size_is: Literal["noisy", "declared"] | None = None
+    """Where `size` came from. Early files have none of this, `date` and `model`."""
+    date: str | None = None
+    """The day, in UTC, on which the private work ended, such as 2027-01-31."""
+    model: str | None = None
+    """The model that was trained or explained, in words."""
 
     def recomputed_epsilon(self) -> float:
         """What its mechanisms cost, to check `epsilon` against."""
@@ -49,6 +56,7 @@ class Guarantee(Settings):
         paragraphs = [
             f"This {self.method} run is differentially private with ε = {round_up(self.epsilon)} "
             f"and δ = {self.delta:g}. It protects each {self.unit!r}, with all of its rows.",
+            self._particulars(),
             f"Had any one {self.unit!r} been added to the private table or removed from it, the "
             f"chance of any result would differ by a factor of at most e^ε{odds}, plus δ. "
             "That covers the model, its scores, and all else in the run's folder, logs and "
@@ -68,9 +76,29 @@ class Guarantee(Settings):
             paragraphs.append("An ε this large is a weak guarantee.")
         if self.delta * self.size > 0.1:
             paragraphs.append(
-                f"δ should be well below 1 / {self.size:,}, the number of units, and it is not."
+                f"δ should be well below 1 / {self.size:,}, about the number of units, and it "
+                "is not."
             )
         return paragraphs
+
+    def _particulars(self) -> str:
+        size = {
+            "noisy": "a noisy count and not the true number",
+            "declared": "as declared",
+            None: "declared or a noisy count",
+        }
+        said = [
+            self.model and f"It concerns {self.model}.",
+            self.date and f"It was made on {self.date} (UTC).",
+            self.ledger and f"It was charged to the dataset {self.ledger.dataset!r}.",
+            f"It was planned for {self.size:,} units, {size[self.size_is]}.",
+        ]
+        return " ".join(filter(None, said))
+
+
+def today() -> str:
+    """The `date` of a guarantee that is made now."""
+    return dt.datetime.now(dt.UTC).date().isoformat()
 
 
 def spending(mechanisms: list[Mechanism], delta: float) -> list[dict[str, str]]:

@@ -32,6 +32,8 @@ class Public:
     dated: bool | None = None  # whether times are dates, where only the spans say so
     note: str = ""  # how the public table was shaped, in words
     labelled: Sequences | None = None  # the subjects of `rows` that have labels and are not tested
+    labelled_cohort: Cohort | None = None  # the same before encoding, for baselines
+    test_cohort: Cohort | None = None  # with its units, if the test table names them
 
     @classmethod
     def of(
@@ -77,6 +79,8 @@ class Public:
 
         tested = None if test is None else schema.read(test, options, labelled=True)
         known = cls(schema, None, None if tested is None else schema.encode(tested), options)
+        if tested is not None:
+            known = replace(known, test_cohort=_with_units(tested, cohorts[-1].rows, unit))
         if public is None:
             return known
         cohort = schema.read(public, options, bool(matching_columns(public.columns, label.name)))
@@ -88,7 +92,15 @@ class Public:
             known,
             rows=replace(rows, y=np.full_like(rows.y, np.nan)),
             labelled=rows.take(np.flatnonzero(usable)) if usable.any() else None,
+            labelled_cohort=cohort.take(np.flatnonzero(usable)) if usable.any() else None,
         )
+
+
+def _with_units(cohort: Cohort, rows: pd.DataFrame, unit: str | None) -> Cohort:
+    """`rows` are the cohort's, with every column. A subject's first row names its unit."""
+    if not unit or not (columns := matching_columns(rows.columns, unit)):
+        return cohort
+    return replace(cohort, groups=pd.factorize(rows[columns[0]].take(cohort.starts))[0])
 
 
 def _share_a_row(cohort: Cohort, test: Cohort, label: Label) -> NDArray[np.bool_]:
