@@ -1,15 +1,12 @@
 import json
 import math
 
-import numpy as np
 import pytest
-from scipy import stats
 
 from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import (
     calibrate,
     epsilon_of,
-    renyi_cost,
     renyi_to_epsilon,
 )
 from seaglass.privacy.accounting.mechanisms import (
@@ -36,15 +33,6 @@ def test_dp_sgd_matches_the_known_answers(shared, index):
     assert epsilon_of(run, case["delta"]) == pytest.approx(case["google_pld"], rel=2e-3)
 
 
-@pytest.mark.parametrize("order", [2, 5, 12])
-def test_the_renyi_cost_is_the_integral_that_defines_it(order):
-    rate, noise, x = 0.05, 1.3, np.linspace(-20, 40, 20_001)
-    without, with_unit = stats.norm.pdf(x, 0, noise), stats.norm.pdf(x, 1, noise)
-    moment = np.trapezoid(without * (1 - rate + rate * with_unit / without) ** order, x)
-    expected = 200 * math.log(moment) / (order - 1)
-    assert renyi_cost([steps(noise, rate, 200)], order) == pytest.approx(expected)
-
-
 def test_votes_match_the_known_answers(shared):
     known = oracle(shared, "pate_data_independent")
     for case in known["gnmax"]:
@@ -65,7 +53,7 @@ def test_votes_match_the_known_answers(shared):
 def test_nothing_costs_nothing_and_no_noise_costs_everything():
     assert epsilon_of([], 1e-5) == epsilon_of([steps(1, repeats=0)], 1e-5) == 0
     assert epsilon_of([steps(1)], 1e-5) == epsilon_of([steps(1)], 1e-5) > 0
-    assert epsilon_of([steps(0)], 1e-5) == renyi_cost([steps(0)], 2) == math.inf
+    assert epsilon_of([steps(0)], 1e-5) == math.inf
     assert 1e4 < epsilon_of([steps(0.01)], 1e-5) < math.inf
 
 
@@ -75,8 +63,6 @@ def test_the_size_is_added_to_the_dearer_of_the_disjoint_parts():
     scores = Gaussian(purpose="scores", noise=2, part="held-out")
     run = [size, training, scores]
     assert epsilon_of(run, 1e-5) == pytest.approx(0.1 + epsilon_of([scores], 1e-5))
-    assert renyi_cost(run, 8) == pytest.approx(renyi_cost([size], 8) + 8 / (2 * 2**2))
-    assert 0 < renyi_cost([size], 8) < 0.1
 
 
 @pytest.mark.parametrize("epsilon", [0.01, 3, 100, 1000])

@@ -149,23 +149,17 @@ def expected_mechanisms(
     privacy: Privacy, public: Public, plan: Callable[[int, float], Sequence[Mechanism]]
 ) -> list[Mechanism]:
     """What a run would draw, without counting. `plan(size, epsilon)` gives the method's part."""
-    count, scoring = cheapest_run(privacy, public)
+    count = size_mechanism(privacy.epsilon, privacy.size)
     size = _training_size(privacy.size or ASSUMED_SIZE, public)
-    left = privacy.epsilon - size_mechanism(privacy.epsilon, privacy.size).epsilon
+    left = privacy.epsilon - count.epsilon
     label, delta = public.schema.label, privacy.delta
     trained = [count, *plan(size, calibration.left_for_training(label, size, left, delta))]
     many_rows = _many_rows(privacy.unit or public.schema.subject, public)
     calibrating = calibration.calibration_mechanism(
         trained, many_rows, privacy.epsilon, delta, bool(public.rows)
     )
+    scoring = held_out.scores_mechanism(label, left, delta)
     return [*trained, calibrating, *[scoring] * (public.test is None)]
-
-
-def cheapest_run(privacy: Privacy, public: Public) -> list[Mechanism]:
-    """The count, and one Gaussian of the ε left: no plan costs a cap much less."""
-    count = size_mechanism(privacy.epsilon, privacy.size)
-    left = privacy.epsilon - count.epsilon
-    return [count, held_out.scores_mechanism(public.schema.label, left, privacy.delta)]
 
 
 def _many_rows(unit: str, public: Public) -> bool:

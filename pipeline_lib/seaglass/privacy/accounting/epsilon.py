@@ -40,12 +40,6 @@ def epsilon_of(mechanisms: Sequence[Mechanism], delta: float) -> float:
     return size + max(_tight_epsilon(part, delta) for part in _parts(mechanisms))
 
 
-def renyi_cost(mechanisms: Sequence[Mechanism], order: float) -> float:
-    """The Rényi divergence at one order. It adds over runs, however they were chosen."""
-    sizes = [dp.LaplaceDpEvent(1 / m.epsilon) for m in mechanisms if isinstance(m, NoisySize)]
-    return max(_divergences([*sizes, *part], [order])[0] for part in _parts(mechanisms))
-
-
 def renyi_to_epsilon(costs: Sequence[float], orders: Sequence[float], delta: float) -> float:
     """The least ε that Rényi costs at these orders imply."""
     return float(dp.rdp.compute_epsilon(orders, costs, delta)[0])
