@@ -22,6 +22,7 @@ from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.intake import PrivateData, take_in
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.scored import Scored
+from seaglass.report.evaluation_noisy import noisy_result
 from seaglass.settings import Columns, ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -152,6 +153,7 @@ def test_held_out_scores(task, by_subject):
     assert found["value"][names].to_dict() == pytest.approx(
         {name: exact[name] for name in names}, abs=0.15 if "r2" in names else 0.04
     )
+    assert "[" in noisy_result(found, label).blocks[1]["model"][0]
 
     for some in (slice(1), slice(None)):
         one_unit = Scored(rows.logits[some], rows.y[some], 0 * rows.units[some])
