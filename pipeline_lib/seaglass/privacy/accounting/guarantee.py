@@ -90,7 +90,7 @@ class Guarantee(Settings):
         said = [
             self.model and f"It concerns {self.model}.",
             self.date and f"It was made on {self.date} (UTC).",
-            self.ledger and f"It was charged to the dataset {self.ledger.dataset!r}.",
+            f"It was charged to the dataset {self.ledger.dataset!r}." if self.ledger else None,
             f"It was planned for {self.size:,} units, {size[self.size_is]}.",
         ]
         return " ".join(filter(None, said))

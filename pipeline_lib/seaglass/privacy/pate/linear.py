@@ -118,7 +118,7 @@ def mix_in(basis: Basis, weights: NDArray, share: float, public: Sequences, rows
     """Make the student's `weights` this share of the basis's blend, which may be pre-trained."""
     before = logits_of(basis.blend, public)[rows].double().numpy()
     weights = share * (np.sqrt(before.var(0).mean()) or 1) * weights
-    for layer in basis.blend.last_layers:
+    for layer in basis.blend.output_layers():
         for parameter in layer.parameters():
             parameter.mul_(1 - share)
     intercept = share * before.mean(0) - basis.centre @ weights
