@@ -13,15 +13,22 @@ from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
 from seaglass_tasks.runs.storage import digest
-from seaglass_tasks.settings.explain import ExplainSettings
+from seaglass_tasks.settings.explain import ExplainSettings, RankingSettings
 
 PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
 
 
 @flow
-def explain(settings: ExplainSettings) -> str:
-    """Explain every prediction with Shapley values, and write the tables and the report."""
+def explain(settings: ExplainSettings) -> str | None:
+    """Explain every prediction with Shapley values, and write the tables and the report.
+
+    With `epsilon`, release only the cohort's ranking of features, with differential privacy.
+    """
     with found_model(settings) as found:
+        if settings.epsilon is not None:
+            from seaglass_flows.ranking import rank_privately  # the accountant is slow to import
+
+            return rank_privately(found, RankingSettings(**dict(settings)))
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, SequenceModel):
             return _explain_tensor(found, settings, title)

@@ -53,14 +53,19 @@ def report(
         return
     run.log_summary(summary.headline())
     log_mean_prediction(run, predictions)
-    ranking = summary.ranking().head(LOGGED_FEATURES)
-    names = distinct_names(ranking["player"], lambda player: player.replace("/", "_"))
-    sizes = zip(ranking["player"], ranking["mean_abs_shap"], strict=True)
-    run.log_metrics({f"mean_abs_shap/{names[player]}": size for player, size in sizes})
+    log_ranking(run, summary.ranking())
     for name, figure in aggregate_figures(summary).items():
         run.log_figure(name, figure)
     if settings.share_report:
         run.log_file("report.html")
+
+
+def log_ranking(run: Run, ranking: pd.DataFrame) -> None:
+    """The leading players' `mean_abs_shap`, as metrics."""
+    ranking = ranking.head(LOGGED_FEATURES)
+    names = distinct_names(ranking["player"], lambda player: player.replace("/", "_"))
+    sizes = zip(ranking["player"], ranking["mean_abs_shap"], strict=True)
+    run.log_metrics({f"mean_abs_shap/{names[player]}": size for player, size in sizes})
 
 
 def _parts(table: UPath) -> Iterator[pd.DataFrame]:

@@ -131,6 +131,22 @@ def test_a_private_run_and_its_explanation_release_nothing(
     assert not leaks([explained])
 
 
+def test_a_private_ranking_releases_nothing(
+    seaglass, planted, trained, leaks, draws, prefect_client, mlflow_client
+):
+    data, terms = planted / "broken.csv", ["--dataset", "leaks of a ranking", "--epsilon", 8]
+    ranked = seaglass("explain", data, "--model", trained, "--trained-on-others", *terms)
+    times = list(recorded_times(ranked, prefect_client, mlflow_client))
+    assert not [what for what, time in times if draws[0] < time < draws[-1]]
+    assert not [what for what, _ in times if "explain_units" in what]
+    hashes = [fingerprint([data]), hashlib.sha256(data.read_bytes()).hexdigest()]
+    assert not leaks([ranked], [ranked.folder], [*PLANTED, *map(str.encode, hashes)])
+    assert set(ranked.run["files"]) == {
+        *["ranking.parquet", "report.html", "figures/mean_abs_shap.png", "figures/epsilon.png"],
+        *["privacy.json", "privacy.md", "run.json", "tracking.json"],
+    }
+
+
 def test_a_run_on_events_and_static_facts_releases_nothing(seaglass, tmp_path, leaks):
     events, static = recorded(200)
     names = {"stay": {"s7": ID}}

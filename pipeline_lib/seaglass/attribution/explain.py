@@ -24,7 +24,7 @@ from seaglass.attribution.measurements import Measurements, read_measurements
 from seaglass.attribution.predictors.checks import require_own_rows
 from seaglass.attribution.predictors.links import Link
 from seaglass.attribution.predictors.modules import evaluating
-from seaglass.attribution.predictors.network import Network, probed
+from seaglass.attribution.predictors.network import CHECKED, Network, probed
 from seaglass.attribution.predictors.outputs import Output
 from seaglass.attribution.recurrent import carry
 from seaglass.attribution.references import HELD, describe_reference
@@ -184,7 +184,9 @@ def _run(
 ) -> Explanation:
     require_own_rows(network, subjects)
     layout = lay_out(network, subjects, measurements, job.game, job.step, job.since, job.max_steps)
-    trace = carry.trace(network, subjects)
+    # Tracing runs step by step. For whole sequences it only saves checks, and only among many.
+    carries = job.game.stepwise or job.importance or layout.merged.any()
+    trace = carry.trace(network, subjects) if carries or len(subjects.x) > CHECKED else None
     playing = subjects if job.since is None else measurements.held_at(subjects, job.since)
     games = paths.choose(network, playing, layout, keys, trace)
     layout, shape = games.layout, subjects.x.shape

@@ -9,7 +9,12 @@ from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import Guarantee, LedgerEntry, today
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import Mechanism, NoisySize
-from seaglass.privacy.size import noisy_size, size_mechanism
+from seaglass.privacy.size import (
+    largest_near_nothing,
+    noisy_size,
+    recount_mechanism,
+    size_mechanism,
+)
 
 Release = dict[str, Any]  # noisy arrays, by name
 Draws = MutableMapping[str, tuple[list[Mechanism], Release]]
@@ -64,6 +69,21 @@ class PrivateRun:
         """The number of `units` with noise, by default for the usual share of ε."""
         noise = mechanism or size_mechanism(self.epsilon)
         return int(self.draw(name, [noise], lambda: {"size": noisy_size(units, noise)})["size"])
+
+    def count_clearly(self, units: int, declared: int | None) -> int | None:
+        """The same, or None if even a sharper count cannot tell them from nobody.
+
+        Records that do not fit vanish silently, so only the count can tell that some are left.
+        """
+        counts = {
+            "size": size_mechanism(self.epsilon, declared),
+            "recount": recount_mechanism(self.epsilon),
+        }
+        for name, mechanism in counts.items():
+            if (size := self.count(units, mechanism, name)) > largest_near_nothing(mechanism):
+                return size
+        self._draws.clear()  # the corrected run will be another, which counts anew
+        return None
 
     def check(self, name: str, mechanisms: Sequence[Mechanism]) -> None:
         """Refuse a draw that would pass the dataset's cap, before the work that leads to it."""

@@ -124,15 +124,9 @@ class TableRun(PrivateRun):
         return found
 
     def _count_fitting(self, units: int, declared: int | None) -> int:
-        """Records that do not fit vanish silently, so the count must tell that some are left."""
-        counts = {
-            "size": size_mechanism(self.epsilon, declared),
-            "recount": recount_mechanism(self.epsilon),
-        }
-        for name, mechanism in counts.items():
-            if (size := self.count(units, mechanism, name)) > largest_near_nothing(mechanism):
-                return size
-        self._draws.clear()  # the corrected run will be another, which counts anew
+        if size := self.count_clearly(units, declared):
+            return size
+        mechanism = recount_mechanism(self.epsilon)
         schema, label = self.public.schema, self.public.schema.label
         expected = f"one of {label.classes}" if label.classes else "a number"
         raise InputError(

@@ -17,8 +17,7 @@ from seaglass_tasks.task import task
 def load_public(settings: PrivateSettings) -> Public:
     """Read the public files and DATA's header, and refuse what they show to be wrong."""
     check_budget(settings.epsilon, settings.delta)
-    if settings.out and work_root().is_relative_to(UPath(settings.out).expanduser().resolve()):
-        raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
+    require_work_apart(settings.out)
     private = [fingerprint([at]) for at in (settings.data, settings.static) if at]
     for name in ("public", "test", "schema"):
         if (location := getattr(settings, name)) and fingerprint([location]) in private:
@@ -38,6 +37,12 @@ def load_public(settings: PrivateSettings) -> Public:
         test=settings.test,
         static=settings.static,
     )
+
+
+def require_work_apart(out: str | None) -> None:
+    """A private run's folder is released, so it may not hold the work in progress."""
+    if out and work_root().is_relative_to(UPath(out).expanduser().resolve()):
+        raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
 
 
 @task

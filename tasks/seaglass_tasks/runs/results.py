@@ -49,6 +49,8 @@ def results_of(
         names += ["private.parquet", "public.parquet", "test.parquet"]
     if flow in ("predict", "explain") and "allow_drift" in parameters:
         names += ["drift.parquet"]
+    if flow == "explain" and parameters.get("epsilon"):
+        names += ["ranking.parquet", "privacy.json", "privacy.md", *_figures("epsilon")]
     if flow == "demo":
         cohort = ["cohort.parquet", *FIRST_RESULTS["train"], *results["explain"]]
         private = ["demo-runs/bars.parquet", *NESTED]

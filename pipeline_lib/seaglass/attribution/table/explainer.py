@@ -108,7 +108,7 @@ def make_explainer(
 ) -> tuple[Explainer, EncodedCohort]:
     """The explainer for a request, and the subjects that it asks for of a cohort from `read`."""
     inputs = model.inputs(cohort)
-    groups = _groups(inputs, request)
+    groups = groups_of(inputs, request)
     game = _game(model, request)
     moments = Moments.of(cohort, request, options)
     asked = _places_of(request.subjects, cohort.ids)
@@ -146,7 +146,7 @@ def make_explainer(
             reference=words if request.since is None else HELD,
             label=model.label,
             time=model.time,
-            unit=_unit(model, request),
+            unit=unit_of(model, request),
             private=model.private,
             chosen=request.at is not None or request.step not in (None, -1),
             choices=moments.notes(asked),
@@ -189,7 +189,8 @@ def _game(model: SequenceModel, request: Request) -> Game:
     return game
 
 
-def _unit(model: SequenceModel, request: Request) -> str:
+def unit_of(model: SequenceModel, request: Request) -> str:
+    """What the values are in: "probability", "log-odds", or "" for the label's own units."""
     return "" if model.gives == "values" else "log-odds" if request.log_odds else "probability"
 
 
@@ -203,7 +204,7 @@ def _places_of(wanted: list[str], ids: pd.Series) -> NDArray[np.int64]:
     return np.flatnonzero(names.isin(asked))
 
 
-def _groups(inputs: Encoding, request: Request) -> dict[str, list[int]]:
+def groups_of(inputs: Encoding, request: Request) -> dict[str, list[int]]:
     """Each player's inputs: those of one column, or of the columns that the user joins."""
     timed, static = inputs.sources[: inputs.width("x")], inputs.sources[inputs.width("x") :]
     sources = [*timed, *(f"{name} (static)" if name in timed else name for name in static)]

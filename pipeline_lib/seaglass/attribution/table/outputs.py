@@ -101,7 +101,7 @@ def survey(
             ) as (network, part):
                 first = first or network
                 steps, per_step = first.fixed_steps, first.per_step
-                network.link = _link(model.gives, network.outputs, log_odds)
+                network.link = link_for(model.gives, network.outputs, log_odds)
                 if not model.trusted:
                     # Further columns place a row among the fixed inputs. The first place will do.
                     further = [(0, 0), (0, part.x.shape[2] - extremes.shape[1])]
@@ -125,7 +125,7 @@ def _final_outputs(network: Network, part: Subjects) -> NDArray:
     return network.linked(network.last(part.x, np.arange(len(part.x)), part.lengths))
 
 
-def _link(gives: str, outputs: int, log_odds: bool) -> Link | None:
+def link_for(gives: str, outputs: int, log_odds: bool) -> Link | None:
     """What turns the module's outputs into those that were asked for."""
     if gives == "logits" and outputs > 1:
         return "softmax-logit" if log_odds else "softmax"

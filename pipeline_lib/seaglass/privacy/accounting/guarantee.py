@@ -11,6 +11,8 @@ from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.accounting.mechanisms import Gaussian, Mechanism, NoisySize, SampledGaussian
 from seaglass.settings import Settings
 
+RANKING = "ranking"  # the method that trains no model
+
 
 class LedgerEntry(Settings):
     """Where the ledger holds a run's charges."""
@@ -53,15 +55,20 @@ class Guarantee(Settings):
     def statement(self) -> list[str]:
         """Paragraphs of plain text."""
         odds = f" ≈ {math.exp(self.epsilon):,.2f}" if self.epsilon < 20 else ""
+        ranks = self.method == RANKING
+        released = "the ranking, its intervals" if ranks else "the model, its scores"
+        public = (
+            "the model or the reference" if ranks else "the public and test tables or the schema"
+        )
         paragraphs = [
             f"This {self.method} run is differentially private with ε = {round_up(self.epsilon)} "
             f"and δ = {self.delta:g}. It protects each {self.unit!r}, with all of its rows.",
             self._particulars(),
             f"Had any one {self.unit!r} been added to the private table or removed from it, the "
             f"chance of any result would differ by a factor of at most e^ε{odds}, plus δ. "
-            "That covers the model, its scores, and all else in the run's folder, logs and "
+            f"That covers {released}, and all else in the run's folder, logs and "
             "tracking. It does not hide what holds for the population as a whole.",
-            "It does not cover the public and test tables or the schema, predictions and "
+            f"It does not cover {public}, predictions and "
             "explanations for private subjects, diagnostics, or settings that were chosen by "
             "looking at the private table. Every other run on the same units adds to the cost.",
             "The names of the table's columns are taken as public. A text file's records are those "

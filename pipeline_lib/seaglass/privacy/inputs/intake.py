@@ -69,12 +69,13 @@ def take_in(
     unit: str | None = None,
     static: pd.DataFrame | None = None,
     dated: bool | None = None,
+    labelled: bool = True,
 ) -> PrivateData:
     """`cells` and `static` are those of `parts_of`. A cell that does not fit is missing.
 
     Left out are rows without an id or a time, subjects without a label or whose times leave
     their order open, and incomplete windows. If `dated` is given, only dates are times, or only
-    numbers.
+    numbers. Unless the work is `labelled`, subjects need no label.
     """
     parts = [cells] if isinstance(cells, pd.DataFrame) else cells
     both = [(_keys(p, schema, options, unit), converted(p, schema, options)) for p in parts]
@@ -111,7 +112,7 @@ def take_in(
         sequences = schema.encode(cohort)
 
     data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy(int) // rows])
-    return data.take(_usable(cohort, sequences, schema))
+    return data.take(_usable(cohort, sequences, schema, labelled))
 
 
 def _whose(cells: pd.DataFrame, subject: str, unit: str | None) -> pd.DataFrame:
@@ -159,11 +160,13 @@ def _times(
     return times.mask(in_any_row(out_of_order(keys.written, keys.seconds, owners)))
 
 
-def _usable(cohort: Cohort, sequences: Sequences, schema: Schema) -> NDArray[np.bool_]:
+def _usable(
+    cohort: Cohort, sequences: Sequences, schema: Schema, labelled: bool
+) -> NDArray[np.bool_]:
     def any_row(marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return np.bincount(cohort.owners, marked, len(cohort)) > 0
 
-    usable = any_row(~np.isnan(sequences.y)) & ~any_row(np.isinf(sequences.y))
+    usable = any_row(~np.isnan(sequences.y)) & ~any_row(np.isinf(sequences.y)) | (not labelled)
     if schema.steps is None:
         return usable & (cohort.lengths <= limits.STEPS)
     gaps = cohort.rows[[feature.name for feature in schema.features]].isna().any(axis=1)
