@@ -19,7 +19,7 @@ from seaglass.settings import Settings
 TEACHERS_PER_NOISE = 130
 TEACHERS = (20, 1_000)
 SHARD = (15, 2_000)  # units that a teacher expects
-NETWORK_SHARD = 500  # with fewer units each, linear teachers are the default
+NETWORK_SHARD = 2_000  # with fewer units each, linear teachers are the default
 LINEAR_SHARD = 8  # scores have length 1 whatever their shard, so many small shards add up to more
 MOST_QUESTIONS, MOST_LINEAR_QUESTIONS = 2_000, 10_000
 CHECKS_PER_ANSWER = 3
