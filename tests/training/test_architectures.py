@@ -63,7 +63,7 @@ def test_it_is_tuned_within_its_search_space(name, monkeypatch):
 def test_it_trains_privately(name, method):
     pate = {"epsilon": 500, "teachers": 2, "teacher_kind": "network"}
     quick = {"dp-sgd": {"epsilon": 8, "epochs": 5, "blend": False}, "pate": pate}[method]
-    tables = {"public": windows(60, 1), "test": windows(60, 2)}
+    tables = {"public": windows(60, 1).drop(columns="y"), "test": windows(60, 2)}
     settings = ROLES | tables | quick | {"architecture": name, "hidden": 8, "size": 600}
     model = seaglass.train(windows(600), method=method, **settings)
     assert model.private and type(model.network) is architecture(name)

@@ -85,7 +85,10 @@ class Linear(nn.Module):
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         # Most units' gradients should reach the clip, since the noise is as large if they do not.
-        self.scale, self.gain, reach = (2.5, 1, 2) if self.task == "regression" else (5, 5, 12)
+        regression = label.task == "regression"
+        self.scale: float = 2.5 if regression else 5  # of the coordinates
+        self.gain = 1 if regression else 5  # of the loss
+        reach = 2 if regression else 12  # of the intercept, as `WANDER` is of a weight
         distance = reach / math.sqrt(plan.mechanism.repeats) if plan.optimiser == "adam" else 0.1
         self.speed = max(1, distance / plan.learning_rate)
 
