@@ -103,6 +103,20 @@ def test_the_mean_risk_is_that_of_rows_when_long_subjects_have_more_positives(se
     assert expit(scale * scores + shift).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
+def test_long_subjects_whose_risks_outweigh_any_subjects_labels_do_not_raise_the_mean(seeded_noise):
+    random, size = np.random.default_rng(3), 4000
+    long = random.random(size) < 0.03
+    lengths = np.where(long, 300, 30)
+    units = np.arange(size).repeat(lengths)
+    to_end = lengths.cumsum()[units] - np.arange(len(units))
+    y = (random.random(size) < 0.09)[units] & (to_end <= 8)
+
+    scores = (y + 0.7 * long[units] + random.normal(size=len(y)))[:, None]
+    reference = Reference.of("binary", scores, 30)
+    scale, shift = noisy_line(Scored(scores, y * 1.0, units), reference, size, rounds(5, True))
+    assert expit(scale * scores + shift).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
 def test_a_table_of_nobody_gives_a_finite_line():
     nobody = Scored(np.empty((0, 1)), np.empty(0), np.empty(0, int))
     reference = Reference.of("binary", np.arange(5.0)[:, None])

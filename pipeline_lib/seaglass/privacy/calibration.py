@@ -32,6 +32,7 @@ LARGEST_RESIDUAL = {"binary": 1.0, "multiclass": 2**0.5, "regression": 4.0}
 SCORE_WEIGHT, ROW_LENGTH = 0.7, 1.25  # a row's sums are then within ROW_LENGTH largest residuals
 ROW_LIMITS = 2 ** np.arange(int(limits.STEPS).bit_length())
 CLEAR = 4.25  # standard deviations of noise, which an empty bin passes once in 100,000 times
+NOISE_SHARE, WIDEST = 0.1, 3  # of a round's noise in the labels' sum; and of a clip, in units' rows
 MISMATCH = 0.25  # how far off, as a share, public scores may put a round's sums
 USUAL_CHANGE = 0.4  # of a level, or of the slope's logarithm
 REFERENCE_ROWS = 2_000
@@ -164,11 +165,10 @@ def noisy_line(
     scored: Scored, reference: Reference, size: int, mechanism: Gaussian
 ) -> tuple[float, NDArray]:
     """The scale and the shift that calibrate the logits. `size` is a public number of units."""
-    bound = 1
+    bound = 1.0
     if mechanism.repeats > ROUNDS:
         counts = add_noise(units_by_rows(scored, reference.task), mechanism)
-        clear = ROW_LIMITS[counts > CLEAR * mechanism.noise]
-        bound = int(clear[-1]) if len(clear) else reference.length
+        bound = _bound(counts, mechanism.noise) or reference.length
     lines, sums = [reference.start()], []
     for _ in range(ROUNDS):
         sums.append(bound * add_noise(exact_sums(scored, reference, lines[-1], bound), mechanism))
@@ -177,15 +177,12 @@ def noisy_line(
 
 
 def units_by_rows(scored: Scored, task: str) -> NDArray:
-    """Private. The units with up to each of `ROW_LIMITS` rows; with two classes, positive rows.
-
-    A unit's residuals add up to about that number at most, however long it is.
-    """
+    """Private. The units with up to each of `ROW_LIMITS` rows; with two classes, positive rows."""
     rows = np.bincount(scored.units, scored.y if task == "binary" else None)
     return np.bincount(np.searchsorted(ROW_LIMITS[:-1], rows[rows > 0]), minlength=len(ROW_LIMITS))
 
 
-def exact_sums(scored: Scored, reference: Reference, line: NDArray, bound: int) -> NDArray:
+def exact_sums(scored: Scored, reference: Reference, line: NDArray, bound: float) -> NDArray:
     """Private. The rows' terms over `bound`, where a unit's add up to a length of at most 1."""
     targets = scored.y[:, None]
     if reference.task == "multiclass":
@@ -200,6 +197,17 @@ def calibrated(network: nn.Module, scale: float, shift: NDArray) -> nn.Module:
     assert isinstance(network, Architecture)
     network.rescale(scale, shift.tolist())
     return network
+
+
+def _bound(counts: NDArray, noise: float) -> float:
+    """The clip for a unit's sums, from noisy `units_by_rows`. Zero if they show nothing.
+
+    A long unit's risks may add up to more than any unit's labels do. Clipping only that side would
+    raise every risk, so the clip is as much wider as the noise allows.
+    """
+    clear = counts > CLEAR * noise
+    most_rows, rows = ROW_LIMITS[clear].max(initial=0), ROW_LIMITS[clear] @ counts[clear]
+    return float(np.clip(NOISE_SHARE * rows / noise, most_rows, WIDEST * most_rows))
 
 
 def _best_line(
