@@ -111,7 +111,7 @@ def test_long_subjects_whose_risks_outweigh_any_subjects_labels_do_not_raise_the
     to_end = lengths.cumsum()[units] - np.arange(len(units))
     y = (random.random(size) < 0.09)[units] & (to_end <= 8)
 
-    scores = (y + 0.7 * long[units] + random.normal(size=len(y)))[:, None]
+    scores = (y + 1.3 * long[units] + random.normal(size=len(y)))[:, None]
     reference = Reference.of("binary", scores, 30)
     scale, shift = noisy_line(Scored(scores, y * 1.0, units), reference, size, rounds(5, True))
     assert expit(scale * scores + shift).mean() == pytest.approx(y.mean(), rel=0.1)
