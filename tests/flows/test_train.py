@@ -162,10 +162,11 @@ def test_bad_input_gets_one_message(seaglass, cohort_file, train_flags, tmp_path
 
 
 def test_train_and_study_refuse_to_test_on_the_training_subjects(
-    seaglass, cohort_file, train_flags, tmp_path
+    seaglass, cohort_file, train_flags, dataset, tmp_path
 ):
     example_cohort(30, seed=1).to_csv(tmp_path / "public.csv", index=False)
-    for flow in ["train"], ["study", "--public", tmp_path / "public.csv", "--grid", "small"]:
+    study = ["study", "--public", tmp_path / "public.csv", "--grid", "small", "--dataset", dataset]
+    for flow in ["train"], study:
         flags = [*train_flags, "--test", cohort_file, "--out", tmp_path / "out"]
         outcome = seaglass(flow[0], cohort_file, *flow[1:], *flags)
         assert outcome.status == 2 and "subjects with DATA" in outcome.err

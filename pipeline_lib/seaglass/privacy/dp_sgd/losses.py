@@ -63,7 +63,7 @@ def screened_loss(loss: Loss, outputs: Tensor, like: Tensor) -> Loss:
                 warnings.warn(
                     "The loss has no gradient on made-up examples, so it may learn nothing. "
                     "It sees one example at a time.",
-                    stacklevel=7,
+                    stacklevel=8,
                 )
             return form
     raise InputError(
