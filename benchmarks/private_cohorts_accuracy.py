@@ -10,7 +10,7 @@ from benchmarks import cohorts, harness
 from seaglass.settings import Columns
 
 RUNS, PUBLIC, ICU_TEST = 5, 1_000, 800
-SEPSIS_PRIVATE, SEPSIS_TEST = 4_000, 3_000
+SEPSIS_PRIVATE = 4_000
 SEPSIS_SEEN = 5_000  # the first stays, on which defaults were chosen
 ARMS = [("dp-sgd", 1), ("dp-sgd", 3), ("dp-sgd", 8), ("pate", 1), ("pate", 3), ("pate", 8)]
 
@@ -40,7 +40,7 @@ def icu(seed: int) -> Split:
 def sepsis(seed: int) -> Split:
     table, rng = pd.read_parquet(cohorts.SEPSIS), np.random.default_rng(seed)
     ids = rng.permutation(table.patient.unique()[SEPSIS_SEEN:])
-    parts = np.split(ids, np.cumsum([SEPSIS_PRIVATE, PUBLIC, SEPSIS_TEST]))[:3]
+    parts = np.split(ids, np.cumsum([SEPSIS_PRIVATE, PUBLIC]))
     return split(table, cohorts.SEPSIS_COLUMNS, *parts)
 
 
@@ -88,7 +88,7 @@ def main() -> None:
         f"private stays, and {ICU_TEST} test stays drawn from those with an odd id. The private "
         "defaults were chosen by scores on stays with an even id.",
         compared(stays),
-        f"**Sepsis**, by hour: {SEPSIS_PRIVATE:,} private and {SEPSIS_TEST:,} test stays, from "
-        f"beyond the cohort's first {SEPSIS_SEEN:,}.",
+        f"**Sepsis**, by hour: {SEPSIS_PRIVATE:,} private stays from beyond the cohort's first "
+        f"{SEPSIS_SEEN:,}, on which the defaults were chosen. All the others there are the test.",
         compared([sepsis(seed) for seed in range(RUNS)]),
     )
