@@ -9,7 +9,7 @@ from benchmarks.harness import publish, table
 from seaglass.attribution.table.request import Request
 from seaglass.privacy.ranking.effects import Effects, Question
 from seaglass.privacy.ranking.pipeline import rank, rehearse
-from seaglass.privacy.ranking.reading import read_subjects
+from seaglass.privacy.ranking.reading import subjects_reader
 from seaglass.privacy.ranking.sums import Ranking
 from seaglass.privacy.run import PrivateRun
 from seaglass.settings import ReadOptions
@@ -25,7 +25,7 @@ def main() -> None:
     model = seaglass.train(cohort[others], **ICU_COLUMNS.model_dump(), blend=False)
     question = Question.of(model, Request(), ReadOptions())
     usual, features = rehearse(model, question), question.features
-    data = read_subjects(cohort[~others], model.schema, ReadOptions())
+    data = subjects_reader(cohort[~others], model.schema, ReadOptions()).read()
     vectors = Effects(model, question).of_units(data.sequences, data.units)
     truth = pd.Series(vectors.mean(axis=0), features)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from seaglass.candles.example import example_bars
 from seaglass.data import example
+from seaglass.data.partitions import InMemory
 from seaglass_flows.catalog import flow_for
 from seaglass_flows.dask.fan_out import dask_workers
 from seaglass_flows.explain import explain_into
@@ -21,7 +22,7 @@ from seaglass_tasks.settings.private import DpSgdSettings
 from seaglass_tasks.settings.run import RunSettings
 from seaglass_tasks.settings.tensor import SyntheticSettings
 from seaglass_tasks.settings.train import TrainSettings
-from seaglass_tasks.train import fit_model, load_problem
+from seaglass_tasks.train import keep_model, load_problem, train_here
 
 BARS = 400_000  # about 5,000 windows
 
@@ -42,11 +43,12 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
     data, seed = run.result("cohort.parquet"), settings.seed
     write_table(data, example.example_cohort(seed=seed))
     training = TrainSettings(data=str(data), seed=seed, **example.COLUMNS.model_dump())
-    fit_model(run, load_problem(training), training, seed, "demo")
+    problem = load_problem(training)
+    keep_model(run, problem, train_here(run, problem, training, seed), "demo")
     explaining = ExplainSettings(data=str(data), model=str(run.folder / "model"), seed=seed)
     with found_model(explaining) as found, dask_workers(settings, 1) as workers:
-        explainer, encoded, _ = prepare(found, explaining)
-        explain_into(run, workers, found, explainer, encoded, explaining)
+        plan = prepare(found, InMemory(found.model.long_table(str(data), explaining)), explaining)
+        explain_into(run, workers, found, plan, explaining)
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(
         f"The generated outcome depends on {drivers} at hour {example.PLANTED_HOUR}, and on "
@@ -69,10 +71,10 @@ def _private(run: Run, settings: DemoSettings) -> None:
     }
     common |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
     common |= {"dataset": "generated bars", "draw_again": True}
-    cluster = settings.model_dump(include={"cluster", "workers"})
+    common |= settings.model_dump(include={"cluster", "workers"})
     methods: dict[type[RunSettings], dict[str, Any]] = {
         DpSgdSettings: {"epsilon": 1},
-        PateSettings: {"epsilon": 8} | cluster,
+        PateSettings: {"epsilon": 8},
     }
     for method, own in methods.items():
         out = run.result(f"demo-runs/{method.flow}")

@@ -3,6 +3,8 @@
 from functools import partial
 
 from seaglass.privacy.dp_sgd.pipeline import planned_mechanisms
+from seaglass_flows.dask.reading import read_privately
+from seaglass_flows.dask.spreading import open_cluster
 from seaglass_flows.flow import flow
 from seaglass_tasks.dp_sgd import diagnose, train_model
 from seaglass_tasks.private.dry_run import preview
@@ -20,7 +22,10 @@ def dp_sgd(settings: DpSgdSettings) -> str | None:
         plan = partial(planned_mechanisms, public, settings, settings, delta=settings.delta)
         preview(settings, public, plan)
         return None
-    with open_private_run(settings, public) as (run, private):
+    with (
+        open_cluster(settings) as cluster,
+        open_private_run(settings, public, partial(read_privately, cluster)) as (run, private),
+    ):
         model = train_model(settings, private)
         release(run, settings, private, model)
         if settings.diagnostics:

@@ -1,14 +1,16 @@
 """Explain a model's predictions for a table."""
 
+from functools import partial
+
 from upath import UPath
 
-from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.explainer import Explainer
 from seaglass.models.sequence import SequenceModel
-from seaglass_flows.dask.fan_out import Workers, dask_workers
+from seaglass_flows.dask.fan_out import Workers
+from seaglass_flows.dask.reading import read_for_model
+from seaglass_flows.dask.spreading import open_cluster
 from seaglass_flows.flow import flow
 from seaglass_tasks.drift import log_drift
-from seaglass_tasks.explain import explain_parts, prepare, stage, state_of
+from seaglass_tasks.explain import Plan, explain_parts, prepare, stage
 from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
@@ -16,6 +18,7 @@ from seaglass_tasks.runs.storage import digest
 from seaglass_tasks.settings.explain import ExplainSettings, RankingSettings
 
 PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
+PARTS_A_PARTITION = 50
 
 
 @flow
@@ -32,37 +35,25 @@ def explain(settings: ExplainSettings) -> str | None:
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, SequenceModel):
             return _explain_tensor(found, settings, title)
-        explainer, encoded, drift = prepare(found, settings)
-        with (
-            dask_workers(settings, useful_workers(explainer, encoded, settings)) as workers,
-            open_run(settings, title, found.files, state_of(found, explainer, encoded)) as run,
-        ):
-            if not run.finished:
-                found.introduce(run)
-                explain_into(run, workers, found, explainer, encoded, settings)
-                log_drift(run, drift, found.withholds(settings))
+        with open_cluster(settings) as cluster:
+            plan = prepare(found, *read_for_model(cluster, found, settings, jobs=PARTS_A_PARTITION))
+            workers = cluster.workers(settings.workers or max(1, sum(plan.parts) // PARTS_A_WORKER))
+            with open_run(settings, title, found.files, plan.state) as run:
+                if not run.finished:
+                    found.introduce(run)
+                    explain_into(run, workers, found, plan, settings)
+                    log_drift(run, plan.drift, found.withholds(settings))
         return str(run.folder)
 
 
-def useful_workers(explainer: Explainer, encoded: EncodedCohort, settings: ExplainSettings) -> int:
-    """As many as were asked for, or as the work keeps busy."""
-    return settings.workers or max(
-        1, len(encoded.cohort.rows) // explainer.part_rows // PARTS_A_WORKER
-    )
-
-
 def explain_into(
-    run: Run,
-    workers: Workers,
-    found: LoadedModel,
-    explainer: Explainer,
-    encoded: EncodedCohort,
-    settings: ExplainSettings,
+    run: Run, workers: Workers, found: LoadedModel, plan: Plan, settings: ExplainSettings
 ) -> None:
     """Write the tables and the report into an open run."""
-    jobs = stage(run, found, explainer, encoded, found.withholds(settings), workers.most_tasks)
+    jobs = stage(run, found, plan, found.withholds(settings), workers.most_tasks)
     workers.map(explain_parts, jobs, "Explaining", shared=run.work)
-    report(run, found, settings, explainer.description)
+    calling = partial(workers.call, what="Report")
+    report(run, found, settings, plan.explainer.description, calling)
 
 
 def _explain_tensor(found: LoadedModel, settings: ExplainSettings, title: str) -> str:

@@ -1,11 +1,13 @@
 """The explain flow when it is given ε: release only the cohort's ranking of features."""
 
+from contextlib import ExitStack
 from functools import partial
 
 from seaglass.models.saved import FILES
 from seaglass.privacy.ranking.pipeline import expected_mechanisms, rank
 from seaglass.privacy.run import PrivateRun
-from seaglass_flows.dask.fan_out import dask_workers
+from seaglass_flows.dask.reading import read_privately
+from seaglass_flows.dask.spreading import open_cluster
 from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.private.dry_run import show_spending
 from seaglass_tasks.private.ranking import release_ranking
@@ -13,8 +15,8 @@ from seaglass_tasks.private.run import admit, open_charged_run
 from seaglass_tasks.ranking import (
     PARTS,
     explain_units,
-    load_subjects,
     prepare_ranking,
+    ranking_reader,
     unit_vectors,
 )
 from seaglass_tasks.settings.explain import RankingSettings
@@ -28,12 +30,12 @@ def rank_privately(found: LoadedModel, settings: RankingSettings) -> str | None:
         return None
     model_files = [folder / name for folder in found.files for name in FILES]
     admitted = admit(settings, [*model_files, settings.reference_file])
-    data = load_subjects(prepared, settings)
     title = f"{found.name} on {admitted.dataset} at ε = {epsilon:g}"
-    with (
-        dask_workers(settings, PARTS) as workers,
-        open_charged_run(admitted, title, found.files) as (run, paying),
-    ):
+    with ExitStack() as stack:
+        cluster = stack.enter_context(open_cluster(settings))
+        workers = cluster.workers(PARTS)
+        data = read_privately(cluster, ranking_reader(prepared, settings))
+        run, paying = stack.enter_context(open_charged_run(admitted, title, found.files))
         private = PrivateRun(epsilon, delta, paying.charges, paying.draws)
         fan_out = partial(workers.run_privately, explain_units, what="Explaining", shared=run.work)
         vectors = partial(unit_vectors, prepared, data, paying.key, run.staging, fan_out)

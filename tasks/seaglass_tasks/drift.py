@@ -1,8 +1,11 @@
 """What a run keeps and logs of how its table differs from the training table."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from seaglass.data.drift import Drift
+from seaglass.data.partitions import Partitioned
 from seaglass.data.profile import LEAST_SUBJECTS
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import write_table
@@ -29,12 +32,33 @@ def log_drift(run: Run, drift: Drift | None, withheld: bool) -> None:
     )
 
 
-def log_mean_prediction(run: Run, predictions: pd.DataFrame) -> None:
+@dataclass(frozen=True)
+class PredictionSums:
+    """What a run keeps of a table of predictions."""
+
+    subjects: int
+    means: pd.Series
+    """By output."""
+    checksum: int
+
+    @classmethod
+    def of(cls, predictions: Partitioned[pd.DataFrame]) -> "PredictionSums":
+        """From each partition's sums."""
+
+        def add_up(rows: pd.DataFrame) -> tuple[int, pd.DataFrame, int]:
+            sums = rows.groupby("output", observed=True)["prediction"].agg(["sum", "count"])
+            return rows["subject"].nunique(), sums, int(pd.util.hash_pandas_object(rows).sum())
+
+        subjects, sums, checksums = zip(*predictions.map(add_up), strict=True)
+        totals = pd.concat(sums).groupby("output").sum()
+        return cls(sum(subjects), totals["sum"] / totals["count"], sum(checksums))
+
+
+def log_mean_prediction(run: Run, sums: PredictionSums) -> None:
     """Log the mean of each output, unless it is about few subjects."""
-    if predictions["subject"].nunique() < LEAST_SUBJECTS:
+    if sums.subjects < LEAST_SUBJECTS:
         return
-    means = predictions.groupby("output", observed=True)["prediction"].mean()
-    name = "mean_prediction"
+    name, means = "mean_prediction", sums.means
     run.log_metrics({name: means.iloc[0]} if len(means) == 1 else _by_name(name, means))
 
 

@@ -1,28 +1,28 @@
 """Tasks that explain a table in parts. Parts do not depend on the workers, so any can be kept."""
 
 import logging
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Any
 
+import pandas as pd
 from upath import UPath
 
 from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.explainer import Explainer, make_explainer
+from seaglass.attribution.table.explainer import Explainer, plan_explanation
 from seaglass.data.drift import Drift
+from seaglass.data.partitions import Partitioned
 from seaglass.io.files import read_table
+from seaglass.models.devices import best_device
+from seaglass.models.model import Model
 from seaglass.models.sequence import SequenceModel
-from seaglass_tasks.models.finding import LoadedModel, load_staged, stage_model
+from seaglass_tasks.models.finding import LoadedModel, stage_model, worker_model
 from seaglass_tasks.models.sample_outputs import outputs_hash, require_same_outputs, stage_sample
 from seaglass_tasks.private.withholding import withholding
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.staging import require_staged
-from seaglass_tasks.runs.storage import (
-    digest,
-    read_json,
-    read_parquet,
-    write_json,
-    write_table,
-)
+from seaglass_tasks.runs.storage import digest, read_json, read_parquet, write_json, write_table
 from seaglass_tasks.settings.explain import ExplainSettings
 from seaglass_tasks.task import task, worker_task
 
@@ -30,53 +30,73 @@ logger = logging.getLogger("seaglass.explain")
 PRIVATE_TASKS = 16  # always as many, so that their number says nothing about the data
 
 
+@dataclass(frozen=True)
+class Plan:
+    """A table that has been checked, and all that its parts share."""
+
+    explainer: Explainer
+    encoded: Partitioned[EncodedCohort]
+    parts: list[int]
+    """How many each partition has."""
+    state: str
+    """Changes with the model, with a user's preprocessing, and with the chosen subjects."""
+    drift: Drift | None
+
+    @property
+    def names(self) -> list[str]:
+        """Of the parts' files."""
+        return [f"part-{number:06}.parquet" for number in range(sum(self.parts))]
+
+
 @task
 def prepare(
-    found: LoadedModel[SequenceModel], settings: ExplainSettings
-) -> tuple[Explainer, EncodedCohort, Drift | None]:
-    """Read and check the table, settle all that its parts share, and measure its drift."""
-    model = found.model
+    found: LoadedModel[SequenceModel], table: Partitioned[pd.DataFrame], settings: ExplainSettings
+) -> Plan:
+    """Check the long table, measure its drift, and plan its parts."""
+    model, file = found.model, settings.reference_file
     with withholding(found.withholds(settings)):
-        cohort = model.read(found.read(settings.data, settings, settings.static), settings)
-        drift = model.drift(cohort, settings.allow_drift)
-        file = settings.reference_file
+        cohorts = table.then(lambda rows: model.read(rows, settings))
+        drift = model.drift(cohorts, settings.allow_drift)
         rows = read_table(file, settings, codes=model.codes) if file else None
-        return *make_explainer(model, cohort, settings, settings, rows, settings.seed), drift
+        explainer, encoded = plan_explanation(
+            model, cohorts, settings, settings, rows, settings.seed
+        )
 
+        def contents(each: EncodedCohort) -> tuple[int, str]:
+            subjects = each.cohort.ids.astype(str).tolist()
+            return len([*each.split(explainer.part_rows)]), digest([each.inputs.hash(), subjects])
 
-def state_of(
-    found: LoadedModel[SequenceModel], explainer: Explainer, encoded: EncodedCohort
-) -> str:
-    """Changes with the model, with a user's preprocessing, and with the chosen subjects."""
-    model = found.model
-    attributes = outputs_hash(model, encoded) if model.opaque else model.attributes_hash()
-    subjects = encoded.cohort.ids.astype(str).tolist()
-    return digest(
-        [found.state, attributes, explainer.model_dump(), encoded.inputs.hash(), subjects]
-    )
+        parts, hashes = zip(*encoded.map(contents), strict=True)
+        attributes = model.attributes_hash()
+        if model.opaque:
+            attributes = encoded.take([0]).only(partial(outputs_hash, model))
+    state = digest([found.state, attributes, explainer.model_dump(), hashes])
+    return Plan(explainer, encoded, list(parts), state, drift)
 
 
 @task
 def stage(
-    run: Run,
-    found: LoadedModel[SequenceModel],
-    explainer: Explainer,
-    encoded: EncodedCohort,
-    withheld: bool,
-    most_tasks: int,
+    run: Run, found: LoadedModel[SequenceModel], plan: Plan, withheld: bool, most_tasks: int
 ) -> list[dict[str, Any]]:
     """Put the unfinished parts' inputs where workers can read them, and return their jobs."""
-    staging, tables = run.staging / "explain", explainer.description.tables
-    source = stage_model(found, staging)
+    staging, explainer, names = run.staging / "explain", plan.explainer, plan.names
+    tables, source = explainer.description.tables, stage_model(found, staging)
     write_json(staging / "plan.json", explainer.model_dump())
-    if found.model.opaque:
-        stage_sample(found.model, encoded, staging)
     written = [{p.name for p in run.folder.glob(f"{table}.parquet/part-*")} for table in tables]
-    done, parts = set.intersection(*written), []
-    for number, subjects in enumerate(encoded.split(explainer.part_rows)):
-        if (name := f"part-{number:06}.parquet") not in done:
-            write_table(staging / name, encoded.take(subjects).to_frame())
-            parts.append(name)
+    done = set.intersection(*written)
+
+    def write(given: tuple[EncodedCohort, list[str | None]]) -> None:
+        for part, name in zip(explainer.parts(given[0]), given[1], strict=True):
+            if name:
+                write_table(staging / name, part.to_frame())
+
+    waiting = [None if name in done else name for name in names]
+    ends = zip(accumulate(plan.parts), plan.parts, strict=True)
+    with withholding(withheld):
+        if found.model.opaque:
+            plan.encoded.take([0]).only(partial(stage_sample, found.model, staging=staging))
+        plan.encoded.beside([waiting[end - count : end] for end, count in ends]).map(write)
+    parts = list(filter(None, waiting))
     run.reserve(*(f"{table}.parquet/{name}" for table in tables for name in parts))
     tasks = PRIVATE_TASKS if withheld else min(len(parts), most_tasks)
     common = {"staging": staging, "source": source, "state": found.state, "withheld": withheld}
@@ -109,8 +129,9 @@ def explain_parts(
 
 @lru_cache(maxsize=1)
 def _model(source: UPath | str, state: str, staging: UPath) -> SequenceModel:
-    """Loaded once for each `staging`, and so never kept from another run."""
-    model = load_staged(source, state)
+    model = worker_model(source, state, staging)
     if model.opaque:
         require_same_outputs(model, staging)
+    if isinstance(model, Model):  # a user's module stays on the device that the user chose
+        model.network.to(best_device())
     return model

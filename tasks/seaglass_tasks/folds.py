@@ -1,5 +1,6 @@
 """Tasks that run the folds of a cross-validation on workers."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -7,7 +8,9 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from seaglass.data.cohort import Cohort
+from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.data.schema import Schema
+from seaglass.data.training_table import TrainingTable
 from seaglass.evaluation.folds import run_fold
 from seaglass.models.supervised import Problem
 from seaglass.settings import Training
@@ -23,21 +26,33 @@ def stage_folds(
     """Write the rows where workers can read them, and return a job for each unfinished fold."""
     cohort, parts = problem.cohort, {str(number): each for number, each in enumerate(folds)}
     write_json(work / "schema.json", problem.schema.model_dump())
-    write_table(work / "rows.parquet", cohort.rows)
-    write_arrays(work / "parts", lengths=cohort.lengths, units=cohort.units, **parts)
+    write_arrays(work / "parts", units=cohort.units, **parts)
+    cohorts = problem.table.cohorts if len(problem.table.cohorts) > 1 else None
+    if cohorts is None:
+        write_table(work / "rows.parquet", cohort.rows)
     given = training.model_dump(include=set(Training.model_fields))
     left = [number for number in range(len(folds)) if not _kept(work, number).exists()]
     # Later folds in time have more rows to train on, and the longest jobs go first.
-    return [{"work": work, "number": n, "training": given, "seed": seed} for n in reversed(left)]
+    common = {"work": work, "cohorts": cohorts, "training": given, "seed": seed}
+    return [common | {"number": number} for number in reversed(left)]
 
 
 @worker_task
-def fold(work: UPath, number: int, training: dict[str, Any], seed: int) -> None:
+def fold(
+    work: UPath,
+    cohorts: Partitioned[Cohort] | None,
+    number: int,
+    training: dict[str, Any],
+    seed: int,
+) -> None:
     """Train and test one fold. Its outcomes are kept, for a run that is interrupted."""
     arrays, schema = read_arrays(work / "parts"), Schema(**read_json(work / "schema.json"))
-    rows = read_parquet(work / "rows.parquet")
-    cohort = Cohort(rows, schema.subject, schema.time, arrays["lengths"], arrays["units"])
-    outcomes = run_fold(schema, cohort, arrays[str(number)], Training(**training), seed)
+    if cohorts is None:
+        rows = read_parquet(work / "rows.parquet")
+        cohorts = InMemory(Cohort.sorted(rows, schema.subject, schema.time))
+    table = TrainingTable.of(cohorts, schema.label.name)
+    table = replace(table, keys=replace(table.keys, groups=arrays["units"]))
+    outcomes = run_fold(schema, table, arrays[str(number)], Training(**training), seed)
     require_staged(work / "schema.json")
     write_table(_kept(work, number), outcomes)
 

@@ -64,8 +64,8 @@ def _stage_teachers(settings: PateSettings, private: TableRun, work: UPath, plan
     groups = [group for group in groups_of(teachers) if not _votes_of(work, group).exists()]
     for group in groups:
         mine = np.isin(assigned, group)
-        shards = vars(data.take(mine).sequences)
-        write_arrays(work / f"shards-{group.start}", assigned=assigned[mine], **shards)
+        write_arrays(work / f"assigned-{group.start}", assigned=assigned[mine])
+        write_sequences(work / f"shards-{group.start}", data.take(mine).sequences)
     common = {"work": work, "schedule": plan.teaching, "seed": settings.seed}
     return [common | {"group": group} for group in groups]
 
@@ -76,15 +76,15 @@ def train_teachers(work: UPath, group: range, schedule: Schedule, seed: int) -> 
     """The votes go to the work folder, never through Dask or Prefect. The weights are dropped."""
     if _votes_of(work, group).exists():
         return
-    start, arrays = Model.load(work / "start"), read_arrays(work / f"shards-{group.start}")
-    assigned = arrays.pop("assigned")
+    subjects = read_sequences(work / f"shards-{group.start}", often=False)
+    assigned = read_arrays(work / f"assigned-{group.start}")["assigned"]
     votes, validated = teach(
-        teacher_maker(start),
-        shards_of(Sequences(**arrays), assigned, group),
+        teacher_maker(Model.load(work / "start")),
+        list(shards_of(subjects, assigned, group)),
         read_sequences(work / "questions"),
         schedule,
         seed + group.start,
-        ValidationSet(read_sequences(work / "validation"))
+        ValidationSet(read_sequences(work / "validation", often=False).loaded())
         if (work / "validation").exists()
         else None,
     )

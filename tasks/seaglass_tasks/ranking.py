@@ -8,22 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 from upath import UPath
 
-from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
 from seaglass.io.files import read_table
 from seaglass.models.model import Model
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.inputs.intake import PrivateData
+from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.ranking.effects import Effects, Question
 from seaglass.privacy.ranking.pipeline import rehearse
-from seaglass.privacy.ranking.reading import read_subjects, settled_options
+from seaglass.privacy.ranking.reading import settled_options, subjects_reader
 from seaglass.privacy.sealed import sealed
 from seaglass.settings import ReadOptions
 from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.private.inputs import require_work_apart
 from seaglass_tasks.runs.contents import read_run
-from seaglass_tasks.runs.staging import read_arrays, require_staged, write_arrays
-from seaglass_tasks.runs.storage import fingerprint, read_json, write_json
+from seaglass_tasks.runs.staging import (
+    read_arrays,
+    read_sequences,
+    require_staged,
+    write_arrays,
+    write_sequences,
+)
+from seaglass_tasks.runs.storage import read_json, resolved, same_content, write_json
 from seaglass_tasks.settings.explain import RankingSettings
 from seaglass_tasks.task import task, worker_task
 
@@ -48,9 +54,7 @@ def prepare_ranking(found: LoadedModel, settings: RankingSettings) -> Prepared:
     require_work_apart(settings.out)
     model, rows = _independent_model(found, settings), None
     if file := settings.reference_file:
-        if fingerprint([file]) in [
-            fingerprint([at]) for at in (settings.data, settings.static) if at
-        ]:
+        if any(same_content(file, at) for at in (settings.data, settings.static) if at):
             raise InputError(
                 f"{file} is the private table itself. A reference drawn from it would let one "
                 "subject move every other's values, which voids ε. Give public rows."
@@ -78,7 +82,7 @@ def _independent_model(found: LoadedModel, settings: RankingSettings) -> Model:
             "Otherwise train it with dp-sgd or pate."
         )
     trained_on = (read_run(UPath(found.source).parent) or {}).get("parameters", {}).get("data")
-    if trained_on and _resolved(trained_on) == _resolved(settings.data):
+    if trained_on and resolved(trained_on) == resolved(settings.data):
         raise InputError(
             f"{found.name} was trained on {trained_on} without privacy, so `trained_on_others` "
             "does not hold. Give other people's data, or train it with dp-sgd or pate."
@@ -86,15 +90,10 @@ def _independent_model(found: LoadedModel, settings: RankingSettings) -> Model:
     return model
 
 
-def _resolved(location: str) -> UPath:
-    return UPath(location).expanduser().resolve()
-
-
-@task
-def load_subjects(prepared: Prepared, settings: RankingSettings) -> PrivateData:
-    """Read DATA silently, by the model's schema."""
-    schema, options = prepared.model.schema, prepared.options
-    return read_subjects(settings.data, schema, options, settings.unit, settings.static)
+def ranking_reader(prepared: Prepared, settings: RankingSettings) -> PrivateReader:
+    """How to read DATA silently, by the model's schema."""
+    data, static = resolved(settings.data), settings.static and resolved(settings.static)
+    return subjects_reader(data, prepared.model.schema, prepared.options, settings.unit, static)
 
 
 @sealed
@@ -109,7 +108,8 @@ def unit_vectors(
     for part in waiting:
         mine = data.take(part_of == part)
         units = np.unique(mine.units, return_inverse=True)[1]
-        write_arrays(work / f"subjects-{part}", units=units, **vars(mine.sequences))
+        write_arrays(work / f"units-{part}", units=units)
+        write_sequences(work / f"subjects-{part}", mine.sequences)
     fan_out([{"work": work, "part": part} for part in waiting])
     return np.vstack([read_arrays(_vectors_of(work, part))["vectors"] for part in range(PARTS)])
 
@@ -121,9 +121,8 @@ def explain_units(work: UPath, part: int) -> None:
     if _vectors_of(work, part).exists():
         return
     effects = Effects(Model.load(work / "model"), Question(**read_json(work / "question.json")))
-    arrays = read_arrays(work / f"subjects-{part}")
-    units = arrays.pop("units")
-    vectors = effects.of_units(Sequences(**arrays), units)
+    subjects = read_sequences(work / f"subjects-{part}", often=False)
+    vectors = effects.of_units(subjects, read_arrays(work / f"units-{part}")["units"])
     require_staged(work / "question.json")
     write_arrays(_vectors_of(work, part), vectors=vectors)
 

@@ -34,12 +34,12 @@ def worker_task(function: Callable[P, R]) -> prefect.Task[P, R]:
 
     @functools.wraps(function)
     def on_one_thread(*args: P.args, **kwargs: P.kwargs) -> R:
-        return _alone(lambda: function(*args, **kwargs))
+        return alone(lambda: function(*args, **kwargs))
 
     return task(on_one_thread)
 
 
-def _alone(work: Callable[[], R]) -> R:
-    # Threads of one worker would share torch's generator, and workers already fill the cores.
+def alone(work: Callable[[], R]) -> R:
+    """Threads of one worker would share torch's generator, and workers already fill the cores."""
     with _one_at_a_time, threadpool_limits(1):
         return work()

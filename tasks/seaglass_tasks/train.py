@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from seaglass.data.partitions import Partitioned
 from seaglass.evaluation.folds import FOLD, describe_folds, fold_scores, fold_table, pooled
 from seaglass.evaluation.held_out import held_out_outcomes
 from seaglass.evaluation.outcomes import BY
@@ -12,23 +13,30 @@ from seaglass.models.model import Model
 from seaglass.models.supervised import Problem, train_model
 from seaglass.report.page import Section
 from seaglass.settings import Training
-from seaglass_tasks.evaluate import log_report, write_report
+from seaglass_tasks.evaluate import Report
+from seaglass_tasks.predict import write_predictions
 from seaglass_tasks.runs.progress import progress
 from seaglass_tasks.runs.run import Run
 from seaglass_tasks.runs.storage import write_table
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.task import task
 
-
-@task
-def load_problem(settings: TrainSettings) -> Problem:
-    """The tables, read, checked and split."""
-    return Problem.read(settings.data, settings, settings.test, settings.static)
+Trained = tuple[Model, list[dict[str, float]]]
+"""A model, and each epoch's losses."""
 
 
 @task
-def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: str | None) -> Model:
-    """Train, and give the run the model, its predictions and its scores."""
+def load_problem(
+    settings: TrainSettings, table: Partitioned[pd.DataFrame] | None = None
+) -> Problem:
+    """The tables, checked and split. DATA is read here, unless it is given as `table`."""
+    data = settings.data if table is None else table
+    return Problem.read(data, settings, settings.test, settings.static)
+
+
+@task
+def train_here(run: Run, problem: Problem, training: Training, seed: int) -> Trained:
+    """Train in the flow's process, and log the losses as they come."""
     curve: list[dict[str, float]] = []
     with progress("Training", training.epochs) as advance:
 
@@ -37,16 +45,21 @@ def fit_model(run: Run, problem: Problem, training: Training, seed: int, name: s
             run.log_curve(epoch, losses)
             advance()
 
-        model = train_model(
-            problem.schema, problem.train, problem.validation, training, seed, on_epoch
-        )
+        data = problem.schema, problem.train, problem.validation
+        return train_model(*data, training, seed, on_epoch), curve
+
+
+@task
+def keep_model(run: Run, problem: Problem, trained: Trained, name: str | None) -> Model:
+    """Give the run the model, its predictions and its scores."""
+    model, curve = trained
     run.save_model(model)
-    write_table(run.result("predictions.parquet"), problem.predictions(model))
+    write_predictions(run, problem.partitioned_predictions(model).kept())
     # MLflow shows a metric's last value, which must be that of the weights that were kept.
     kept, scores = curve[int(curve[-1]["kept_epoch"])], problem.scores(model)
     run.log_metrics(dict(sorted(scores.items())) | kept)  # the terminal shows the first few
     run.log_summary(problem.describe())
-    run.log_model(name or f"{problem.schema.label.name}-{training.architecture}")
+    run.log_model(name or f"{problem.schema.label.name}-{model.design.architecture}")
     return model
 
 
@@ -55,12 +68,13 @@ def evaluate_model(
     run: Run, problem: Problem, model: Model, folds: list[pd.DataFrame], settings: TrainSettings
 ) -> None:
     """Give the run its report: the test rows' scores and the `folds`', beside the baselines."""
+    types = problem.table.cohorts.take([0]).only(lambda cohort: cohort.rows.dtypes)
     for location, context in [(settings.data, "training"), (settings.test, "testing")]:
         if location:
-            run.log_dataset(location, context, problem.cohort.rows.dtypes)
+            run.log_dataset(location, context, types)
     evaluations, sections, seed = {}, [], settings.seed
     if not np.isnan(problem.test.y).all():
-        outcomes = held_out_outcomes(model, problem.cohort, problem.parts, seed, problem.tested)
+        outcomes = held_out_outcomes(model, problem.table, problem.parts, seed, problem.tested)
         label, note = problem.schema.label, problem.describe()
         tested = Evaluation.of(outcomes, label, in_time=problem.in_time, note=note, seed=seed)
         scores = {f"test_{name}": score for name, score in tested.metrics().items()}
@@ -80,6 +94,6 @@ def evaluate_model(
         return
     tables = [comparison_table(each, split) for split, each in evaluations.items()]
     write_table(run.result("comparison.parquet"), pd.concat(tables))
-    shown = evaluations.get("test") or evaluations["cv"]
-    write_report(run, shown, *sections)
-    log_report(run, shown)
+    report = Report.of(evaluations.get("test") or evaluations["cv"], *sections)
+    report.write(run)
+    report.log(run)

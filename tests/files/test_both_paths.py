@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seaglass import InputError
-from seaglass_tasks.private.inputs import load_private, load_public
+from seaglass_tasks.private.inputs import load_public, reader_of
 from seaglass_tasks.settings.private import DpSgdSettings
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -30,7 +30,7 @@ def taken(data, **given):
     roles = {"subject": "id", "time": "t", "label": "y", "epsilon": 1, "dataset": "d"}
     chosen = DpSgdSettings(data=str(data), **roles | given)
     public = load_public.fn(chosen)
-    return public, load_private.fn(chosen, public)
+    return public, reader_of(chosen, public).read()
 
 
 def both(folder, rows, header="id,t,x,y", **given):

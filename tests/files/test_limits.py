@@ -1,4 +1,5 @@
 import gzip
+import os
 import subprocess
 import sys
 
@@ -31,15 +32,17 @@ for path in sys.argv[1:]:
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_too_many_rows_are_refused_under_a_memory_cap(tmp_path):
     text, parquet, million = tmp_path / "long.csv.gz", tmp_path / "long", 10**6
-    parts = limits.ROWS // million + 1
+    rows = 8 * 2**30 // 160
+    parts = rows // million + 1
     text.write_bytes(gzip.compress(b"a,b\n") + gzip.compress(b"1,2\n" * million) * parts)
     parquet.mkdir()
     pq.write_table(pa.table({"a": np.zeros(million), "b": np.zeros(million)}), parquet / "0")
     for part in range(1, parts):
         (parquet / str(part)).hardlink_to(parquet / "0")
     command = [sys.executable, "-c", UNDER_A_CAP, text, parquet]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert printed.count(f"more than {limits.ROWS:,} rows") == 4
+    variables = os.environ | {"SEAGLASS_MEMORY_GB": "8"}
+    printed = subprocess.check_output(command, text=True, env=variables)
+    assert printed.count(f"more than {rows:,} rows") == printed.count("the 8 GB of memory") == 4
 
 
 @pytest.mark.parametrize("columns", [limits.FEATURES + 1, 10**6])
@@ -54,5 +57,7 @@ def test_a_wider_table_may_have_fewer_rows(tmp_path, monkeypatch):
     (tmp_path / "table.csv").write_text("a,b,c\n" + "1,2,3\n" * 4)
     assert len(read_table(tmp_path / "table.csv")) == 4
     (tmp_path / "table.csv").write_text("a,b,c\n" + "1,2,3\n" * 5)
-    with pytest.raises(InputError, match="more than 4 rows, the limit for 3 columns"):
+    with pytest.raises(
+        InputError, match=r"more than 4 rows, which with 3 columns do not fit in the .* GB"
+    ):
         read_table(tmp_path / "table.csv")

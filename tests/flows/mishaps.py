@@ -19,11 +19,11 @@ SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
 SUBJECTS, STEPS, PARTS = 1500, 4, 3
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=240, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.2)
+        time.sleep(pause)
     return found
 
 

@@ -1,5 +1,7 @@
 """A user's model, with a scaler, forward fill and flags that are not Seaglass's."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from sklearn.preprocessing import MinMaxScaler
@@ -49,3 +51,7 @@ def load_callable():
         return seaglass.Inputs({"lactate": table.lactate}, ["lactate"], first, ["heart_rate"])
 
     return seaglass.OwnModel(module=risk, prepare=prepare, subject="patient", time="hour")
+
+
+def load_by_subject():
+    return replace(load_callable(), by_subject=True)

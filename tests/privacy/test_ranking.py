@@ -13,7 +13,7 @@ from seaglass.privacy.audit import audit_sum
 from seaglass.privacy.ranking import sums
 from seaglass.privacy.ranking.effects import Effects, Question
 from seaglass.privacy.ranking.pipeline import rank
-from seaglass.privacy.ranking.reading import read_subjects
+from seaglass.privacy.ranking.reading import subjects_reader
 from seaglass.privacy.ranking.sums import Ranking, exact_sums, noisy_sums, sums_mechanism
 from seaglass.privacy.run import PrivateRun
 from seaglass.report.summary import summarise
@@ -30,7 +30,7 @@ def model():
 
 def vectors_of(model, table, unit=None, static=None, **request):
     question = Question.of(model, Request(**request), ReadOptions())
-    data = read_subjects(table, model.schema, ReadOptions(), unit, static)
+    data = subjects_reader(table, model.schema, ReadOptions(), unit, static).read()
     found = Effects(model, question).of_units(data.sequences, data.units)
     return pd.DataFrame(found, columns=question.features)
 

@@ -8,6 +8,7 @@ from seaglass.data.cohort import Cohort
 from seaglass.data.drift import Drift
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.data.inference import infer_schema
+from seaglass.data.partitions import InMemory
 from seaglass.privacy.inputs.declared import Declared
 from seaglass.privacy.inputs.public import Public
 from seaglass.settings import Columns, ReadOptions
@@ -23,7 +24,7 @@ def schema_of(table, subject, time, label, windows=False):
 
 
 def faults(schema, table):
-    return " ".join(Drift.of(schema, schema.read(table, OPTIONS)).faults)
+    return " ".join(Drift.of(schema, InMemory(schema.read(table, OPTIONS))).faults)
 
 
 def as_released(schema):
@@ -87,7 +88,9 @@ def test_a_refusal_gives_no_figure_about_a_few_subjects(model):
 
 def test_shifts_are_in_training_spreads(model):
     moved = NEW.assign(heart_rate=NEW.heart_rate + 15)
-    columns = model.drift(model.read(moved, OPTIONS), allowed=False).columns.set_index("column")
+    columns = model.drift(InMemory(model.read(moved, OPTIONS)), allowed=False).columns.set_index(
+        "column"
+    )
     assert columns["shift"]["heart_rate"] == pytest.approx(1.5, abs=0.25)
     assert columns.empty_share.to_dict() == pytest.approx(
         moved[columns.index].isna().mean().to_dict()

@@ -51,7 +51,7 @@ def test_a_folds_predictions_owe_nothing_to_its_other_test_subjects():
     changed = Problem.read(TABLE.assign(lactate=TABLE.lactate + 50 * others), settings)
     assert changed.schema != problem.schema
     before, after = (
-        run_fold(each.schema, each.cohort, parts[0], settings, 0) for each in (problem, changed)
+        run_fold(each.schema, each.table, parts[0], settings, 0) for each in (problem, changed)
     )
     assert not before.equals(after)
     pd.testing.assert_frame_equal(*(t[t.subject == tested[0]] for t in (before, after)), atol=1e-6)

@@ -13,14 +13,17 @@ from upath import UPath
 
 from seaglass import InputError, Inputs, OwnModel
 from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.explainer import Explainer, make_explainer
+from seaglass.attribution.table.explainer import Explainer
 from seaglass.attribution.table.request import Request
+from seaglass.data.partitions import InMemory
 from seaglass.models.seeding import seeded
 from seaglass.settings import ReadOptions
-from seaglass_tasks.explain import state_of
+from seaglass_tasks.explain import prepare as prepare_explanation
 from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.models.sample_outputs import require_same_outputs, stage_sample
+from seaglass_tasks.settings.explain import ExplainSettings
 from tests.attribution import twins
+from tests.training.planning import make_explainer
 
 WARDS = ["icu", "home", "ward"]
 
@@ -192,8 +195,11 @@ def test_a_run_is_known_by_a_callables_outputs_and_by_its_fixed_inputs():
             return Inputs(table.a, ["a"], fixed={"unused": table.t + shift})
 
         model = own(lambda x, unused: slope * x, prepare, scale=1)
-        prepared = make_explainer(model, model.read(TABLE, ReadOptions()), Request(), ReadOptions())
-        return state_of(LoadedModel(model, "", "", model.weights_hash()), *prepared)
+        found, settings = (
+            LoadedModel(model, "", "", model.weights_hash()),
+            ExplainSettings(data="d", model="m"),
+        )
+        return prepare_explanation.fn(found, InMemory(TABLE), settings).state
 
     assert state(2) == state(2)
     assert len({state(2), state(3), state(2, shift=1)}) == 3

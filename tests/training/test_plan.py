@@ -9,7 +9,6 @@ from scipy.special import logit
 
 from seaglass import InputError, Inputs, OwnModel
 from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.explainer import make_explainer
 from seaglass.attribution.table.request import Request
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
@@ -18,6 +17,7 @@ from seaglass.models.seeding import seeded
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Columns, ReadOptions, Training
 from tests.attribution import zoo
+from tests.training.planning import make_explainer
 
 TABLE = example_cohort(12)
 LABELS = {

@@ -68,7 +68,7 @@ def test_the_long_table_is_that_of_a_loop_over_the_events(every):
     for seed in range(3):
         table, static = random_events(seed)
         shaped, slow = shaped_events(table, static, every), slow_rows(table, static, every, 15)
-        fast = shaped.table.rename(columns={"died within 15": "label"})
+        fast = shaped.table.partitions[0].rename(columns={"died within 15": "label"})
         assert slow.label.hasnans
         pd.testing.assert_frame_equal(fast[slow.columns], slow, check_dtype=False)
         assert set(shaped.columns.ignore) == {"died", "end"}
@@ -80,10 +80,16 @@ def test_no_row_depends_on_a_later_event_or_on_another_subject(every):
         table, static = random_events(seed)
         shaped = shaped_events(table, static, every)
         features = ["id", "t", "hr", "bp", "visit", "rhythm", "age"]
-        for subject, t in shaped.table.sample(4, random_state=seed)[["id", "t"]].to_numpy():
+        for subject, t in (
+            shaped.table.partitions[0].sample(4, random_state=seed)[["id", "t"]].to_numpy()
+        ):
             known = table[(table.id == subject) & (table.t <= t)]
             then = shaped.shaping.apply(known, static[["id", "age"]], OPTIONS)
-            whole = shaped.table.query("id == @subject and t <= @t").reset_index(drop=True)
+            whole = (
+                shaped.table.partitions[0]
+                .query("id == @subject and t <= @t")
+                .reset_index(drop=True)
+            )
             pd.testing.assert_frame_equal(then[features], whole[features], check_dtype=False)
 
 
@@ -96,7 +102,7 @@ def test_silent_shaping_gives_the_same_rows_whatever_others_have_recorded(caplog
     silent = shaped.shaping.apply(*dirty, OPTIONS, labelled=True, silent=True)
     columns = ["t", "hr", "visit", "age", "died within 15"]
     pd.testing.assert_frame_equal(
-        silent[silent.id != 99][columns], shaped.table[columns], check_dtype=False
+        silent[silent.id != 99][columns], shaped.table.partitions[0][columns], check_dtype=False
     )
     assert not caplog.records
     for few in (junk[:0], junk[:1], junk[2:]):

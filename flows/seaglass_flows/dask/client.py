@@ -19,14 +19,17 @@ _DASK_OPTIONS = {
 }
 
 
-class _PicklingClient(Client):
+def hidden(function: Callable[..., Any]) -> Callable[..., Any]:
     """A scheduler unpickles what it is sent. Importing torch there would stall it for seconds."""
+    pickled = cloudpickle.dumps(function)
+    return lambda *arguments: pickle.loads(pickled)(*arguments)
 
+
+class _PicklingClient(Client):
     def submit(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Future:
         options = {name: kwargs.pop(name) for name in _DASK_OPTIONS & kwargs.keys()}
         options["key"] = options.get("key") or f"{func.__name__}-{uuid4().hex}"
-        call = cloudpickle.dumps(partial(func, *args, **kwargs))
-        return super().submit(lambda call: pickle.loads(call)(), call, **options)
+        return super().submit(hidden(partial(func, *args, **kwargs)), **options)
 
 
 class TaskClient(PrefectDaskClient, _PicklingClient):

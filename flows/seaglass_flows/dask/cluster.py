@@ -47,6 +47,10 @@ class Profile(Settings):
     tls_key: PemFile | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     """Passed to SLURMCluster."""
+    resources: dict[str, float] = Field(default_factory=dict)
+    """What each task needs of a worker's Dask resources, such as GPU = 1."""
+    priority: int = 0
+    """Dask runs tasks of a higher priority first."""
 
     @model_validator(mode="after")
     def _uses_all_that_it_states(self) -> Self:
@@ -60,6 +64,11 @@ class Profile(Settings):
         if any(files) and self.kind != "slurm" and not str(self.address).startswith("tls://"):
             raise ValueError("TLS files need an address that starts with tls://")
         return self
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        """The keywords of Dask's `submit` that say where and when a task runs."""
+        return {"resources": self.resources or None, "priority": self.priority}
 
     def count(self, asked: int | None, jobs: int) -> int:
         """The workers of a cluster that we start: no more than there are jobs."""
@@ -116,7 +125,7 @@ def connecting(
 
     with ExitStack() as stack:
         local = None
-        if profile.kind == "local" and jobs and (jobs > 1 or asked):
+        if profile.kind == "local" and (jobs > 1 or (jobs and asked) or profile.resources):
             # At once, so that its workers import while the flow stages their inputs.
             local = stack.enter_context(dask_server(count, preload=_running_flow()))
         yield cache(lambda: stack.enter_context(_client(*start())))

@@ -1,10 +1,12 @@
 """Running tasks on Dask workers, and failing clearly when the cluster does."""
 
+import logging
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -16,9 +18,11 @@ from upath import UPath
 from seaglass.errors import InputError
 from seaglass_flows.dask.client import TaskClient
 from seaglass_flows.dask.cluster import Profile, connecting, find_profile
+from seaglass_tasks.calls import StandIns, make, packed
 from seaglass_tasks.runs.progress import private_progress, progress
 from seaglass_tasks.settings.run import ClusterSettings
 
+logger = logging.getLogger("seaglass.workers")
 R = TypeVar("R")
 TASKS_A_WORKER, MOST_TASKS = 8, 256
 
@@ -37,6 +41,13 @@ class Workers:
         self._profile, self._client = profile, client
         # Prefect costs 0.2 s a task. Another cluster's size is unknown, and may grow.
         self.most_tasks = TASKS_A_WORKER * count if profile.kind == "local" else MOST_TASKS
+        self._stand_ins: StandIns = []
+        self._warned: set[str] = set()
+
+    @property
+    def have_gpus(self) -> bool:
+        """Whether the profile asks for workers that have one."""
+        return "GPU" in self._profile.resources
 
     def map(
         self,
@@ -54,7 +65,9 @@ class Workers:
             return []
 
         def submit(job: dict[str, Any]) -> Any:
-            return self._client().submit(task, parameters=job, return_type="state")
+            return self._client().submit(
+                task, parameters=job, return_type="state", **self._profile.placement
+            )
 
         with progress(what, len(jobs)) as advance, self._running(submit, jobs, shared) as futures:
             for future in self._as_completed(futures):
@@ -68,30 +81,72 @@ class Workers:
         self, task: Task[..., None], jobs: Sequence[dict[str, Any]], what: str, shared: UPath
     ) -> None:
         """Run each job unseen by Prefect, which would record how long its private rows took."""
-        if not jobs:
-            return
+        self.call([partial(task.fn, **job) for job in jobs], what, shared)
 
-        def submit(job: dict[str, Any]) -> Any:
-            return self._client().submit(task.fn, **job)
+    def call(
+        self, calls: Sequence[Callable[[], R]], what: str, shared: UPath | None = None
+    ) -> list[R]:
+        """Each call's result, in order. Prefect sees none of them, so each costs milliseconds."""
+        if not calls:
+            return []
+
+        def submit(call: Callable[[], R]) -> Any:
+            return self._client().submit(
+                make, packed(call, self._stand_ins), **self._profile.placement
+            )
 
         with (
-            private_progress(what, len(jobs)) as advance,
-            self._running(submit, jobs, shared) as futures,
+            private_progress(what, len(calls)) as advance,
+            self._running(submit, calls, shared) as futures,
         ):
+            outcomes = {}
             for future in self._as_completed(futures):
-                if error := self._patiently(future.exception):
-                    raise error
+                outcomes[future.key] = outcome = self._patiently(future.result)
+                if outcome.error:
+                    raise outcome.error
+                for warning in set(outcome.warnings) - self._warned:
+                    logger.warning("%s", warning)
+                self._warned.update(outcome.warnings)
                 advance()
+            return [outcomes[future.key].result for future in futures]
+
+    def compute(self, collection: Any) -> None:
+        """Run a Dask collection's tasks."""
+
+        def submit(each: Any) -> Any:
+            return self._client().compute(each, priority=self._profile.priority)
+
+        with self._running(submit, [collection], None) as (future,):
+            self._patiently(future.result)
+
+    def stand_in(self, ours: object, load: Callable[[], object]) -> None:
+        """From now on, a `call` that refers to this object gets what `load` gives on the worker."""
+        self._stand_ins.append((ours, load))
+
+    def unseen(self, paths: Sequence[UPath]) -> UPath | None:
+        """The first of these files or folders that some worker cannot find."""
+
+        def missing() -> list[bool]:
+            found = []
+            for path in paths:
+                found.append(True)
+                with suppress(Exception):
+                    found[-1] = not path.exists()
+            return found
+
+        with _explaining_failures():
+            self._await_workers()
+            self._check_workers(None)
+            answers = self._client().run(missing, on_error="ignore").values()
+        return next((path for n, path in enumerate(paths) if any(a[n] for a in answers)), None)
 
     @contextmanager
     def _running(
-        self,
-        submit: Callable[[dict[str, Any]], Any],
-        jobs: Sequence[dict[str, Any]],
-        shared: UPath | None,
+        self, submit: Callable[[Any], Any], jobs: Sequence[Any], shared: UPath | None
     ) -> Iterator[list[Any]]:
         with _explaining_failures():
             self._await_workers()
+            self._require_resources()
             self._check_workers(shared)
             futures = [submit(job) for job in jobs]
             try:
@@ -128,6 +183,19 @@ class Workers:
             if time.monotonic() > deadline:
                 raise ClusterFailure(f"Dask has had no worker for {self._profile.wait:g} seconds.")
             time.sleep(0.5)
+
+    def _require_resources(self) -> None:
+        """Dask would wait for ever for a worker that has them."""
+        if not (wanted := self._profile.resources):
+            return
+        offered = [
+            each["resources"] for each in self._client().scheduler_info(-1)["workers"].values()
+        ]
+        if not any(all(has.get(name, 0) >= wanted[name] for name in wanted) for has in offered):
+            raise InputError(
+                f"No Dask worker has the profile's resources, {wanted}. Start workers with "
+                "--resources, or correct the profile."
+            )
 
     def _check_workers(self, shared: UPath | None) -> None:
         if self._profile.kind == "local":

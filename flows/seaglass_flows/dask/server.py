@@ -11,10 +11,11 @@ import sys
 import threading
 
 import dask
-from distributed import LocalCluster, Security
+from distributed import Client, LocalCluster, Security
 from distributed.utils import get_mp_context
 
 from seaglass.home import home
+from seaglass_flows.dask.gpus import OwnGpu, visible_gpus
 from seaglass_flows.dask.keys import PLAIN_HTTP, keep_key, key_file
 from seaglass_flows.servers.processes import LOOPBACK, end_with_parent
 
@@ -28,6 +29,7 @@ def main() -> None:
         | {
             "distributed.worker.multiprocessing-method": "forkserver",
             "distributed.worker.profile.enabled": False,
+            "distributed.p2p.comm.buffer": "200 MiB",  # a shuffle would hold 1 GiB
             "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
         }
     )
@@ -45,6 +47,9 @@ def main() -> None:
         local_directory=str(home() / "dask"),
     ) as cluster:
         address = cluster.scheduler_address
+        if gpus := visible_gpus():
+            with Client(cluster) as client:
+                client.register_plugin(OwnGpu(gpus))
         signal.signal(signal.SIGTERM, lambda *_: _end(address))
         keep_key(address, security)
         with os.fdopen(pipe, "w") as parent:

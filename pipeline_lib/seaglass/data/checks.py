@@ -32,8 +32,6 @@ def check_training_table(cohort: Cohort, schema: Schema) -> None:
         raise InputError(f"{fault} Remove the repeats.")
     label = schema.label
     y = pd.Series(label.encode(cohort.rows[label.name]), dtype=float)
-    if label.task == "binary":
-        _check_rare_class(y, cohort, label)
     if label.by_subject:
         y = y.groupby(cohort.owners).transform("last")
     for feature in schema.features:
@@ -93,8 +91,10 @@ def refuse_events(cohort: Cohort, names: list[str], categorical: set[str]) -> No
             )
 
 
-def _check_rare_class(y: pd.Series, cohort: Cohort, label: Label) -> None:
-    for place, name in enumerate(label.classes):
+def check_rare_class(cohort: Cohort, label: Label) -> None:
+    """Refuse two classes of which one is too rare both to learn from and to test on."""
+    y = pd.Series(label.encode(cohort.rows[label.name]), dtype=float)
+    for place, name in enumerate(label.classes if label.task == "binary" else []):
         is_class = (y == place)[y.notna()]
         units = {"subjects": is_class.groupby(cohort.owners[y.notna()]).any(), "rows": is_class}
         for unit, having in units.items():

@@ -58,7 +58,7 @@ class Cohort:
                 f"A subject has {cohort.lengths.max():,} rows, and the limit is {limits.STEPS:,}. "
                 f"Check that {subject!r} names the subject, or split long series into parts."
             )
-        return replace(cohort, groups=cohort._units_in(unit)) if unit else cohort
+        return cohort.in_units(unit)
 
     @classmethod
     def sorted(cls, table: pd.DataFrame, subject: str, time: str) -> "Cohort":
@@ -141,11 +141,14 @@ class Cohort:
         latest = np.maximum.accumulate(np.where(present, np.arange(len(present)), -1))
         return np.where(latest >= np.repeat(self.starts, self.lengths), latest, -1)
 
-    def _units_in(self, column: str) -> NDArray[np.int64]:
+    def in_units(self, column: str | None) -> "Cohort":
+        """With the units that this column names, if there is one."""
+        if not column:
+            return self
         names = to_levels(self.rows[find_column(self.rows.columns, column)]).groupby(self.owners)
         if (unclear := (names.nunique() != 1).to_numpy()).any():
             raise InputError(
                 f"The subject {to_levels(self.ids)[unclear].iloc[0]!r} has no {column!r}, or "
                 "several. Each subject must belong to one `unit`: correct that column."
             )
-        return pd.factorize(names.first())[0]
+        return replace(self, groups=pd.factorize(names.first())[0])

@@ -6,15 +6,19 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from seaglass.data.checks import repeated_rows
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category, Number
+from seaglass.data.partitions import Partitioned
 from seaglass.data.profile import LEAST_SUBJECTS, Profile, grows
+from seaglass.data.sampling import Size, sample_of
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 
 NAMED_FAULTS = 5
+SAMPLED_CELLS = 10_000_000
 # Far outside is this many widths of the training range, and more where either table has few
 # subjects: one patient may be very ill, but hardly half of a hundred.
 MARGIN, MARGIN_OF_ONE = 0.5, 7.0
@@ -43,23 +47,41 @@ class Drift:
     """A sentence for each reason why the table cannot hold what training did."""
 
     @classmethod
-    def of(cls, schema: Schema, cohort: Cohort) -> "Drift":
+    def of(cls, schema: Schema, cohorts: Partitioned[Cohort]) -> "Drift":
         """Compare a cohort from `Schema.read` with the schema's statistics."""
-        return cls.of_features(schema.features, schema.profiles, cohort)
+        return cls.of_features(schema.features, schema.profiles, cohorts)
 
     @classmethod
     def of_features(
-        cls, features: Sequence[Number | Category], profiles: Mapping[str, Profile], cohort: Cohort
+        cls,
+        features: Sequence[Number | Category],
+        profiles: Mapping[str, Profile],
+        cohorts: Partitioned[Cohort],
     ) -> "Drift":
-        """Compare a cohort's columns with these features, and their profiles by name."""
-        columns = [_Column(feature, profiles.get(feature.name), cohort) for feature in features]
-        faults = [*_swaps(columns), *(c.emptiness() or c.distance() for c in columns)]
-        faults.append(repeated_rows(cohort))
-        table = pd.DataFrame(
-            [(c.feature.name, c.subjects, c.empty_share, c.shift) for c in columns],
-            columns=["column", "subjects", "empty_share", "shift"],
-        )
-        return cls(table, len(cohort), [fault for fault in faults if fault])
+        """Compare a cohort's columns with these features, and their profiles by name.
+
+        Counts are of the whole cohort. A large one's distributions are those of a sample.
+        """
+
+        def count(cohort: Cohort) -> tuple[Size, NDArray]:
+            filled = (cohort.rows[each.name].notna().to_numpy() for each in features)
+            counts = [(f.sum(), np.logical_or.reduceat(f, cohort.starts).sum()) for f in filled]
+            return Size.of(cohort), np.array(counts)
+
+        sizes, counts = zip(*cohorts.map(count), strict=True)
+        size, (cells, having) = Size.total(sizes), np.sum(counts, axis=0).T
+
+        def compare(sample: Cohort) -> tuple[list[float], list[str]]:
+            columns = [_Column(each, profiles.get(each.name), sample) for each in features]
+            own = [
+                c.distance() if n else c.emptiness() for c, n in zip(columns, having, strict=True)
+            ]
+            return [c.shift for c in columns], [*_swaps(columns), *own, repeated_rows(sample)]
+
+        shifts, faults = sample_of(cohorts, size, SAMPLED_CELLS).only(compare)
+        table = {"column": [each.name for each in features], "subjects": having}
+        table |= {"empty_share": 1 - cells / size.rows, "shift": shifts}
+        return cls(pd.DataFrame(table), size.subjects, [fault for fault in faults if fault])
 
     def require_no_faults(self) -> None:
         """Raise an `InputError` that names the columns, if there are faults."""
@@ -79,7 +101,6 @@ class _Column:
         self.feature, self.profile, self.cohort = feature, profile, cohort
         self.cells = cohort.rows[feature.name]
         filled = self.cells.notna().to_numpy()
-        self.empty_share = 1 - filled.mean()
         self.subjects = int(np.logical_or.reduceat(filled, cohort.starts).sum())
         # A category, and a window's raw numbers, have no training spread to compare by.
         self.centre = self.scale = self.median = self.spread = np.nan
@@ -91,8 +112,6 @@ class _Column:
 
     def emptiness(self) -> str:
         """A fault, if so many subjects with so many rows would have had a value in training."""
-        if self.subjects:
-            return ""
         lengths, feature = self.cohort.lengths, self.feature
         if self.profile:
             chances, frequent = self.profile.chances(lengths), self.profile.empty_share < 0.75

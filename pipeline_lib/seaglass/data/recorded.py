@@ -9,7 +9,9 @@ import pandas as pd
 from seaglass.data.clock import read_span
 from seaglass.data.events import BIRTH, DEATH, variables_of
 from seaglass.data.frames import Table, table_of
+from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.data.records import Records, column_of
+from seaglass.data.sampling import TRAINING_CELLS, Size, in_sample
 from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
@@ -25,7 +27,7 @@ MEDS = {"subject_id", "time", "code", "numeric_value"}
 class Shaped:
     """Long tables to learn from."""
 
-    table: pd.DataFrame
+    table: Partitioned[pd.DataFrame]
     test: pd.DataFrame | None
     columns: Recorded
     """The roles of their columns."""
@@ -36,7 +38,7 @@ class Shaped:
 
 
 def shape(
-    table: Table,
+    table: Table | Partitioned[pd.DataFrame],
     settings: Recorded,
     options: ReadOptions,
     static: Table | None = None,
@@ -46,26 +48,49 @@ def shape(
     for setting in ("every", "horizon"):
         if text := getattr(settings, setting):
             read_span(text, setting)
-    raw = table_of(table, options, settings)
-    settings = with_variable(settings, raw.columns)
-    tested = None if test is None else table_of(test, options, settings, "test", like=raw)
+    raw = table if isinstance(table, Partitioned) else InMemory(table_of(table, options, settings))
+    like = raw.take([0]).only(lambda rows: rows[:0].copy())
+    settings = with_variable(settings, like.columns)
+    tested = None if test is None else table_of(test, options, settings, "test", like=like)
     facts = None if static is None else table_of(static, options, settings, "static")
-    shaping, note = None, ""
+    shaping, note, long = None, "", raw
     if facts is not None or settings.variable or settings.every or settings.event_time:
-        shaping, note = learn_shaping(raw, facts, settings, options)
-        names = [*raw.columns, *([] if facts is None else facts.columns)]
-        subjects = raw[shaping.subject].nunique()
-        raw = shaping.apply(raw, facts, options, labelled=True)
-        if lost := subjects - raw[shaping.subject].nunique():
-            note += f" Subjects left out because they have no row: {lost:,}."
+        shaping, note, long = _shaped(raw, facts, settings, options)
         if tested is not None:
             tested = shaping.apply(tested, facts, options, labelled=True)
-        if not matching_columns(raw.columns, shaping.label):
+        names = [*like.columns, *([] if facts is None else facts.columns)]
+        like = long.take([0]).only(lambda rows: rows[:0].copy())
+        if not matching_columns(like.columns, shaping.label):
             find_column(names, shaping.label)
-        _check_labels(raw, shaping)
+        _check_labels(long, shaping)
     if tested is not None and settings.unit:
-        _check_units(raw, tested, settings.unit)
-    return Shaped(raw, tested, long_columns(settings, shaping, raw), shaping, note.strip())
+        _check_units(long, tested, settings.unit)
+    return Shaped(long, tested, long_columns(settings, shaping, like), shaping, note.strip())
+
+
+def _shaped(
+    raw: Partitioned[pd.DataFrame],
+    facts: pd.DataFrame | None,
+    settings: Recorded,
+    options: ReadOptions,
+) -> tuple[Shaping, str, Partitioned[pd.DataFrame]]:
+    """The shaping, which a large table learns from a sample; that in words; and the long table."""
+
+    def ids(rows: pd.DataFrame) -> pd.Series:
+        return rows[find_column(rows.columns, settings.subject)]
+
+    size = Size.total(raw.map(lambda rows: Size(ids(rows).nunique(), len(rows), rows.size)))
+    share = size.share(TRAINING_CELLS)
+    sample = raw if share == 1 else raw.then(lambda rows: rows[in_sample(ids(rows), share)])
+    shaping, note = sample.joined().only(
+        lambda rows: learn_shaping(rows.reset_index(drop=True), facts, settings, options)
+    )
+    if share < 1 and note:
+        note = f"From a sample of {share:.0%} of the subjects: {note}"
+    long = raw.then(lambda rows: shaping.apply(rows, facts, options, labelled=True)).kept()
+    if lost := size.subjects - sum(long.map(lambda rows: ids(rows).nunique())):
+        note += f" Subjects left out because they have no row: {lost:,}."
+    return shaping, note, long
 
 
 def with_variable(settings: R, names: Iterable[str]) -> R:
@@ -226,26 +251,30 @@ def _check_subtractable(times: pd.Series) -> None:
         )
 
 
-def _check_labels(table: pd.DataFrame, shaping: Shaping) -> None:
+def _check_labels(table: Partitioned[pd.DataFrame], shaping: Shaping) -> None:
     if not shaping.horizon:
         return
-    if not (table[shaping.label] == 1).any():
+    labels = set().union(*table.map(lambda rows: set(rows[shaping.label].dropna().unique())))
+    if 1 not in labels:
         raise InputError(
             f"No row is followed by {shaping.event_time!r} within {shaping.horizon}. Lengthen "
             "`horizon`, and check that `event_time` holds times on the table's clock."
         )
-    if not (table[shaping.label] == 0).any():
+    if 0 not in labels:
         raise InputError(
             f"No row is followed for {shaping.horizon} without {shaping.event_time!r}. Shorten "
             "`horizon`, or say with `end_time` until when each subject was followed."
         )
 
 
-def _check_units(table: pd.DataFrame, test: pd.DataFrame, unit: str) -> None:
-    trained, tested = (column_of(each, unit) for each in (table, test))
-    if trained is None or tested is None:
-        raise InputError(f"Both DATA and the test table need the `unit` column, {unit!r}.")
-    if shared := set(to_levels(trained).dropna()) & set(to_levels(tested).dropna()):
+def _check_units(table: Partitioned[pd.DataFrame], test: pd.DataFrame, unit: str) -> None:
+    def units_of(rows: pd.DataFrame) -> set[str]:
+        if (cells := column_of(rows, unit)) is None:
+            raise InputError(f"Both DATA and the test table need the `unit` column, {unit!r}.")
+        return set(to_levels(cells).dropna().unique())
+
+    tested = units_of(test)
+    if shared := set().union(*table.map(lambda rows: units_of(rows) & tested)):
         raise InputError(
             f"The test table shares {len(shared):,} of its {unit!r} with DATA, such as "
             f"{min(shared)!r}. Test on others, or leave `test` out."

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seaglass.data.clock import Span, read_span, span_for
 from seaglass.data.events import take
+from seaglass.data.partitions import doubt
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.io.times import to_seconds, to_times
@@ -66,7 +67,9 @@ class Records:
             return np.full(len(self.ids), -1)
         if (cells := column_of(self.static, self.subject)) is None:
             raise InputError(f"`static` has no column {self.subject!r} to name its rows' subjects.")
-        names = to_levels(cells)[~self.static.astype("str").duplicated()].dropna()
+        names = to_levels(cells).dropna()
+        repeats = self.static.loc[names.index[names.duplicated(keep=False)]].astype("str")
+        names = names.drop(repeats.index[repeats.duplicated()])
         twice = names.duplicated(keep=False)
         known, ids = names[~twice], to_levels(self.ids)
         rows = np.append(known.index, -1)[pd.Index(known).get_indexer(ids)]
@@ -78,9 +81,10 @@ class Records:
                 "for each subject, and put what changes over time in the other table."
             )
         if (rows < 0).all():
-            raise InputError(
+            doubt(
+                "static",
                 f"`static` has none of the table's subjects, such as {ids.iloc[0]!r}. "
-                "Write the ids alike in both."
+                "Write the ids alike in both.",
             )
         return rows
 

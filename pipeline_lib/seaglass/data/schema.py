@@ -12,6 +12,7 @@ from seaglass import limits
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import AnyFeature, Category, Label, LogScale, Number
 from seaglass.data.frames import as_frame
+from seaglass.data.partitions import doubt
 from seaglass.data.profile import Profile
 from seaglass.data.results import texts
 from seaglass.data.sequences import Sequences
@@ -45,6 +46,18 @@ class Schema(Settings):
         return [feature.name for feature in self.features for _ in range(feature.width)]
 
     @property
+    def cells_a_row(self) -> int:
+        """The memory that a row takes, in a table's cells. An output is a row of a result."""
+        return len(self.sources) // 3 + 3 * len(self.label.outputs)
+
+    @property
+    def growth(self) -> float:
+        """About how many cells' worth of memory a cell of the user's table takes."""
+        if self.shaping and self.shaping.variable:  # four cells an event, and four events a row
+            return max(self.cells_a_row / 16, 1)
+        return max(self.cells_a_row / (len(self.features) + 2), 1)
+
+    @property
     def codes(self) -> list[str]:
         """The columns whose cells are compared as they are written."""
         categories = [feature for feature in self.features if isinstance(feature, Category)]
@@ -63,7 +76,7 @@ class Schema(Settings):
             else:
                 table[feature.name] = numbers_of(table[feature.name], options)
         if labelled:
-            table[self.label.name] = self._labels(table[self.label.name], options)
+            table[self.label.name] = self.read_labels(table[self.label.name], options)
         cohort = Cohort.of(table, self.subject, self.time, options)
         self._check_size(cohort)
         return cohort
@@ -117,7 +130,8 @@ class Schema(Settings):
             return pd.Series(y).groupby(cohort.owners).transform("last").to_numpy(copy=True)
         return y
 
-    def _labels(self, cells: pd.Series, options: ReadOptions) -> pd.Series:
+    def read_labels(self, cells: pd.Series, options: ReadOptions) -> pd.Series:
+        """The label's column as numbers, or in the spelling of our classes."""
         if self.label.task == "regression":
             return numbers_of(cells, options)
         names, unknown = _spelt_as(cells, self.label.classes, self.label.as_written)
@@ -129,11 +143,12 @@ class Schema(Settings):
         return names
 
     def _check_size(self, cohort: Cohort) -> None:
-        if (cells := len(cohort.rows) * len(self.sources)) > limits.CELLS:
-            raise InputError(
-                f"The rows and inputs make {cells:,} cells, and the limit is {limits.CELLS:,}. "
-                "Use fewer subjects, or leave columns out with `ignore`."
-            )
+        limits.require_room(
+            len(cohort.rows) * self.cells_a_row,
+            f"{len(cohort.rows):,} rows, each with {len(self.sources):,} inputs and "
+            f"{len(self.label.outputs):,} outputs,",
+            f"Use fewer subjects, or leave columns out with `ignore`. {limits.IN_PARTITIONS}",
+        )
         if self.steps is None:
             return
         if others := int((cohort.lengths != self.steps).sum()):
@@ -163,9 +178,10 @@ def _known_levels(cells: pd.Series, feature: Category) -> pd.Series:
     names, unknown = _spelt_as(cells, feature.levels, feature.as_written)
     if len(unknown) and not feature.others:
         if len(unknown) == names.count():
-            raise InputError(
+            doubt(
+                f"levels of {cells.name}",
                 f"Column {cells.name!r} has none of the levels that the model knows, such as "
-                f"{feature.levels[:5]}. Code it as the training table did."
+                f"{feature.levels[:5]}. Code it as the training table did.",
             )
         logger.warning(
             "Column %r has levels that training never saw; they set no input.", cells.name

@@ -1,9 +1,15 @@
 """Ragged sequences as a network takes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from seaglass.data.stored_rows import StoredRows
+
+Rows: TypeAlias = NDArray[np.float32] | StoredRows
 
 
 def row_numbers(starts: NDArray, lengths: NDArray) -> NDArray:
@@ -11,11 +17,11 @@ def row_numbers(starts: NDArray, lengths: NDArray) -> NDArray:
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
-def pad(rows: NDArray, lengths: NDArray, fill: object = 0) -> NDArray:
+def pad(rows: NDArray | StoredRows, lengths: NDArray, fill: object = 0) -> NDArray:
     """(rows, ...) to (subjects, steps, ...), with `fill` after each subject's last row."""
     valid = np.arange(lengths.max(initial=0)) < lengths[:, None]
     padded = np.full(valid.shape + rows.shape[1:], fill, dtype=rows.dtype)
-    padded[valid] = rows
+    padded[valid] = np.asarray(rows)
     return padded
 
 
@@ -23,7 +29,7 @@ def pad(rows: NDArray, lengths: NDArray, fill: object = 0) -> NDArray:
 class Sequences:
     """Subjects' rows end to end, so that one long subject costs the others nothing."""
 
-    x: NDArray[np.float32]  # (rows, inputs)
+    x: Rows  # (rows, inputs)
     y: NDArray[np.float32]  # (rows,): class index or scaled value; NaN where unlabelled
     lengths: NDArray[np.int64]  # (subjects,)
     time: NDArray[np.float32] | None = None  # (rows,): since the subject's first row
@@ -31,7 +37,7 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    @property
+    @cached_property
     def ends(self) -> NDArray[np.int64]:
         """The row after each subject's last."""
         return np.cumsum(self.lengths)
@@ -42,13 +48,17 @@ class Sequences:
         return row_numbers((self.ends - self.lengths)[chosen], self.lengths[chosen])
 
     def take(self, subjects: ArrayLike) -> "Sequences":
-        """A copy of these subjects, by position."""
+        """These subjects, by position. Inputs that are on disk stay there."""
         rows = self.rows_of(subjects)
         return self.regrouped(rows, self.y[rows], self.lengths[np.asarray(subjects)])
 
     def regrouped(self, rows: NDArray, y: NDArray, lengths: NDArray) -> "Sequences":
         """These rows' inputs and times, with other labels, as sequences of these lengths."""
         return Sequences(self.x[rows], y, lengths, None if self.time is None else self.time[rows])
+
+    def loaded(self) -> "Sequences":
+        """With its inputs in memory."""
+        return replace(self, x=np.asarray(self.x))
 
     def times(self) -> NDArray[np.float32]:
         """`time`, for a network that cannot do without it."""

@@ -10,6 +10,7 @@ from pydantic import Field
 from seaglass import limits
 from seaglass.data.clock import bin_ends, horizon_labels
 from seaglass.data.events import BIRTH, DEATH, Variable, as_columns, last_in, take
+from seaglass.data.partitions import doubt
 from seaglass.data.records import Records, column_of
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels, without_missing
@@ -218,14 +219,15 @@ class Shaping(Settings):
         if not rows:
             cause = f"before {self.event_time!r}" if self.event_time else "with a time"
             raise InputError(f"No subject has a record {cause}. Check the columns that hold times.")
-        if (cells := rows * len(self.variables)) > limits.CELLS:
-            raise InputError(
-                f"The rows and variables make {cells:,} cells, and the limit is {limits.CELLS:,}. "
-                "Bin time with `every`, lower `most_variables`, or use fewer subjects."
-            )
+        limits.require_room(
+            rows * len(self.variables),
+            f"{rows:,} rows of {len(self.variables):,} variables",
+            "Bin time with `every`, lower `most_variables`, or use fewer subjects.",
+        )
         names = [variable.name for variable in self.variables]
         if names and not events["variable"].isin(names).any():
-            raise InputError(
+            doubt(
+                "variables",
                 f"Column {self.variable!r} has none of the model's variables, such as "
-                f"{names[:5]}. Name them as the training table did."
+                f"{names[:5]}. Name them as the training table did.",
             )

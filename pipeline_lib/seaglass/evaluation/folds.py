@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category
 from seaglass.data.schema import Schema
 from seaglass.data.split import TEST, TRAIN, VALIDATION, part_of, parts_at, place_rows
+from seaglass.data.training_table import TrainingTable
 from seaglass.errors import InputError
 from seaglass.evaluation.held_out import held_out_outcomes
 from seaglass.evaluation.outcomes import BY
@@ -57,7 +57,7 @@ def fold_parts(problem: Problem, settings: Supervised) -> list[NDArray[np.int8]]
 
 
 def run_fold(
-    schema: Schema, cohort: Cohort, parts: NDArray, training: Training, seed: int
+    schema: Schema, table: TrainingTable, parts: NDArray, training: Training, seed: int
 ) -> pd.DataFrame:
     """Train on one fold's training rows, and return the outcomes of its test rows.
 
@@ -69,13 +69,13 @@ def run_fold(
         label=schema.label.name,
         categorical=[each.name for each in schema.features if isinstance(each, Category)],
     )
-    schema, cohort = fit_schema(
-        cohort, columns, ReadOptions(), schema.label, parts == TRAIN, schema.steps is not None
+    schema, table = fit_schema(
+        table, columns, ReadOptions(), schema.label, parts == TRAIN, schema.steps is not None
     )
-    encoded = schema.encode(cohort)
+    encoded = table.encode(schema)
     train, validation = (part_of(encoded, parts == part) for part in (TRAIN, VALIDATION))
     model = train_model(schema, train, validation, training, seed)
-    return held_out_outcomes(model, cohort, parts, seed)
+    return held_out_outcomes(model, table, parts, seed)
 
 
 def pooled(problem: Problem, outcomes: list[pd.DataFrame], seed: int) -> Evaluation:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.inference import NEGATIVE_WORDS
+from seaglass.data.partitions import Partitioned
 from seaglass.data.split import splits_in_time
 from seaglass.errors import InputError
-from seaglass.evaluation.outcomes import by_row, outcomes_of, tabulate
+from seaglass.evaluation.outcomes import BY, by_row, tabulate
 from seaglass.evaluation.panel import evaluate_panel
 from seaglass.evaluation.request import ScoringArguments
 from seaglass.evaluation.result import Evaluation
@@ -24,26 +25,23 @@ from seaglass.settings import Split
 from seaglass.tensor.forecasting.model import TensorModel
 
 ZERO_ONE = ["0", "1"]
+LABEL, PREDICTED = "label:", "predicted:"
 
 
-def evaluate_table(model: TableModel, table: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
-    """`TableModel.evaluate`, for a table from `long_table`."""
+def evaluate_table(
+    model: TableModel, table: Partitioned[pd.DataFrame], asked: ScoringArguments
+) -> Partitioned[Evaluation]:
+    """`TableModel.evaluate`, for a table from `long_table`. The result has one partition.
+
+    Each partition is predicted for on its own. Scores need all the predictions in one place.
+    """
     if isinstance(model, TensorModel):
-        return evaluate_panel(model, table, asked)
+        return table.then(lambda panel: evaluate_panel(model, panel, asked))
     assert isinstance(model, SequenceModel)
     if not (name := asked.label or model.label):
         raise InputError("The model does not know what it predicts. Name the column in `label`.")
-    unit = asked.unit
-    if not unit and model.shaping and model.shaping.unit:
-        unit = next(iter(matching_columns(table.columns, model.shaping.unit)), None)
     # Every column, in the order of the rows that the model reads.
-    whole = Cohort.of(table, model.subject, model.time, asked, unit)
-    name = find_column(whole.rows.columns, name)
-
-    def cells(column: str) -> pd.Series:
-        return without_missing(whole.rows[find_column(whole.rows.columns, column)])
-
-    by, units = {column: cells(column) for column in asked.by}, whole.units[whole.owners]
+    wholes = table.then(lambda rows: _in_order(model, rows, asked))
     if isinstance(model, Model):
         label = model.schema.label
         if asked.positive is not None and not _is_positive(asked.positive, label):
@@ -51,19 +49,80 @@ def evaluate_table(model: TableModel, table: pd.DataFrame, asked: ScoringArgumen
                 f"The model knows what it predicts ({', '.join(label.outputs)}), which is not "
                 f"{asked.positive!r}. Leave `positive` out."
             )
-        table = whole.rows.drop(columns=name).assign(**{label.name: whole.rows[name]})
-        cohort = model.schema.read(table, asked, labelled=True)
-        model.drift(cohort, asked.allow_drift)
-        label = label.model_copy(update={"by_subject": _one_each(cohort, label)})
-        model = replace(model, schema=model.schema.model_copy(update={"label": label}))
-        outcomes = outcomes_of(model, cohort, units=units, by=by)
+        both = wholes.then(lambda whole: (whole, _as_trained(model, whole, name, asked)))
+        model.drift(both.then(lambda pair: pair[1]), asked.allow_drift)
+        predicted = both.then(
+            lambda pair: _brief(*pair, label.name, model.predict_cohort(pair[1]), model, asked)
+        )
     else:
-        cohort, label, predicted = _own_predictions(model, whole, name, asked)
-        outcomes = tabulate(cohort, label, predicted, units=units, by=by)
+        predicted = wholes.then(
+            lambda whole: _brief(
+                whole, whole, name, model.predict_long(whole.rows, asked), model, asked
+            )
+        )
+    return predicted.joined().then(lambda rows: _evaluated(model, rows, asked))
+
+
+def _unit_of(model: SequenceModel, table: pd.DataFrame, asked: ScoringArguments) -> str | None:
+    trained = model.shaping and model.shaping.unit
+    return asked.unit or next(
+        iter(matching_columns(table.columns, trained) if trained else ()), None
+    )
+
+
+def _in_order(model: SequenceModel, table: pd.DataFrame, asked: ScoringArguments) -> Cohort:
+    return Cohort.of(table, model.subject, model.time, asked, _unit_of(model, table, asked))
+
+
+def _as_trained(model: Model, whole: Cohort, name: str, asked: ScoringArguments) -> Cohort:
+    name, label = find_column(whole.rows.columns, name), model.schema.label
+    table = whole.rows.drop(columns=name).assign(**{label.name: whole.rows[name]})
+    return model.schema.read(table, asked, labelled=True)
+
+
+def _brief(
+    whole: Cohort,
+    labelled: Cohort,
+    name: str,
+    predictions: pd.DataFrame,
+    model: SequenceModel,
+    asked: ScoringArguments,
+) -> pd.DataFrame:
+    """All that scoring needs of each row. Each column's role starts its name."""
+
+    def cells(cohort: Cohort, column: str) -> pd.Series:
+        return cohort.rows[find_column(cohort.rows.columns, column)]
+
+    labels = cells(labelled, name)
+    columns = {"subject": whole.rows[whole.subject], "time": whole.rows[whole.time]}
+    columns |= {f"{LABEL}{labels.name}": labels} | {BY + by: cells(whole, by) for by in asked.by}
+    if unit := _unit_of(model, whole.rows, asked):
+        columns["unit"] = cells(whole, unit)
+    outputs = PREDICTED + pd.Index(predictions["output"].unique())
+    return pd.DataFrame(columns | dict(zip(outputs, by_row(predictions, whole).T, strict=False)))
+
+
+def _evaluated(model: SequenceModel, rows: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
+    cohort = Cohort.sorted(rows, "subject", "time").in_units("unit" if "unit" in rows else None)
+
+    def columns(role: str) -> pd.DataFrame:
+        found = cohort.rows.loc[:, cohort.rows.columns.str.startswith(role)]
+        return found.rename(columns=lambda name: name.removeprefix(role))
+
+    predicted, ((_, cells),) = columns(PREDICTED), columns(LABEL).items()
+    if isinstance(model, Model):
+        label, values = model.schema.label, predicted.to_numpy()
+    else:
+        label, cells, values = _own_label(model, without_missing(cells), predicted, asked)
+    one_each = cells.groupby(cohort.owners).nunique().max() <= 1
+    label = label.model_copy(update={"by_subject": label.by_subject and bool(one_each)})
+    inner = label.model_copy(update={"name": LABEL})  # the label itself may be called "time"
+    by = {column: without_missing(groups) for column, groups in columns(BY).items()}
+    cohort = replace(cohort, rows=cohort.rows[["subject", "time"]].assign(**{LABEL: cells}))
     return Evaluation.of(
-        outcomes,
+        tabulate(cohort, inner, values, units=cohort.units[cohort.owners], by=by),
         label,
-        in_time=splits_in_time(cohort, label, Split()),
+        in_time=splits_in_time(cohort, inner, Split()),
         at=asked.at,
         threshold=asked.threshold,
         private=model.private,
@@ -76,19 +135,11 @@ def _is_positive(name: str, label: Label) -> bool:
     return label.task == "binary" and _places([name], label.classes)[0] == 1
 
 
-def _one_each(cohort: Cohort, label: Label) -> bool:
-    """Whether a label that was a subject's in training is still one for each subject here."""
-    labels = cohort.rows[label.name].groupby(cohort.owners).nunique()
-    return label.by_subject and bool(labels.max() <= 1)
-
-
-def _own_predictions(
-    model: SequenceModel, cohort: Cohort, name: str, asked: ScoringArguments
-) -> tuple[Cohort, Label, NDArray]:
-    """For a model that has no schema: its outputs, and the label as they show it to be."""
-    table = model.predict_long(cohort.rows, asked)
-    predicted, outputs = by_row(table, cohort), table["output"].unique().tolist()
-    cells = without_missing(cohort.rows[name])
+def _own_label(
+    model: SequenceModel, cells: pd.Series, predictions: pd.DataFrame, asked: ScoringArguments
+) -> tuple[Label, pd.Series, NDArray]:
+    """For a model that has no schema: the label as its outputs show it to be, and both of those."""
+    name, outputs, predicted = str(cells.name), list(predictions.columns), predictions.to_numpy()
     classes = _classes(cells, outputs, model, asked.positive)
     if not classes:
         cells = numbers_of(
@@ -115,11 +166,11 @@ def _own_predictions(
     label = Label(
         name=name,
         task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
-        by_subject=bool(cells.groupby(cohort.owners).nunique().max() <= 1),
+        by_subject=True,
         classes=classes,
         as_written=True,
     )
-    return replace(cohort, rows=cohort.rows.assign(**{name: cells})), label, predicted
+    return label, cells, predicted
 
 
 def _classes(

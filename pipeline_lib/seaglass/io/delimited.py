@@ -72,7 +72,7 @@ class Dialect:
 
 def find_dialect(file: TableFile, options: ReadOptions, private: Sequence[str] = ()) -> Dialect:
     """From the first lines or, for private data, from the line that names those columns alone."""
-    with _text(file, options, private) as text:
+    with _text(replace(file, span=None), options, private) as text:
         head = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), HEAD))
     if private:
         for skip, line in enumerate(head, 1):
@@ -98,8 +98,10 @@ def read(file: TableFile, dialect: Dialect, options: ReadOptions, private: bool)
     if not dialect.names:
         return pa.table({})
     _check_length(file, dialect)
+    if file.span and file.span[0]:
+        dialect = replace(dialect, skip=0)
     if not private:
-        with file.open() as stream:
+        with file.open_span() as stream:
             data = stream.read()
         for floats in dict.fromkeys([tuple(dialect.floats), ()]):
             with contextlib.suppress(pa.ArrowInvalid):
@@ -109,7 +111,7 @@ def read(file: TableFile, dialect: Dialect, options: ReadOptions, private: bool)
                 break
     with _text(file, options, private) as text:
         body = "".join(islice(text, dialect.skip, None)).replace("\0", "")
-    records = "".join(_records(body + "\n", dialect, private))
+    records = "".join(_records(body + "\n", file, dialect, private))
     data = f"\n{records}".encode(errors="backslashreplace")  # Arrow needs something to read
     return _parse(data, replace(dialect, skip=0, floats=()), "utf-8", breaks=True)
 
@@ -117,7 +119,7 @@ def read(file: TableFile, dialect: Dialect, options: ReadOptions, private: bool)
 @contextlib.contextmanager
 def _text(file: TableFile, options: ReadOptions, lenient: object) -> Iterator[io.TextIOWrapper]:
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
-    with file.open() as stream:
+    with file.open_span() as stream:
         yield io.TextIOWrapper(stream, encoding, "backslashreplace" if lenient else "strict")
 
 
@@ -150,7 +152,7 @@ def _has_a_row_a_line(data: bytes, dialect: Dialect, rows: int) -> bool:
     return whole and f'{dialect.separator} "'.encode() not in data
 
 
-def _records(body: str, dialect: Dialect, private: bool) -> Iterator[str]:
+def _records(body: str, file: TableFile, dialect: Dialect, private: bool) -> Iterator[str]:
     """The sound records. A quoted cell spans lines only if it closes at the end of a cell."""
     sep, width = dialect.separator, len(dialect.names)
     pad = "" if sep == " " else " *"
@@ -170,8 +172,15 @@ def _records(body: str, dialect: Dialect, private: bool) -> Iterator[str]:
         if record and len(record) < LONGEST_LINE and (private or not _hides_rows(record, dialect)):
             yield record
         elif not private and not _NOT_A_RECORD.fullmatch(match[0]):
-            line = dialect.skip + body.count("\n", 0, match.start()) + 1
+            line = _lines_before(file) + dialect.skip + body.count("\n", 0, match.start()) + 1
             raise _too_long() if len(record) >= LONGEST_LINE else _broken(line, len(cells), width)
+
+
+def _lines_before(file: TableFile) -> int:
+    start = file.span[0] if file.span else 0
+    with file.open() as stream:
+        blocks = (stream.read(min(BLOCK, start - at)) for at in range(0, start, BLOCK))
+        return sum(block.count(b"\n") for block in blocks)
 
 
 def _hides_rows(record: str, dialect: Dialect) -> bool:
@@ -206,7 +215,7 @@ def _check_length(file: TableFile, dialect: Dialect) -> None:
     columns, rows = len(dialect.names), -dialect.skip
     check_size(0, columns)
     if file.compression or file.size > most_rows(columns) * columns:
-        with file.open() as stream:
+        with file.open_span() as stream:
             for block in iter(partial(stream.read, BLOCK), b""):
                 rows += block.count(b"\n") or block.count(b"\r")
                 check_size(rows, columns)

@@ -16,7 +16,7 @@ from seaglass.io import delimited, kinds, parquet, workbook
 from seaglass.io.header import INDEX, selected
 from seaglass.io.parts import DAMAGED, plain_cells, private_cells
 from seaglass.io.stored import Source as Source
-from seaglass.io.stored import files_of
+from seaglass.io.stored import TableFile, files_of
 from seaglass.io.text import Text, all_match, any_of, by_distinct, is_text, tidy
 from seaglass.io.values import DEFAULTS, matching_columns
 from seaglass.settings import ReadOptions
@@ -91,37 +91,48 @@ def read_plain(
     source: Source, options: ReadOptions, ids: Sequence[str], time: str | None, codes: Sequence[str]
 ) -> PlainTable:
     """`read_table`, with what the table shows of its notation."""
-    with _explained(source, private=False):
-        files, _ = files_of(source)
-        written = [*ids, *codes, *([time] if time else [])]
-        cells, dialect = plain_cells(files, options, ids[0] if ids else "subject", written)
-        separator = dialect.separator or None
-        ids, codes, times = (
-            [column for name in names for column in matching_columns(cells.column_names, name)]
-            for names in (ids, codes, [time] if time else [])
-        )
-        untyped = list(files[0].keys if files[0].format == "parquet" else cells.column_names)
-        texts = {field.name for field in cells.schema if is_text(field)}
-        untyped = [name for name in untyped if name in texts]
-        if files[0].format != "parquet":
-            cells = kinds.without_non_records(cells)
-        valued = [name for name in untyped if name not in {*ids, *codes}]
-        decimal = options.decimal or dialect.decimal or kinds.decimal_mark(cells.select(valued))
+    with explained(source, private=False):
+        return read_files(files_of(source)[0], options, ids, time, codes)
 
-        def convert(name: str) -> Text:
-            text = cells[name]
-            if not is_text(text):
-                return kinds.narrowed(text) if dialect.floats else text
-            if name in ids or (name in files[0].keys and name not in codes):
-                return by_distinct(text, partial(kinds.ids_in, name=name, typed=name in untyped))
-            if name in codes or (name in times and _is_dotted(text)):
-                return by_distinct(text, tidy)
-            if name in untyped:
-                return kinds.typed(text, name, decimal, separator == ";")
-            return by_distinct(text, kinds.words_in)
 
-        with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            table = pa.table(list(threads.map(convert, cells.column_names)), cells.column_names)
+def read_files(
+    files: list[TableFile],
+    options: ReadOptions,
+    ids: Sequence[str],
+    time: str | None,
+    codes: Sequence[str],
+    words: Sequence[str] = (),
+) -> PlainTable:
+    """`read_plain`, for some of a table's files. The others have shown `words` to hold text."""
+    written = [*ids, *codes, *words, *([time] if time else [])]
+    cells, dialect = plain_cells(files, options, ids[0] if ids else "subject", written)
+    separator = dialect.separator or None
+    ids, codes, times = (
+        [column for name in names for column in matching_columns(cells.column_names, name)]
+        for names in (ids, codes, [time] if time else [])
+    )
+    untyped = list(files[0].keys if files[0].format == "parquet" else cells.column_names)
+    texts = {field.name for field in cells.schema if is_text(field)}
+    untyped = [name for name in untyped if name in texts and name not in words]
+    if files[0].format != "parquet":
+        cells = kinds.without_non_records(cells)
+    valued = [name for name in untyped if name not in {*ids, *codes}]
+    decimal = options.decimal or dialect.decimal or kinds.decimal_mark(cells.select(valued))
+
+    def convert(name: str) -> Text:
+        text = cells[name]
+        if not is_text(text):
+            return kinds.narrowed(text) if dialect.floats else text
+        if name in ids or (name in files[0].keys and name not in codes):
+            return by_distinct(text, partial(kinds.ids_in, name=name, typed=name in untyped))
+        if name in codes or (name in times and _is_dotted(text)):
+            return by_distinct(text, tidy)
+        if name in untyped:
+            return kinds.typed(text, name, decimal, separator == ";")
+        return by_distinct(text, kinds.words_in)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        table = pa.table(list(threads.map(convert, cells.column_names)), cells.column_names)
     if INDEX in table.column_names and INDEX not in {*ids, *times} and _counts_rows(table[INDEX]):
         table = table.drop_columns(INDEX)  # or it would be taken for a feature
     flags = [field.name for field in table.schema if pa.types.is_boolean(field.type)]
@@ -134,20 +145,33 @@ def read_cells(source: Source, options: ReadOptions, columns: Sequence[str]) -> 
     There is a frame for each set of types, so that no file changes another's. No record affects
     how another is read, makes the reading fail, or shows in a message.
     """
+    with explained(source, private=True):
+        files, is_folder = files_of(source)
+        frames, found = cells_of_files(files, options, columns, is_folder)
+        require_named(columns, found)
+        return frames
+
+
+def cells_of_files(
+    files: list[TableFile], options: ReadOptions, columns: Sequence[str], is_folder: bool
+) -> tuple[list[pd.DataFrame], set[str]]:
+    """`read_cells`, for some of a table's files, and those of the columns that they name."""
     columns = list(dict.fromkeys(columns))
     alike: dict[str, list[pa.Table]] = {}
-    with _explained(source, private=True):
-        files, is_folder = files_of(source)
-        for table in private_cells(files, options, columns, is_folder):
-            alike.setdefault(str(table.schema.remove_metadata()), []).append(table)
-        tables = [pa.concat_tables(alike[types]) for types in sorted(alike) if types]
-        found = {name for table in tables for name in table.column_names}
-        if unclear := [name for name in columns if name not in found]:
-            raise InputError(
-                f"Its header must name each of {unclear[:12]} once. "
-                "Check the names, and `encoding` if they have accents."
-            )
-        return [_tidy_frame(table).reindex(columns=columns) for table in tables]
+    for table in private_cells(files, options, columns, is_folder):
+        alike.setdefault(str(table.schema.remove_metadata()), []).append(table)
+    tables = [pa.concat_tables(alike[types]) for types in sorted(alike) if types]
+    found = {name for table in tables for name in table.column_names}
+    return [_tidy_frame(table).reindex(columns=columns) for table in tables], found
+
+
+def require_named(columns: Sequence[str], found: set[str]) -> None:
+    """Refuse a private table none of whose files has one of the columns."""
+    if unclear := [name for name in dict.fromkeys(columns) if name not in found]:
+        raise InputError(
+            f"Its header must name each of {unclear[:12]} once. "
+            "Check the names, and `encoding` if they have accents."
+        )
 
 
 def read_header(
@@ -157,7 +181,7 @@ def read_header(
 
     A folder's files may each be one subject's, so they show no separator: it is "".
     """
-    with _explained(source, private=True):
+    with explained(source, private=True):
         (file, *_), is_folder = files_of(source)
         if file.format == "text":
             separator = (
@@ -172,7 +196,7 @@ def read_header(
 
 def read_names(source: Source, options: ReadOptions, subject: str) -> list[str]:
     """The names in the header of private data. A folder shows none, as for `read_header`."""
-    with _explained(source, private=True):
+    with explained(source, private=True):
         (file, *_), is_folder = files_of(source)
         if is_folder:
             return []
@@ -186,7 +210,7 @@ def read_names(source: Source, options: ReadOptions, subject: str) -> list[str]:
 
 
 @contextmanager
-def _explained(source: Source, private: bool) -> Iterator[None]:
+def explained(source: Source, private: bool) -> Iterator[None]:
     """Any failure as one message that names the file. Libraries' own messages may quote cells."""
     try:
         yield

@@ -111,8 +111,9 @@ def check_size(rows: int, columns: int) -> None:
         )
     if rows > most_rows(columns):
         raise InputError(
-            f"It has more than {most_rows(columns):,} rows, the limit for {columns:,} columns. "
-            "Use a sample of the subjects, or a shorter period."
+            f"It has more than {most_rows(columns):,} rows, which with {columns:,} columns do not "
+            f"fit in {limits.memory_in_words()}. Use a sample of the subjects, or a shorter "
+            f"period. {limits.IN_PARTITIONS}"
         )
 
 

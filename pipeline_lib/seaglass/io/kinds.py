@@ -92,7 +92,7 @@ def ids_in(distinct: pa.Array, name: str, typed: bool) -> pa.Array:
         if all_match(values, rf"(0|-?[1-9]\d{{0,18}}){ending}"):
             return _integers(pc.replace_substring_regex(values, "[.,]0$", ""))
     ids = names_in(distinct)
-    _check_spellings(pc.unique(ids.drop_null()), name)
+    check_spellings(pc.unique(ids.drop_null()), name)
     return ids
 
 
@@ -149,7 +149,7 @@ def _integers(digits: Text) -> Text:
         return digits
 
 
-def _check_spellings(ids: pa.Array, name: str) -> None:
+def check_spellings(ids: pa.Array, name: str) -> None:
     """A slip such as amzn or "AMZN." would split one subject in two."""
     keys = pc.utf8_rtrim(ids, ".")
     styles = (pc.utf8_is_upper, pc.utf8_is_lower, pc.utf8_is_title)

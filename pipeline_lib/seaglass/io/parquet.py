@@ -1,6 +1,8 @@
 """A Parquet file, whose columns keep their types."""
 
 import re
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,19 +21,35 @@ def shape(file: TableFile) -> tuple[int, pa.Schema]:
 
 
 def read(file: TableFile) -> pa.Table:
-    """The whole file, with a saved pandas index among its columns."""
+    """The file's rows, with a saved pandas index among the columns."""
     with file.open() as stream:
-        table = _with_index(pq.ParquetFile(stream).read())
+        stored = pq.ParquetFile(stream)
+        length = stored.metadata.num_rows
+        table = _rows(stored, *file.span) if file.span else stored.read()
+    table = _with_index(table, length, slice(*file.span or (0, length)))
     return pa.table(list(map(_plain, table.columns)), table.column_names)
 
 
-def _with_index(table: pa.Table) -> pa.Table:
+def _rows(stored: pq.ParquetFile, start: int, stop: int) -> pa.Table:
+    """In batches, since one row group may be larger than memory."""
+    sizes = [stored.metadata.row_group(n).num_rows for n in range(stored.num_row_groups)]
+    first = bisect_right(firsts := [0, *accumulate(sizes)], start) - 1
+    place, kept = firsts[first], []
+    for batch in stored.iter_batches(row_groups=range(first, bisect_left(firsts, stop))):
+        if place + len(batch) > start:
+            kept.append(batch[max(start - place, 0) : stop - place])
+        if (place := place + len(batch)) >= stop:
+            break
+    return pa.Table.from_batches(kept, stored.schema_arrow)
+
+
+def _with_index(table: pa.Table, length: int, rows: slice) -> pa.Table:
     """A pandas index is a column too; one with no name comes first, as in CSV."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and index["name"]:  # a range, of which only the ends are stored
             numbers = range(index["start"], index["stop"], index["step"])
-            if len(numbers) == len(table) and index["name"] not in table.column_names:
-                table = table.add_column(0, str(index["name"]), pa.array(numbers, pa.int64()))
+            if len(numbers) == length and index["name"] not in table.column_names:
+                table = table.add_column(0, str(index["name"]), pa.array(numbers[rows], pa.int64()))
     saved = list(filter(_SAVED_INDEX.fullmatch, table.column_names))
     return table.drop_columns(saved).add_column(0, "", table[saved[0]]) if saved else table
 

@@ -90,4 +90,5 @@ def _check_footers(files: list[TableFile], width: int | None = None) -> None:
     for file in (file for file in files if file.format == "parquet"):
         with suppress(*DAMAGED):  # reading it will show that
             length, schema = parquet.shape(file)
+            length = len(range(*file.span)) if file.span else length
             check_size(rows := rows + length, width or len(schema))

@@ -1,5 +1,6 @@
 """A file or a folder behind a path or an fsspec URL, compressed or not."""
 
+import io
 import os
 import re
 import zipfile
@@ -41,6 +42,8 @@ class TableFile:
     """Whose rows a text file in a folder holds: its name."""
     keys: dict[str, str | None] = field(default_factory=dict)
     """The values in the names of its folders, such as year=2024."""
+    span: tuple[int, int] | None = None
+    """The rows of Parquet, or the bytes of text, that are meant. By default all."""
 
     @property
     def compression(self) -> str | None:
@@ -49,7 +52,7 @@ class TableFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The file's bytes, unpacked."""
+        """The whole file's bytes, unpacked."""
         if self.compression != "zip":
             with OpenFile(self.store, self.path, compression=self.compression) as stream:
                 yield stream
@@ -62,6 +65,15 @@ class TableFile:
                 raise InputError("The archive must hold one table. Unpack it, and name its folder.")
             with archive.open(tables[0]) as stream:
                 yield stream
+
+    @contextmanager
+    def open_span(self) -> Iterator[IO[bytes]]:
+        """The bytes of a text file's `span`."""
+        if self.span:
+            yield io.BytesIO(self.store.cat_file(self.path, *self.span))
+            return
+        with self.open() as stream:
+            yield stream
 
 
 def files_of(source: Source) -> tuple[list[TableFile], bool]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from seaglass.attribution.table.request import Arguments
 from seaglass.data.frames import Table, as_frame, table_of
+from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.data.shaping import Shaping
 from seaglass.evaluation.request import ScoringArguments
 from seaglass.settings import ReadOptions, settings_from
@@ -48,10 +49,19 @@ class TableModel(ABC):
         def private(self) -> bool:
             """Whether it was trained with differential privacy."""
 
+        @property
+        def by_subject(self) -> bool:
+            """Whether no subject has a say in another's results, so that a table may be cut."""
+
     @property
     def shaping(self) -> Shaping | None:
         """How it turns what was recorded into a long table; None if it takes a long table."""
         return None
+
+    @property
+    def growth(self) -> float:
+        """About how many cells' worth of memory a cell of a table takes on its way through."""
+        return 1
 
     def long_table(
         self,
@@ -101,13 +111,13 @@ class TableModel(ABC):
         """
         options = settings_from(ReadOptions, _of(options) | reading)
         long = self.long_table(table, options, static)
-        return self.predict_with_drift(long, options, allow_drift)[0]
+        return self.predict_with_drift(InMemory(long), options, allow_drift)[0].only(pd.DataFrame)
 
     def predict_with_drift(
-        self, table: pd.DataFrame, options: ReadOptions, allowed: bool
-    ) -> "tuple[pd.DataFrame, Drift | None]":
+        self, table: Partitioned[pd.DataFrame], options: ReadOptions, allowed: bool
+    ) -> "tuple[Partitioned[pd.DataFrame], Drift | None]":
         """A long table's predictions, and its drift if the model knows its training table."""
-        return self._predict(table, options), None
+        return table.then(lambda rows: self._predict(rows, options)), None
 
     def explain(
         self,
@@ -185,7 +195,8 @@ class TableModel(ABC):
         from seaglass.evaluation.table import evaluate_table  # it builds on this folder
 
         asked = settings_from(ScoringArguments, _of(options) | settings)
-        return evaluate_table(self, self.long_table(table, asked, static, labelled=True), asked)
+        long = InMemory(self.long_table(table, asked, static, labelled=True))
+        return evaluate_table(self, long, asked).only(lambda evaluation: evaluation)
 
     @abstractmethod
     def _predict(self, table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame: ...

@@ -18,6 +18,7 @@ from seaglass.evaluation.baselines import boosted_trees
 
 SUBJECTS = range(500, 20_000)  # with fewer the trees are poor, and with more they add little
 MOST_CELLS = 5_000_000  # subjects × inputs
+ROWS_AT_ONCE = 500_000
 FOLDS = 4
 TREES_SHARE = 0.7
 
@@ -62,7 +63,10 @@ def distil(train: Sequences, validation: Sequences, label: Label) -> Distilled |
 
 def _summaries(sequences: Sequences) -> NDArray:
     """Each input's last, least, greatest and mean value, and the number of rows."""
-    x, lengths = sequences.x, sequences.lengths[:, None]
-    starts = sequences.ends - sequences.lengths
-    least, most, total = (f.reduceat(x, starts) for f in (np.minimum, np.maximum, np.add))
-    return np.hstack([x[sequences.ends - 1], least, most, total / lengths, lengths])
+    found = []
+    for subjects in np.array_split(np.arange(len(sequences)), 1 + len(sequences.y) // ROWS_AT_ONCE):
+        some = sequences.take(subjects)
+        x, lengths, starts = np.asarray(some.x), some.lengths[:, None], some.ends - some.lengths
+        least, most, total = (f.reduceat(x, starts) for f in (np.minimum, np.maximum, np.add))
+        found.append(np.hstack([x[some.ends - 1], least, most, total / lengths, lengths]))
+    return np.vstack(found)

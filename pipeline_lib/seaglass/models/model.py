@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import safetensors.torch
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.drift import Drift
+from seaglass.data.partitions import Partitioned
 from seaglass.data.schema import Schema
 from seaglass.data.shaping import Shaping
 from seaglass.models.architectures.blend import Blend
@@ -49,7 +51,7 @@ class Model(SequenceModel):
     """From training in Python: what it predicts and how rows were held out, in words."""
 
     per_step, output, channels_first = None, None, False
-    trusted, opaque = True, False
+    trusted, opaque, by_subject = True, False, True
 
     @property
     def subject(self) -> str:
@@ -77,6 +79,11 @@ class Model(SequenceModel):
         return self.schema.shaping
 
     @property
+    def growth(self) -> float:
+        """The schema's."""
+        return self.schema.growth
+
+    @property
     def outputs(self) -> list[str]:
         """The classes that get a probability, or for a regression the label."""
         return self.schema.label.outputs
@@ -101,7 +108,8 @@ class Model(SequenceModel):
         """The network, with a regression's output in the label's units."""
         if self.gives == "logits":
             return self.network
-        in_units = nn.utils.skip_init(nn.Linear, 1, 1).requires_grad_(False)
+        device = next(self.network.parameters()).device
+        in_units = nn.utils.skip_init(nn.Linear, 1, 1, device=device).requires_grad_(False)
         in_units.weight.fill_(self.schema.label.scale)
         in_units.bias.fill_(self.schema.label.mean)
         return (_Timed if self.timed else nn.Sequential)(self.network, in_units)
@@ -110,26 +118,26 @@ class Model(SequenceModel):
         """The schema's columns, checked and sorted."""
         return self.schema.read(table, options)
 
-    def drift(self, cohort: Cohort, allowed: bool) -> Drift:
+    def drift(self, cohorts: Partitioned[Cohort], allowed: bool) -> Drift:
         """Against the schema's statistics."""
-        drift = Drift.of(self.schema, cohort)
+        drift = Drift.of(self.schema, cohorts)
         if not allowed:
             drift.require_no_faults()
         return drift
 
     def predict_with_drift(
-        self, table: pd.DataFrame, options: ReadOptions, allowed: bool
-    ) -> tuple[pd.DataFrame, Drift]:
-        """The table is read once for both."""
-        cohort = self.read(table, options)
-        drift = self.drift(cohort, allowed)
-        return self.predict_cohort(cohort), drift
+        self, table: Partitioned[pd.DataFrame], options: ReadOptions, allowed: bool
+    ) -> tuple[Partitioned[pd.DataFrame], Drift]:
+        """The whole table is checked before any of it is predicted for."""
+        cohorts = table.then(lambda rows: self.read(rows, options))
+        drift = self.drift(cohorts, allowed)
+        return cohorts.then(self.predict_cohort), drift
 
     def inputs(self, cohort: Cohort) -> Encoding:
         """The cohort, scaled and filled as in training."""
         encoded = self.schema.encode(cohort)
         time = encoded.times() if self.timed else None
-        return Encoding.of_rows(encoded.x, cohort.lengths, self.schema.sources, time)
+        return Encoding.of_rows(np.asarray(encoded.x), cohort.lengths, self.schema.sources, time)
 
     def static_columns(self, cohort: Cohort, sources: Sequence[str]) -> list[str]:
         """Those that were constant within every training subject."""

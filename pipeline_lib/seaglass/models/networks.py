@@ -14,6 +14,7 @@ from seaglass.models.architectures.contract import Architecture, FixedEncoding
 from seaglass.settings import Design
 
 BATCH_ROWS = 16_384
+ADAPTING_ROWS = 1_000_000
 
 
 def build_network(
@@ -26,7 +27,8 @@ def build_network(
 def adapt(network: nn.Module, sequences: Sequences) -> None:
     """Fit a network's fixed encoding, if it has one, to these inputs."""
     if isinstance(network, FixedEncoding):
-        network.adapt(torch.from_numpy(sequences.padded()[0]))
+        some = sequences.take(np.arange(0, len(sequences), 1 + len(sequences.y) // ADAPTING_ROWS))
+        network.adapt(torch.from_numpy(some.padded()[0]))
 
 
 def is_causal(network: nn.Module) -> bool:

@@ -49,6 +49,8 @@ class OwnModel(SequenceModel):
         channels_first: whether the module takes (batch, inputs, steps). `prepare` still gives rows.
         label: the column that it predicts, for the report's wording.
         codes: columns of a file that are read as text, so that 250.10 is not 250.1.
+        by_subject: declares that `prepare` treats each subject alone, with no statistic of the
+            table. A flow may then give it a large table in parts, on the workers.
     """
 
     module: Callable[..., Any]
@@ -64,6 +66,7 @@ class OwnModel(SequenceModel):
     channels_first: bool = False
     label: str = ""
     codes: Sequence[str] = ()
+    by_subject: bool = False
 
     private, windows, trusted = False, False, False  # as far as Seaglass knows
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.table.request import Arguments
 from seaglass.data.cohort import Cohort
+from seaglass.data.partitions import Partitioned
 from seaglass.data.results import ResultTables
 from seaglass.models.contract import TableModel
 from seaglass.models.encoding import Encoding
@@ -88,7 +89,7 @@ class SequenceModel(TableModel):
         """The inputs for reference rows, each of which is a subject of its own."""
         return self.inputs(self.read(rows, options))
 
-    def drift(self, cohort: Cohort, allowed: bool) -> "Drift | None":
+    def drift(self, cohorts: Partitioned[Cohort], allowed: bool) -> "Drift | None":
         """How a cohort from `read` differs from the training table, if the model knows that table.
 
         Unless drift is `allowed`, one that cannot hold the same quantities is an `InputError`.

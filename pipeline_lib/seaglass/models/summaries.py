@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from seaglass.data.sequences import Sequences, row_numbers
+from seaglass.data.sequences import Rows, Sequences, row_numbers
 from seaglass.models.architectures.blend import Blend
 from seaglass.models.architectures.running import FADE, Clock
 
 REMEMBERED_ROWS = round(8 / FADE)  # an older row's weight in a total is below rounding
+CELLS_AT_ONCE = 50_000_000
 
 
 def summaries(blend: Blend, sequences: Sequences, rows: NDArray) -> Tensor:
@@ -32,11 +33,22 @@ def add_linear(blend: Blend, weights: Tensor, intercept: Tensor) -> None:
 def now_and_total(train: Sequences, rows: NDArray) -> list[Tensor]:
     """What `Additive` is linear in, at these rows: values, sizes, and the totals of each."""
     counts = np.minimum(_steps(train)[rows] + 1, REMEMBERED_ROWS)
+    chunks = counts.cumsum() * train.x.shape[1] // CELLS_AT_ONCE
+    chunks = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(chunks)) + 1)
+    found = zip(
+        *(_now_and_total(train.x, rows[each], counts[each]) for each in chunks), strict=True
+    )
+    return [torch.from_numpy(np.concatenate(each)) for each in found]
+
+
+def _now_and_total(x: Rows, rows: NDArray, counts: NDArray) -> tuple[NDArray, ...]:
     earlier = row_numbers(rows + 1 - counts, counts)
     fading = (FADE * (1 - FADE) ** (rows.repeat(counts) - earlier)).astype(np.float32)
-    totals = csr_array((fading, earlier, np.r_[0, counts.cumsum()]), (len(rows), len(train.x)))
-    now = train.x[rows]
-    return [torch.from_numpy(p) for p in (now, abs(now), totals @ train.x, totals @ abs(train.x))]
+    needed, places = np.unique(earlier, return_inverse=True)
+    totals = csr_array((fading, places, np.r_[0, counts.cumsum()]), (len(rows), len(needed)))
+    x = np.asarray(x[needed])
+    now = x[needed.searchsorted(rows)]
+    return now, abs(now), totals @ x, totals @ abs(x)
 
 
 def _steps(sequences: Sequences) -> NDArray:

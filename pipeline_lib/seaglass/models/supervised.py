@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
-from seaglass.data.checks import check_training_table
+from seaglass.data.checks import check_rare_class, check_training_table
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.frames import Table
 from seaglass.data.inference import infer_label, infer_schema
+from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.data.recorded import shape
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
@@ -27,7 +28,9 @@ from seaglass.data.split import (
     splits_in_time,
     with_history,
 )
+from seaglass.data.training_table import TrainingTable
 from seaglass.errors import InputError
+from seaglass.io.levels import to_levels
 from seaglass.models.architectures import architecture
 from seaglass.models.architectures.recurrent import CELLS
 from seaglass.models.blending import train_blend
@@ -50,7 +53,7 @@ class Problem:
     """A table that has been checked, split and encoded."""
 
     schema: Schema
-    cohort: Cohort
+    table: TrainingTable
     parts: NDArray[np.int64]
     train: Sequences
     validation: Sequences
@@ -60,10 +63,15 @@ class Problem:
     tested: Cohort | None = None  # the test table, led by its subjects' history
     tested_parts: NDArray[np.int64] | None = None  # TEST, or TRAIN for that history
 
+    @property
+    def cohort(self) -> Cohort:
+        """The table's rows, in order. Of a table in partitions, only their keys and labels."""
+        return self.table.keys
+
     @classmethod
     def of(
         cls,
-        table: pd.DataFrame,
+        table: pd.DataFrame | Partitioned[pd.DataFrame],
         columns: Columns,
         *,
         test: pd.DataFrame | None = None,
@@ -83,7 +91,10 @@ class Problem:
         split, options = split or Split(), options or ReadOptions()
         if test is not None:
             split = split.model_copy(update={"test_share": 0.0})
-        cohort = Cohort.of(table, columns.subject, columns.time, options, unit)
+        table = table if isinstance(table, Partitioned) else InMemory(table)
+        cohorts = table.then(lambda rows: Cohort.of(rows, columns.subject, columns.time, options))
+        whole = TrainingTable.of(cohorts, columns.label, unit)
+        cohort = whole.keys
         label = infer_label(cohort, columns, options)
         if shaping and shaping.horizon:  # or a subject's label would fill its censored rows
             label = label.model_copy(update={"by_subject": False, "horizon": shaping.horizon})
@@ -95,18 +106,23 @@ class Problem:
         parts = split_rows(cohort, label, split, seed)
         note = _split_note(cohort, label, split)
         in_time = splits_in_time(cohort, label, split)
-        schema, cohort = fit_schema(cohort, columns, options, label, parts == TRAIN, windows)
-        schema = schema.model_copy(update={"shaping": shaping})
-        check_training_table(cohort, schema)
-        encoded = schema.encode(cohort)
+        schema, whole = fit_schema(
+            whole, columns, options, label, parts == TRAIN, windows, checked=True
+        )
+        schema, cohort = schema.model_copy(update={"shaping": shaping}), whole.keys
+        check_rare_class(cohort, schema.label)
+        encoded = whole.encode(schema)
         train, validation, held_out = (
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
         )
-        problem = cls(schema, cohort, parts, train, validation, held_out, note, in_time)
+        problem = cls(schema, whole, parts, train, validation, held_out, note, in_time)
         if test is None:
             return problem
         tested = schema.read(test, options, labelled=True)
-        joined = with_history(tested, cohort, label)
+        shared = to_levels(cohort.ids).isin(to_levels(tested.ids)).to_numpy()
+        joined = tested
+        if shared.any():
+            joined = with_history(tested, whole.subjects(shared).only(lambda some: some), label)
         if unit:
             groups = Cohort.of(test, schema.subject, schema.time, options, unit).groups
             joined = replace(joined, groups=groups)
@@ -122,7 +138,7 @@ class Problem:
     @classmethod
     def read(
         cls,
-        table: Table,
+        table: Table | Partitioned[pd.DataFrame],
         settings: Supervised,
         test: Table | None = None,
         static: Table | None = None,
@@ -171,28 +187,51 @@ class Problem:
 
     def predictions(self, model: Model) -> pd.DataFrame:
         """The predictions for the table and any test table, with each row's part and label."""
-        table = _labelled_predictions(model, self.cohort, self.parts)
+        return self.partitioned_predictions(model).joined().only(pd.DataFrame)
+
+    def partitioned_predictions(self, model: Model) -> Partitioned[pd.DataFrame]:
+        """`predictions`. The test table's follow those of the last partition."""
+        own = self.table.beside(self.parts).then(lambda pair: _labelled_predictions(model, *pair))
         if self.tested is None or self.tested_parts is None:
-            return table
+            return own
         tested = _labelled_predictions(model, self.tested, self.tested_parts)
-        both = pd.concat([table, tested[tested["split"] == PARTS[TEST]]], ignore_index=True)
-        # The two tables may write ids or times in different ways, and a column has one type.
-        unlike = [name for name in ("subject", "time") if table[name].dtype != tested[name].dtype]
-        return both.astype({name: "str" for name in unlike if both[name].dtype == object})
+        tested = tested[tested["split"] == PARTS[TEST]]
+        return own.beside([tested[:0]] * (len(own) - 1) + [tested]).then(_one_after_another)
+
+
+def _one_after_another(tables: tuple[pd.DataFrame, pd.DataFrame]) -> pd.DataFrame:
+    both = pd.concat(tables, ignore_index=True)
+    # The two tables may write ids or times in different ways, and a column has one type.
+    unlike = [
+        name for name in ("subject", "time") if tables[0][name].dtype != tables[1][name].dtype
+    ]
+    return both.astype({name: "str" for name in unlike if both[name].dtype == object})
 
 
 def fit_schema(
-    cohort: Cohort,
+    table: TrainingTable,
     columns: Columns,
     options: ReadOptions,
     label: Label,
     training: NDArray[np.bool_],
     windows: bool,
-) -> tuple[Schema, Cohort]:
-    """A schema with the statistics of the `training` rows, and the cohort as it reads it."""
-    schema = infer_schema(cohort, columns, options, label=label, training=training, windows=windows)
-    cohort = replace(schema.read(cohort.rows, options, labelled=True), groups=cohort.groups)
-    return schema.fitted_to(cohort, training), cohort
+    checked: bool = False,
+) -> tuple[Schema, TrainingTable]:
+    """A schema with the statistics of the `training` rows, and the table as it reads it.
+
+    If it is to be `checked`, a table whose scores could not be trusted is refused.
+    """
+
+    def fitted(sample: tuple[Cohort, NDArray]) -> Schema:
+        cohort, rows = sample
+        schema = infer_schema(cohort, columns, options, label=label, training=rows, windows=windows)
+        cohort = schema.read(cohort.rows, options, labelled=True)
+        if checked:
+            check_training_table(cohort, schema)
+        return schema.fitted_to(cohort, rows)
+
+    schema = table.sample(training).only(fitted)
+    return schema, table.read(schema, options)
 
 
 def train_model(

@@ -102,7 +102,7 @@ def train(table: Table, **settings: Any) -> Model:
     scores = problem.scores(model)
     if folds:
         outcomes = [
-            run_fold(problem.schema, problem.cohort, parts, training, given.seed) for parts in folds
+            run_fold(problem.schema, problem.table, parts, training, given.seed) for parts in folds
         ]
         validated = pooled(problem, outcomes, given.seed)
         scores |= fold_scores(validated)

@@ -30,6 +30,17 @@ class Clock:
         zone = " %Z" if detail and parts.tz else ""
         return cls(name, "%Y-%m-%d" + "".join([" %H:%M", ":%S", ".%f"][:detail]) + zone)
 
+    @staticmethod
+    def telling_rows(steps: pd.DataFrame) -> pd.Index:
+        """A few rows from which `of` finds what it does from all."""
+        times = steps["time"]
+        if pd.api.types.is_datetime64_any_dtype(times):
+            times = times.drop_duplicates()
+            parts = [times.dt.hour + times.dt.minute, times.dt.second, times.dt.microsecond]
+        else:
+            parts = [times != steps["step"]] if pd.api.types.is_numeric_dtype(times) else []
+        return pd.Index([part.idxmax() for part in parts if part.any()], "int64")
+
     def texts(self, times: pd.Series) -> np.ndarray:
         """Such as "hour 3" or "2024-03-01 14:05", and "" for a missing time."""
         codes, distinct = pd.factorize(times)

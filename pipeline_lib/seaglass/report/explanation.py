@@ -1,22 +1,19 @@
 """The explanation report: the cohort, the circle plot, and a sheet for each subject."""
 
-import collections
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from seaglass.attribution.games.catalog import CELLS, FEATURES, GAMES, Game, game_named
+from seaglass.attribution.games.catalog import GAMES, Game, game_named
+from seaglass.data.partitions import InMemory
 from seaglass.report import cohort, selection, wording
-from seaglass.report.clock import Clock
+from seaglass.report.gathering import Explained, Gathered, gather
 from seaglass.report.packing import packed_json, packed_table
 from seaglass.report.page import Target, render
-from seaglass.report.sheet import Sheet, sheets
-from seaglass.report.subjects import Subjects, with_leading_measurements
-from seaglass.report.summary import Summary, batches, summarise
+from seaglass.report.summary import Summary
 from seaglass.report.tables import Parts, each_part, final_rows, is_change, lengths, meter_range
 
 
@@ -63,30 +60,49 @@ def write_report(
         chosen: Whether the user chose the explained time, so that it is not called final.
         forecast: Whether each subject is the window behind one forecast.
     """
-    final = final_rows(steps)
-    count, outputs = final["subject"].nunique(), pd.Index(steps["output"].unique())
     if players is None:
         game, attributions = _game_of_tables(attributions, steps)
     else:
         game = game_named(players)
-    ids = pd.Index(selection.choose_circles(steps)).sort_values()
-    subjects = Subjects(ids, outputs, Clock.of(steps, time))
-    forces: dict[int, Sheet] = {}
-    ranked = game
-    if game.stepwise:
-        summary = None
-        if drivers is not None:
-            summary, ranked = summarise(subjects.gather(drivers), seed, CELLS.name), CELLS
-        parts = _with_forces(attributions, steps, subjects, forces)
-        if summary is None or summary.subjects < count:
-            summary, ranked = summarise(parts, seed, game.name), game
-        collections.deque(parts, maxlen=0)
-    else:
-        if game is FEATURES and drivers is not None:
-            attributions = with_leading_measurements(attributions, drivers)
-        summary = summarise(subjects.gather(attributions), seed, game.name)
-        summary = replace(summary, subjects=count)  # a change may leave a subject without players
+    return write_gathered(
+        target,
+        gather(InMemory(Explained.of(attributions, steps, drivers)), game, time, seed),
+        game,
+        has_drivers=drivers is not None,
+        reference=reference,
+        label=label,
+        unit=unit,
+        notes=notes,
+        title=title,
+        command=command,
+        call=call,
+        about=about,
+        chosen=chosen,
+        forecast=forecast,
+    )
 
+
+def write_gathered(
+    target: Target,
+    gathered: Gathered,
+    game: Game,
+    *,
+    has_drivers: bool,
+    reference: str,
+    label: str,
+    unit: str,
+    notes: Sequence[str],
+    title: str = "Explanation report",
+    command: str = "",
+    call: str = "",
+    about: Mapping[str, str] | None,
+    chosen: bool,
+    forecast: bool,
+) -> Summary:
+    """`write_report`, once the tables have been read."""
+    steps, subjects, summary = gathered.steps, gathered.subjects, gathered.summary
+    final, ids, outputs = final_rows(steps), subjects.ids, subjects.outputs
+    count, tables = final["subject"].nunique(), subjects.tables(gathered.listed_steps)
     chosen = chosen or bool((final["step"] + 1 < final["subject"].map(lengths(steps))).any())
     what = "forecast" if forecast else "prediction" if chosen else "final prediction"
     moments = set(subjects.clock.texts(final["time"]))
@@ -97,7 +113,7 @@ def write_report(
         target,
         "explanation.html",
         title=title,
-        ranked=ranked,
+        ranked=gathered.ranked,
         reference=reference,
         what=what,
         notes=notes,
@@ -116,7 +132,7 @@ def write_report(
                 "chosen": chosen,
                 "forecast": forecast,
                 "complete": len(ids) == count,
-                "hasLeading": drivers is not None,
+                "hasLeading": has_drivers,
             },
             "subjects": packed_json({"ids": list(ids.astype(str)), "short": names}),
             "outputs": (
@@ -130,25 +146,13 @@ def write_report(
                     for output in outputs
                 ]
             ),
-            "tables": {name: packed_table(rows) for name, rows in subjects.tables(steps).items()},
-            "forces": {number: packed_json(sheet._asdict()) for number, sheet in forces.items()},
+            "tables": {name: packed_table(rows) for name, rows in tables.items()},
+            "forces": {
+                number: packed_json(sheet._asdict()) for number, sheet in gathered.forces.items()
+            },
         },
     )
     return summary
-
-
-def _with_forces(
-    attributions: Parts, steps: pd.DataFrame, subjects: Subjects, forces: dict[int, Sheet]
-) -> Iterator[pd.DataFrame]:
-    """Pass the step game's parts on, and lay out the force plots of the subjects that get them."""
-    chosen = subjects.ids.intersection(pd.Index(selection.choose_subjects(steps)))
-    longest = max(selection.ROWS_OF_ONE_SHEET // len(subjects.outputs), 1)
-    steps = steps[steps["subject"].isin(chosen)]
-    for part in batches(attributions):
-        wanted = part[part["subject"].isin(chosen)]
-        for (subject, output), sheet in sheets(wanted, steps, longest, subjects.clock):
-            forces[subjects.sheet(subject, output)] = sheet
-        yield part
 
 
 def _game_of_tables(attributions: Parts, steps: pd.DataFrame) -> tuple[Game, Parts]:

@@ -1,7 +1,7 @@
 """What the page holds of every subject that it lists: enough for its sheet, and little more."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,11 @@ class Subjects:
     outputs: pd.Index
     clock: Clock
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+
+    def __add__(self, other: "Subjects") -> "Subjects":
+        names = self.parts | other.parts
+        parts = {name: self.parts.get(name, []) + other.parts.get(name, []) for name in names}
+        return replace(self, parts=parts)
 
     def gather(self, attributions: Parts) -> Iterator[pd.DataFrame]:
         """Pass the rows on, and keep each sheet's largest players and the sums of them all."""

@@ -146,12 +146,17 @@ def summarise(attributions: Parts, seed: int = 0, players: str | None = None) ->
     feature's measurements are added within a subject, and the size of that sum is averaged over
     subjects. In the step game, and without `players`, each row is an effect of its own.
     """
-    added = players is not None and not game_named(players).stepwise
-    summaries = (_summarise(rows, added, seed) for rows in batches(attributions))
-    first = next(summaries, None)
+    found = summaries(attributions, seed, players)
+    first = next(found, None)
     if first is None:
         raise InputError("The attributions table is empty. Explain at least one subject.")
-    return functools.reduce(operator.add, summaries, first)
+    return functools.reduce(operator.add, found, first)
+
+
+def summaries(attributions: Parts, seed: int, players: str | None) -> Iterator[Summary]:
+    """What `summarise` adds up: a summary for each batch of subjects."""
+    added = players is not None and not game_named(players).stepwise
+    return (_summarise(rows, added, seed) for rows in batches(attributions))
 
 
 def period_of(step: np.ndarray) -> np.ndarray:

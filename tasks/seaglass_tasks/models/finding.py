@@ -5,24 +5,26 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pandas as pd
 from upath import UPath
 
+from seaglass.data.partitions import Partitioned
 from seaglass.errors import InputError
 from seaglass.models import saved
 from seaglass.models.contract import NOT_COVERED, TableModel
 from seaglass.models.model import Model
 from seaglass.models.own import OwnModel
 from seaglass.models.sequence import SequenceModel
-from seaglass.settings import ReadOptions
 from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
 from seaglass_tasks.models.packing import ARCHIVE, ApplyingSettings, pack, unpack
+from seaglass_tasks.models.sample_outputs import with_one_model
 from seaglass_tasks.runs.contents import read_run
-from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, writing
+from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, resolved, writing
 from seaglass_tasks.settings.predict import ModelSettings
 
 if TYPE_CHECKING:
@@ -51,11 +53,19 @@ class LoadedModel(Generic[M]):
         """The folder of a model that Seaglass saved, which a run must not write over."""
         return [] if isinstance(self.model, OwnModel) else [UPath(self.source)]
 
-    def read(
-        self, data: str, options: ReadOptions, static: str | None = None, labelled: bool = False
-    ) -> pd.DataFrame:
-        """The long table for this model, with its ids and codes kept as they are written."""
-        return self.model.long_table(data, options, static, labelled)
+    def long_table(
+        self, table: Partitioned[pd.DataFrame], settings: ApplyingSettings, labelled: bool
+    ) -> Partitioned[pd.DataFrame]:
+        """DATA as this model sees it."""
+        model, static = self.model, settings.static and resolved(settings.static)
+        long = table.then(lambda rows: model.long_table(rows, settings, static, labelled))
+        if len(long) > 1 and isinstance(model, OwnModel) and model.opaque:
+            return with_one_model(long, model, settings)
+        return long
+
+    def state_with(self, results: int) -> str:
+        """A user's code may read anything, but all of that shows in the checksum of its results."""
+        return self.state if self.files else digest([self.state, results])
 
     def withholds(self, settings: ModelSettings) -> bool:
         """Whether nothing about the table may reach the servers."""
@@ -102,7 +112,7 @@ def _find(settings: ApplyingSettings, scratch: Path) -> LoadedModel:
 
 
 def stage_model(found: LoadedModel, staging: UPath) -> UPath | str:
-    """Put the model where workers can read it, and return what `load_staged` takes."""
+    """Put the model where workers can read it, and return what `worker_model` takes."""
     if isinstance(found.source, str):
         return found.source
     if isinstance(found.model, ForeignModel):
@@ -113,8 +123,12 @@ def stage_model(found: LoadedModel, staging: UPath) -> UPath | str:
     return staging / "model"
 
 
-def load_staged(source: UPath | str, state: str) -> SequenceModel:
-    """On a worker: the model that the run began with, whose `LoadedModel.state` was `state`."""
+@lru_cache(maxsize=1)
+def worker_model(source: UPath | str, state: str, staging: UPath) -> SequenceModel:
+    """On a worker: the model that the run began with, whose `LoadedModel.state` was `state`.
+
+    It is loaded once for each `staging`, and so never kept from another run.
+    """
     if isinstance(source, UPath):
         return unpack(source) if source.name == ARCHIVE else Model.load(source)
     model, found = load_own(source)

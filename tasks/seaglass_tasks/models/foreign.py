@@ -116,6 +116,7 @@ def as_own_model(
         output=settings.output if direct else None,
         channels_first=signature.channels_first,
         codes=list(levels),
+        by_subject=True,
     )
 
 

@@ -4,11 +4,11 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.privacy.accounting.epsilon import check_budget
-from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
-from seaglass.privacy.inputs.sources import read_private, read_public
+from seaglass.privacy.inputs.reader import PrivateReader
+from seaglass.privacy.inputs.sources import private_reader, read_public
 from seaglass_tasks.runs.home import work_root
-from seaglass_tasks.runs.storage import fingerprint
+from seaglass_tasks.runs.storage import resolved, same_content
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.task import task
 
@@ -18,9 +18,10 @@ def load_public(settings: PrivateSettings) -> Public:
     """Read the public files and DATA's header, and refuse what they show to be wrong."""
     check_budget(settings.epsilon, settings.delta)
     require_work_apart(settings.out)
-    private = [fingerprint([at]) for at in (settings.data, settings.static) if at]
+    private = [at for at in (settings.data, settings.static) if at]
     for name in ("public", "test", "schema"):
-        if (location := getattr(settings, name)) and fingerprint([location]) in private:
+        location = getattr(settings, name)
+        if location and any(same_content(at, location) for at in private):
             raise InputError(
                 f"{location} is the private table itself, and what is read from it is released "
                 "without noise. Give a file that is public, or describe the columns in `schema`."
@@ -45,7 +46,7 @@ def require_work_apart(out: str | None) -> None:
         raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
 
 
-@task
-def load_private(settings: PrivateSettings, public: Public) -> PrivateData:
-    """Read DATA silently, by the public rules."""
-    return read_private(settings.data, public, settings.unit, settings.static)
+def reader_of(settings: PrivateSettings, public: Public) -> PrivateReader:
+    """How to read DATA silently, by the public rules."""
+    static = settings.static and resolved(settings.static)
+    return private_reader(resolved(settings.data), public, settings.unit, static)

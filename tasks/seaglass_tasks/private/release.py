@@ -10,7 +10,7 @@ from seaglass.privacy.table_run import TableRun
 from seaglass.privacy.tested import evaluation_on_test
 from seaglass.report.evaluation_noisy import noisy_result
 from seaglass.report.page import Section, write_page
-from seaglass_tasks.evaluate import write_report
+from seaglass_tasks.evaluate import Report
 from seaglass_tasks.private.statement import write_statement
 from seaglass_tasks.runs.home import work_root
 from seaglass_tasks.runs.run import Run
@@ -40,7 +40,7 @@ def release(run: Run, settings: PrivateSettings, private: TableRun, model: Model
     sections = [Section("How it was trained", *run.summary)]
     sections += write_statement(run, guarantee, curve)
     if private.public.test is not None and model.scores:
-        write_report(run, evaluation_on_test(model, private.public, settings.seed), *sections)
+        Report.of(evaluation_on_test(model, private.public, settings.seed), *sections).write(run)
     else:
         result = noisy_result(private.estimates, label)
         if private.public.test is not None:

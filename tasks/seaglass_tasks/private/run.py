@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +15,14 @@ from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.filter import Cost
 from seaglass.privacy.accounting.guarantee import LedgerEntry
 from seaglass.privacy.accounting.ledger import Ledger
+from seaglass.privacy.inputs.intake import PrivateData
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.run import Charges
 from seaglass.privacy.table_run import TableRun
 from seaglass_tasks.private.charges import log_charges
 from seaglass_tasks.private.draws import StoredDraws
-from seaglass_tasks.private.inputs import load_private
+from seaglass_tasks.private.inputs import reader_of
 from seaglass_tasks.private.ledger import open_ledger
 from seaglass_tasks.runs.contents import remove_work
 from seaglass_tasks.runs.home import work_root
@@ -58,10 +60,12 @@ class Paying:
 
 
 @contextmanager
-def open_private_run(settings: PrivateSettings, public: Public) -> Iterator[tuple[Run, TableRun]]:
-    """Check what can be checked for free, then open a run that trains, and count its units."""
+def open_private_run(
+    settings: PrivateSettings, public: Public, read: Callable[[PrivateReader], PrivateData]
+) -> Iterator[tuple[Run, TableRun]]:
+    """Check what can be checked for free, `read` DATA, open a run, and count its units."""
     admitted = admit(settings, [settings.public, settings.test, settings.schema])
-    data = load_private(settings, public)
+    data = read(reader_of(settings, public))
     title = f"{settings.architecture} on {admitted.dataset} at ε = {settings.epsilon:g}"
     with open_charged_run(admitted, title) as (run, paying):
         yield run, TableRun(settings, public, data, paying.key, paying.charges, paying.draws)

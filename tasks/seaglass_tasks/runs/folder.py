@@ -17,7 +17,14 @@ from seaglass_tasks.runs.contents import JOURNAL, WORK, read_run
 from seaglass_tasks.runs.home import runs_root
 from seaglass_tasks.runs.locking import Busy, exclusive
 from seaglass_tasks.runs.results import any_results, results_of
-from seaglass_tasks.runs.storage import digest, is_local, read_json, remove, write_json
+from seaglass_tasks.runs.storage import (
+    digest,
+    is_local,
+    make_private,
+    read_json,
+    remove,
+    write_json,
+)
 from seaglass_tasks.settings.run import RunSettings
 
 # What the work folder keeps of finished tuning trials, folds, study arms and grid searches.
@@ -107,9 +114,7 @@ class Claim:
         self.clear()
         remove(self.work)
         self._write_journal()
-        if is_local(self.work):
-            self.work.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.work.fs.chmod(self.work.path, 0o700)
+        make_private(self.work)
         write_json(self.work / "fingerprint.json", self.fingerprint)
         write_json(self.folder / WORK / "key.json", self.key)
 

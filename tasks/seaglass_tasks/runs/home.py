@@ -17,7 +17,7 @@ def runs_root() -> UPath:
 
 
 def work_root() -> UPath:
-    """Where private runs keep what they may not release. Protect it as the data itself."""
+    """For large tables' rows, and what private runs may not release. Protect it as the data."""
     return UPath(os.environ.get("SEAGLASS_WORK") or home() / "work").absolute()
 
 

@@ -2,10 +2,10 @@
 
 from seaglass.evaluation.request import ScoringArguments
 from seaglass_tasks.settings.predict import ModelSettings
-from seaglass_tasks.settings.run import RunSettings
+from seaglass_tasks.settings.run import ClusterSettings, RunSettings
 
 
-class EvaluateSettings(RunSettings, ScoringArguments, ModelSettings):
+class EvaluateSettings(ClusterSettings, RunSettings, ScoringArguments, ModelSettings):
     """Score a model on a labelled table, by subgroup and by time, and write a report."""
 
     flow = "evaluate"

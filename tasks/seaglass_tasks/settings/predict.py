@@ -2,7 +2,7 @@
 
 from seaglass.settings import DriftOptions, ReadOptions, Settings
 from seaglass_tasks.settings.foreign import ForeignSettings
-from seaglass_tasks.settings.run import Location, RunSettings
+from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 
 class Applying(Settings):
@@ -22,7 +22,7 @@ class ModelSettings(ForeignSettings, Applying):
     """Those, and then what another library's model leaves open."""
 
 
-class PredictSettings(ReadOptions, RunSettings, DriftOptions, ModelSettings):
+class PredictSettings(ReadOptions, ClusterSettings, RunSettings, DriftOptions, ModelSettings):
     """Predict for every subject and step of a table."""
 
     flow = "predict"

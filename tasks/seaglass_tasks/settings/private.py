@@ -8,7 +8,7 @@ from pydantic import Field
 from seaglass.privacy.dp_sgd.options import DpSgd
 from seaglass.privacy.options import Privacy
 from seaglass.settings import Design, ReadOptions, Recorded
-from seaglass_tasks.settings.run import Location, RunSettings
+from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 from seaglass_tasks.settings.train import TableSettings
 
 # `schema` was the name of a method in pydantic 1.
@@ -49,7 +49,7 @@ class PrivateSettings(ReadOptions, RunSettings, Design, Terms, Recorded, TableSe
         return {name: value for name, value in super().identity.items() if name != "draw_again"}
 
 
-class DpSgdSettings(DpSgd, PrivateSettings):
+class DpSgdSettings(ClusterSettings, DpSgd, PrivateSettings):
     """Train a differentially private model with DP-SGD."""
 
     flow = "dp-sgd"

@@ -1,9 +1,9 @@
 """What an explanation says of itself, in a flow's report and in a notebook's alike."""
 
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from pydantic import Field
 
 from seaglass.attribution.games.catalog import CELLS, Game, game_named
@@ -11,9 +11,10 @@ from seaglass.models.contract import NOT_COVERED
 from seaglass.settings import Settings
 
 if TYPE_CHECKING:
+    from seaglass.data.partitions import Partitioned
+    from seaglass.report.gathering import Explained
     from seaglass.report.page import Target
     from seaglass.report.summary import Summary
-    from seaglass.report.tables import Parts
 
 
 class Description(Settings):
@@ -58,22 +59,24 @@ class Description(Settings):
     def write_report(
         self,
         target: "Target",
-        attributions: "Parts",
-        steps: pd.DataFrame,
-        drivers: "Parts | None",
+        tables: "Partitioned[Explained]",
         about: dict[str, str],
+        seed: int = 0,
         **options: Any,
     ) -> "Summary":
         """`about` names the model and the data. `options` are those of `write_report`."""
-        from seaglass.report.explanation import write_report
+        from seaglass.report.explanation import write_gathered
+        from seaglass.report.gathering import gather
 
-        return write_report(
+        if not self.adds_drivers:
+            tables = tables.then(lambda each: replace(each, drivers=None))
+        return write_gathered(
             target,
-            attributions,
-            steps,
-            drivers=drivers if self.adds_drivers else None,
+            gather(tables, self.game, self.time, seed),
+            self.game,
+            has_drivers=self.adds_drivers,
             notes=self.notes,
             about=about | {"Explained on": date.today().isoformat()},
-            **self.model_dump(exclude={"private", "choices"}),
+            **self.model_dump(exclude={"players", "time", "private", "choices"}),
             **options,
         )

@@ -1,19 +1,21 @@
 """From a model, a raw table and a request to its explanation."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 
 from seaglass.attribution.explain import explain
 from seaglass.attribution.explanation import Explanation
 from seaglass.attribution.games.catalog import CELLS, STEP_FEATURES, STEPS, Game, game_named
 from seaglass.attribution.measurements import find_filling
 from seaglass.attribution.references import HELD
+from seaglass.attribution.table.choice import Choice, Tally, describe_choice
 from seaglass.attribution.table.description import Description
 from seaglass.attribution.table.encoded import EncodedCohort
-from seaglass.attribution.table.moments import Moments
 from seaglass.attribution.table.outputs import survey, survey_with_scale
 from seaglass.attribution.table.reference import (
     given_reference,
@@ -25,14 +27,16 @@ from seaglass.attribution.table.result import TableExplanation, Tables, about
 from seaglass.attribution.table.status import without_fed
 from seaglass.attribution.tables import attributions
 from seaglass.data.cohort import Cohort
+from seaglass.data.partitions import InMemory, Partitioned
+from seaglass.data.sampling import Size, sample_of
 from seaglass.errors import InputError
-from seaglass.io.levels import to_levels
 from seaglass.io.values import find_column
 from seaglass.models.encoding import Encoding
 from seaglass.models.sequence import SequenceModel
 from seaglass.settings import ReadOptions, Settings
 
 PART_ROWS, PART_VALUES = 2_500, 200_000  # a part takes seconds, and little memory
+SAMPLED_CELLS = 10_000_000  # of a large table, from which its parts' settings are taken
 
 
 class Explainer(Settings):
@@ -47,12 +51,18 @@ class Explainer(Settings):
     description: Description
     steps: int | None = None
     """The only length that the module takes, if there is one."""
+    static: list[str] = Field(default_factory=list)
+    """The columns that repeat one fact about each subject."""
 
     @property
     def part_rows(self) -> int:
         """The rows that are explained at a time."""
         values = len(self.options["groups"]) * len(self.options["outputs"])
         return max(1, min(PART_ROWS, PART_VALUES // values) // len(self.reference or [0]))
+
+    def parts(self, encoded: EncodedCohort) -> Iterator[EncodedCohort]:
+        """The subjects, as many at a time as `explain` should take."""
+        return map(encoded.take, encoded.split(self.part_rows))
 
     def explain(self, model: SequenceModel, part: EncodedCohort) -> Tables:
         """The tables that `description` names, for some subjects."""
@@ -84,13 +94,13 @@ def explain_table(
     reference_rows: pd.DataFrame | None,
 ) -> TableExplanation:
     """In this process, what the explain flow does on its workers."""
-    cohort = model.read(table, arguments)
+    cohort = InMemory(model.read(table, arguments))
     if not arguments.allow_drift:
         model.drift(cohort, allowed=False)
-    explainer, encoded = make_explainer(
+    explainer, encoded = plan_explanation(
         model, cohort, arguments, arguments, reference_rows, arguments.seed
     )
-    parts = map(encoded.take, encoded.split(explainer.part_rows))
+    parts = encoded.only(explainer.parts)
     return TableExplanation.of(
         (explainer.explain(model, part) for part in parts),
         explainer.description,
@@ -98,22 +108,57 @@ def explain_table(
     )
 
 
-def make_explainer(
+def plan_explanation(
     model: SequenceModel,
-    cohort: Cohort,
+    cohorts: Partitioned[Cohort],
     request: Request,
     options: ReadOptions,
     reference_table: pd.DataFrame | None = None,
     seed: int = 0,
-) -> tuple[Explainer, EncodedCohort]:
+) -> tuple[Explainer, Partitioned[EncodedCohort]]:
     """The explainer for a request, and the subjects that it asks for of a cohort from `read`."""
-    inputs = model.inputs(cohort)
-    groups = groups_of(inputs, request)
     game = _game(model, request)
-    moments = Moments.of(cohort, request, options)
-    asked = _places_of(request.subjects, cohort.ids)
-    moments.require_rows(cohort, asked, named=bool(request.subjects))
-    # What is decided here holds for every part, whichever subjects it has.
+
+    def count(cohort: Cohort) -> tuple[Size, Tally]:
+        return Size.of(cohort), Choice.of(cohort, request, options).tally(cohort)
+
+    def with_inputs(cohort: Cohort) -> tuple[Cohort, Encoding]:
+        return cohort, model.inputs(cohort)
+
+    def settle(pair: tuple[Cohort, Encoding]) -> Explainer:
+        return _explainer(model, *pair, game, request, options, reference_table, seed, notes)
+
+    def encode(pair: tuple[Cohort, Encoding]) -> EncodedCohort:
+        choice, groups = Choice.of(pair[0], request, options), explainer.options["groups"]
+        encoded = EncodedCohort.of(*pair, groups, explainer.static, choice.moments.steps)
+        return encoded if len(choice.kept) == len(pair[0]) else encoded.take(choice.kept)
+
+    def rehearse(encoded: EncodedCohort) -> None:
+        """Whatever the module or the request rules out shows here, before the work starts."""
+        explainer.explain(model, encoded.take([encoded.cohort.lengths.argmin()]))
+
+    sizes, tallies = zip(*cohorts.map(count), strict=True)
+    notes, inputs = describe_choice(tallies, request), cohorts.then(with_inputs)
+    sample = sample_of(cohorts, Size.total(sizes), SAMPLED_CELLS) if model.by_subject else cohorts
+    explainer = (inputs if sample is cohorts else sample.then(with_inputs)).only(settle)
+    encoded = inputs.take([n for n, tally in enumerate(tallies) if tally.kept]).then(encode)
+    encoded.take([0]).only(rehearse)
+    return explainer, encoded
+
+
+def _explainer(
+    model: SequenceModel,
+    cohort: Cohort,
+    inputs: Encoding,
+    game: Game,
+    request: Request,
+    options: ReadOptions,
+    reference_table: pd.DataFrame | None,
+    seed: int,
+    notes: list[str],
+) -> Explainer:
+    """What is decided here holds for every part, whichever subjects it has."""
+    groups = groups_of(inputs, request)
     if (scale := model.importance_scale(request.log_odds)) is None:
         network, scale = survey_with_scale(model, inputs, request.log_odds)
     else:
@@ -126,10 +171,11 @@ def make_explainer(
     )
     if reference is not None:
         require_gaps_absent(reference, inputs)
-    static = model.static_columns(cohort, inputs.sources)
-    encoded = EncodedCohort.of(cohort, inputs, groups, static, moments.steps)
-    flags, unmeasured = model.filling() or _filling_shown(encoded, groups, reference)
-    explainer = Explainer(
+    static = sorted(model.static_columns(cohort, inputs.sources))
+    flags, unmeasured = model.filling() or _filling_shown(
+        EncodedCohort.of(cohort, inputs, groups, static, {}), groups, reference
+    )
+    return Explainer(
         options=request.model_dump(include={"step", "tolerance", "budget", "max_steps"})
         | {
             "groups": groups,
@@ -149,15 +195,11 @@ def make_explainer(
             unit=unit_of(model, request),
             private=model.private,
             chosen=request.at is not None or request.step not in (None, -1),
-            choices=moments.notes(asked),
+            choices=notes,
         ),
         steps=network.fixed_steps,
+        static=static,
     )
-    if len(kept := asked[moments.kept[asked]]) < len(cohort):
-        encoded = encoded.take(kept)
-    # Whatever the module or the request rules out shows here, before the work starts.
-    explainer.explain(model, encoded.take([encoded.cohort.lengths.argmin()]))
-    return explainer, encoded
 
 
 def _filling_shown(
@@ -192,16 +234,6 @@ def _game(model: SequenceModel, request: Request) -> Game:
 def unit_of(model: SequenceModel, request: Request) -> str:
     """What the values are in: "probability", "log-odds", or "" for the label's own units."""
     return "" if model.gives == "values" else "log-odds" if request.log_odds else "probability"
-
-
-def _places_of(wanted: list[str], ids: pd.Series) -> NDArray[np.int64]:
-    if not wanted:
-        return np.arange(len(ids))
-    names = pd.Index(to_levels(ids))
-    asked = to_levels(pd.Series(wanted))
-    if len(absent := asked[~asked.isin(names)]):
-        raise InputError(f"The table has no subject {absent.iloc[0]!r}. Check `subjects`.")
-    return np.flatnonzero(names.isin(asked))
 
 
 def groups_of(inputs: Encoding, request: Request) -> dict[str, list[int]]:

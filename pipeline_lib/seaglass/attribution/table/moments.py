@@ -61,27 +61,6 @@ class Moments:
             + ("" if at is None else f" up to {end}"),
         )
 
-    def require_rows(self, cohort: Cohort, asked: NDArray, named: bool) -> None:
-        """Refuse to leave out all the subjects at these positions, or any that were named."""
-        lost = asked[~self.kept[asked]]
-        setting, times = "since" if "since" in self.steps else "at", cohort.rows[cohort.time]
-        if named and len(lost):
-            raise InputError(
-                f"Subject {str(cohort.ids[lost[0]])!r} has {self.lacking}. Change `{setting}`, or "
-                "take it out of `subjects`."
-            )
-        if len(lost) == len(asked):
-            raise InputError(
-                f"Every subject has {self.lacking}: the times run from {shown(times.min())} to "
-                f"{shown(times.max())}. Change `{setting}`."
-            )
-
-    def notes(self, asked: NDArray) -> list[str]:
-        """What is explained, and how many of the subjects at these positions are left out."""
-        lost = int((~self.kept[asked]).sum())
-        left_out = f" Left out, with {self.lacking}: {lost:,} of {len(asked):,} subjects."
-        return [self.question + left_out * bool(lost)] if self.question else []
-
 
 def read_moment(text: str, times: pd.Series, options: ReadOptions, setting: str) -> Any:
     """A time as someone typed it, in a form that compares with these."""

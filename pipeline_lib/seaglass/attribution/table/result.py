@@ -10,6 +10,7 @@ import pandas as pd
 
 from seaglass.attribution.games.catalog import Game
 from seaglass.attribution.table.description import Description
+from seaglass.data.partitions import InMemory
 from seaglass.models.contract import TableModel
 from seaglass.report import wording
 from seaglass.report.notebook import explanation_html
@@ -65,8 +66,10 @@ class TableExplanation:
 
     def report(self, path: str | os.PathLike) -> None:
         """Write the explanation report: one HTML file that opens offline."""
-        tables = self.attributions, self.steps, self.drivers
-        self.description.write_report(path, *tables, self.about, call=self.about["Call"])
+        from seaglass.report.gathering import Explained
+
+        tables = InMemory(Explained.of(self.attributions, self.steps, self.drivers))
+        self.description.write_report(path, tables, self.about, call=self.about["Call"])
 
     def to_shap(self) -> "shap.Explanation":
         """A row for each explained prediction, in the order of `steps`, for `shap.plots`.

@@ -104,7 +104,7 @@ def train_blend(
     width = 4 * len(start.schema.sources)
     width = min(width, plan.axes) if known else width
     most = min(64, known.lengths.max()) if known else 32
-    rows = 4 if label.by_subject else int(np.clip(CELLS // (size * width), min(8, most), most))
+    rows = 4 if label.by_subject else int(np.clip(CELLS // (size * width), min(4, most), most))
     sampling = Sampling(blend, label, rows, float(known.lengths.mean()) if known else None)
     basis = (
         _public_basis(sampling, known, plan) if known else _noisy_basis(run, sampling, data, plan)

@@ -13,13 +13,15 @@ from seaglass import limits
 from seaglass.data.cohort import Cohort
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
-from seaglass.errors import InputError
 from seaglass.io.times import dates_in_numbers, out_of_order, to_seconds
 from seaglass.io.values import matching_columns, to_numbers
 from seaglass.privacy.inputs.cells import LARGEST, ids_of
 from seaglass.privacy.inputs.frames import by_type
 from seaglass.privacy.inputs.shaped import converted, long_table, moments, plain_columns
 from seaglass.settings import ReadOptions
+
+KEY, VALUE = "key:", "value:"
+SUBJECT = f"{KEY}subject"
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,8 +80,30 @@ def take_in(
     numbers. Unless the work is `labelled`, subjects need no label.
     """
     parts = [cells] if isinstance(cells, pd.DataFrame) else cells
-    both = [(_keys(p, schema, options, unit), converted(p, schema, options)) for p in parts]
-    keys, table = (pd.concat(frames, ignore_index=True) for frames in zip(*both, strict=True))
+    rows = convert(parts, schema, options, unit)
+    return assemble(rows, schema, options, unit, static, dated, labelled)
+
+
+def convert(
+    parts: Sequence[pd.DataFrame], schema: Schema, options: ReadOptions, unit: str | None
+) -> pd.DataFrame:
+    """The first half of `take_in`, in which each row is read alone. No cell decides a type."""
+    keys = pd.concat([_keys(part, schema, options, unit) for part in parts], ignore_index=True)
+    values = pd.concat([converted(part, schema, options) for part in parts], ignore_index=True)
+    return pd.concat([keys.add_prefix(KEY), values.add_prefix(VALUE)], axis="columns")
+
+
+def assemble(
+    converted_rows: pd.DataFrame,
+    schema: Schema,
+    options: ReadOptions,
+    unit: str | None,
+    static: pd.DataFrame | None,
+    dated: bool | None,
+    labelled: bool,
+) -> PrivateData:
+    """The second half, in which each subject is read alone."""
+    keys, table = (_columns_of(converted_rows, role) for role in (KEY, VALUE))
     whose = None if static is None else _whose(static, schema.subject, unit)
     if whose is not None and "unit" in whose:
         sole = whose.dropna().drop_duplicates().drop_duplicates("subject", keep=False)
@@ -103,16 +127,21 @@ def take_in(
                 facts = converted(static, schema, options).take(pairs.row).reset_index(drop=True)
                 facts[schema.subject] = pairs.owner
             table = long_table(table, facts, schema, options)
-        if len(table) * len(schema.sources) > limits.CELLS:
-            raise InputError(
-                f"The rows and inputs make more than {limits.CELLS:,} cells, which is the limit. "
-                "Use fewer subjects, or leave columns out with `ignore`."
-            )
+        limits.require_room(
+            len(table) * schema.cells_a_row,
+            "The rows and inputs",
+            f"Use fewer subjects, or leave columns out with `ignore`. {limits.IN_PARTITIONS}",
+        )
         cohort = Cohort.sorted(table[table[schema.time].notna()], schema.subject, schema.time)
         sequences = schema.encode(cohort)
 
     data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy(int) // rows])
     return data.take(_usable(cohort, sequences, schema, labelled))
+
+
+def _columns_of(rows: pd.DataFrame, role: str) -> pd.DataFrame:
+    found = rows.loc[:, rows.columns.str.startswith(role)].reset_index(drop=True)
+    return found.rename(columns=lambda name: name.removeprefix(role))
 
 
 def _whose(cells: pd.DataFrame, subject: str, unit: str | None) -> pd.DataFrame:

@@ -12,9 +12,10 @@ from seaglass.models.architectures import architecture
 from seaglass.models.model import network_for
 from seaglass.models.seeding import seeded
 from seaglass.privacy.inputs.declared import Declared, SchemaSource
-from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
+from seaglass.privacy.inputs.intake import PrivateData, columns_needed
 from seaglass.privacy.inputs.notation import check_date_order, settle_notation, with_date_order
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.inputs.recorded import (
     declared_shaping,
     facts_for,
@@ -22,7 +23,7 @@ from seaglass.privacy.inputs.recorded import (
     shows_outcome,
 )
 from seaglass.privacy.inputs.shaped import moments
-from seaglass.privacy.inputs.tables import names_of, parts_of, static_names
+from seaglass.privacy.inputs.tables import names_of, static_names
 from seaglass.privacy.sealed import sealed
 from seaglass.settings import Columns, Design, ReadOptions, Recorded
 
@@ -113,16 +114,22 @@ def read_public(
 
 
 @sealed
-def read_private(
+def private_reader(
     table: Table, public: Public, unit: str | None, static: Table | None = None
-) -> PrivateData:
-    """The private table and its static facts, read silently by the public rules."""
+) -> PrivateReader:
+    """How to read the private table and its static facts, by the public rules."""
     schema, options = public.schema, public.options
     tables = [] if static is None else [static, table]
     headers = [names_of(each, options, schema.subject) for each in tables]
     own, theirs = columns_needed(schema, unit, *headers)
-    facts = None if static is None else parts_of(static, options, theirs)[0]
-    return take_in(parts_of(table, options, own), schema, options, unit, facts, public.dated)
+    return PrivateReader(table, own, static, theirs, schema, options, unit, public.dated)
+
+
+def read_private(
+    table: Table, public: Public, unit: str | None, static: Table | None = None
+) -> PrivateData:
+    """The private table, read silently in this process."""
+    return private_reader(table, public, unit, static).read()
 
 
 def _public_tables(

@@ -76,6 +76,6 @@ def _logits(network: nn.Module, examples: Sequences, label: Label) -> NDArray:
     logits = np.full((len(examples), steps, outputs), np.nan)
     for example, (end, length) in enumerate(zip(examples.ends, examples.lengths, strict=True)):
         with suppress(Exception):
-            x = torch.tensor(examples.x[None, end - length : end])
+            x = torch.tensor(examples.x[end - length : end])[None]
             logits[example] = class_scores(network(x))[0, -steps:, -outputs:].numpy()
     return logits.reshape(-1, outputs)

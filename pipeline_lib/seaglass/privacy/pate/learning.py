@@ -79,7 +79,8 @@ def batch_of(sequences: Sequences, subjects: NDArray) -> tuple[Tensor, Tensor]:
     """The padded inputs and targets of these subjects."""
     count, steps = len(sequences), sequences.lengths[0]
     if (sequences.lengths == steps).all():  # nothing to pad, so one copy is enough
-        x, y = (a.reshape(count, steps, *a.shape[1:])[subjects] for a in (sequences.x, sequences.y))
+        both = np.asarray(sequences.x), sequences.y
+        x, y = (a.reshape(count, steps, *a.shape[1:])[subjects] for a in both)
     else:
         x, y = sequences.take(subjects).padded()
     return torch.from_numpy(x), torch.from_numpy(y)

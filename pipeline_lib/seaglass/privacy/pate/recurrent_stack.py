@@ -60,7 +60,7 @@ class RecurrentStack:
         y = torch.from_numpy(np.where(steps < lengths, data.y[rows], np.float32("nan")))
         labels = (~y.isnan()).sum(1).flatten().clamp(min=1)
         inputs = (
-            torch.from_numpy(data.x.take(rows[:, first : first + CHUNK], axis=0))
+            torch.from_numpy(np.take(data.x, rows[:, first : first + CHUNK], axis=0))
             for first in range(0, len(steps), CHUNK)
         )
         total = torch.zeros(())

@@ -11,6 +11,7 @@ from torch.func import functional_call, stack_module_state, vmap
 
 from seaglass.data.sequences import Sequences
 from seaglass.models.architectures.recurrent import Recurrent, is_recurrent
+from seaglass.models.devices import best_device
 from seaglass.models.networks import parts_of_batch
 from seaglass.privacy.pate.learning import Loss, batch_of
 from seaglass.privacy.pate.recurrent_stack import RecurrentStack
@@ -20,8 +21,9 @@ class Stack:
     """Each network keeps its own weights, buffers and dropout masks. Those given are unchanged."""
 
     def __init__(self, networks: list[nn.Module]) -> None:
-        self.network = copy.deepcopy(networks[0])
-        self.state = stack_module_state(networks)
+        self.device = best_device()
+        networks = [copy.deepcopy(network).to(self.device) for network in networks]
+        self.network, self.state = networks[0], stack_module_state(networks)
         self.weights = list(self.state[0].values())
 
     @staticmethod
@@ -35,7 +37,7 @@ class Stack:
         def one(state: tuple, x: Tensor) -> Tensor:
             return functional_call(self.network, state, (x,))
 
-        return vmap(one, (0, axis), 1, randomness="different")(self.state, x)
+        return vmap(one, (0, axis), 1, randomness="different")(self.state, x.to(self.device)).cpu()
 
     def losses(self, data: Sequences, subjects: NDArray, loss: Loss) -> Iterator[Tensor]:
         """The total loss of `subjects` (batch, networks), in one part."""

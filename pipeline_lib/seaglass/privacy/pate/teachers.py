@@ -66,10 +66,14 @@ def assign_teachers(units: Iterable[object], key: bytes, teachers: int) -> NDArr
     return np.array([int.from_bytes(d.digest()) % teachers for d in digests], np.int64)
 
 
-def shards_of(private: Sequences, assigned: NDArray, teachers: Iterable[int]) -> list[Sequences]:
+def shards_of(
+    private: Sequences, assigned: NDArray, teachers: Iterable[int]
+) -> Iterator[Sequences]:
     """These teachers' data, less the subjects that have no label or an input that is not finite."""
-    usable = any_row(private, ~np.isnan(private.y)) & ~any_row(private, ~np.isfinite(private.x))
-    return [private.take(np.flatnonzero(usable & (assigned == teacher))) for teacher in teachers]
+    for teacher in teachers:
+        shard = private.take(np.flatnonzero(assigned == teacher)).loaded()
+        usable = any_row(shard, ~np.isnan(shard.y)) & ~any_row(shard, ~np.isfinite(shard.x))
+        yield shard if usable.all() else shard.take(np.flatnonzero(usable))
 
 
 def groups_of(teachers: int) -> list[range]:
@@ -177,7 +181,7 @@ def poll(
     return joined(
         teach(
             make_module,
-            shards_of(private, assigned, g),
+            list(shards_of(private, assigned, g)),
             questions,
             schedule,
             seed + g[0],

@@ -27,7 +27,9 @@ def usual_length(effects: Effects, schema: Schema) -> float:
     """The root mean square length of made-up subjects' vectors. Errors here may be shown."""
     made_up = made_up_subjects(schema)
     subjects = (made_up.take([place]) for place in range(len(made_up)))
-    squares = [np.square(effects.of_subject(one.x, one.times())).sum() for one in subjects]
+    squares = [
+        np.square(effects.of_subject(np.asarray(one.x), one.times())).sum() for one in subjects
+    ]
     return float(np.sqrt(np.mean(squares)))
 
 

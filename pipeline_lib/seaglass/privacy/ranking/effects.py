@@ -100,8 +100,9 @@ class Effects:
         found = np.full((len(sequences), len(self._static)), np.nan)
         for place, (end, length) in enumerate(zip(sequences.ends, sequences.lengths, strict=True)):
             rows = np.s_[end - length : end]
+            x = np.asarray(sequences.x[rows])
             with suppress(Exception):  # an error would tell of this subject
-                found[place] = self.of_subject(sequences.x[rows], sequences.times()[rows])
+                found[place] = self.of_subject(x, sequences.times()[rows])
         sound = np.isfinite(found).all(axis=1)
         return pd.DataFrame(found[sound]).groupby(units[sound]).mean().to_numpy()
 

@@ -5,10 +5,11 @@ from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 from seaglass.io.files import read_header
 from seaglass.io.values import matching_columns
-from seaglass.privacy.inputs.intake import PrivateData, columns_needed, take_in
+from seaglass.privacy.inputs.intake import columns_needed
 from seaglass.privacy.inputs.notation import check_date_order, settle_notation
+from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.inputs.shaped import moments
-from seaglass.privacy.inputs.tables import names_of, parts_of, static_names
+from seaglass.privacy.inputs.tables import names_of, static_names
 from seaglass.privacy.sealed import sealed
 from seaglass.settings import ReadOptions
 
@@ -39,18 +40,17 @@ def settled_options(
 
 
 @sealed
-def read_subjects(
+def subjects_reader(
     table: Table,
     schema: Schema,
     options: ReadOptions,
     unit: str | None = None,
     static: Table | None = None,
-) -> PrivateData:
-    """The subjects, read silently and encoded `with_flags`. They need no label."""
+) -> PrivateReader:
+    """How to read the subjects silently, encoded `with_flags`. They need no label."""
     own, theirs = _columns(table, schema, options, unit, static)
-    facts = None if static is None else parts_of(static, options, theirs)[0]
-    cells = parts_of(table, options, own)
-    return take_in(cells, with_flags(schema), options, unit, facts, labelled=False)
+    schema = with_flags(schema)
+    return PrivateReader(table, own, static, theirs, schema, options, unit, labelled=False)
 
 
 def _columns(

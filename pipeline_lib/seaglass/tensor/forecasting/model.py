@@ -17,6 +17,7 @@ from seaglass.attribution.table.request import Arguments, Request
 from seaglass.attribution.table.result import TableExplanation, Tables, about
 from seaglass.data.drift import Drift
 from seaglass.data.panel import places_among, to_panel
+from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.errors import InputError
 from seaglass.models.contract import TableModel
 from seaglass.models.saved import Folder, load_as, write_model
@@ -55,7 +56,7 @@ class TensorModel(TableModel):
     weights: Weights  # of the standardised inputs, over lag (oldest first), entity and field
     profile: PanelProfile | None = None  # version 0.1.0 saved none
 
-    private, codes = False, ()
+    private, by_subject, codes = False, False, ()
 
     @property
     def label(self) -> str:
@@ -127,12 +128,12 @@ class TensorModel(TableModel):
         return drift
 
     def predict_with_drift(
-        self, table: pd.DataFrame, options: ReadOptions, allowed: bool
-    ) -> tuple[pd.DataFrame, Drift | None]:
-        """The table is read once for both."""
-        features = self.read(table, options)
+        self, table: Partitioned[pd.DataFrame], options: ReadOptions, allowed: bool
+    ) -> tuple[Partitioned[pd.DataFrame], Drift | None]:
+        """The table, which is one partition, is read once for both."""
+        features = table.only(lambda rows: self.read(rows, options))
         drift = self.drift(features, allowed)
-        return self.predict_features(features), drift
+        return InMemory(self.predict_features(features)), drift
 
     def requested(
         self, features: Features, request: Request, options: ReadOptions

@@ -9,6 +9,7 @@ from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Number
 from seaglass.data.drift import Drift
 from seaglass.data.panel import Panel
+from seaglass.data.partitions import InMemory
 from seaglass.data.profile import LEAST_SUBJECTS, Profile, grows
 from seaglass.settings import Settings
 
@@ -48,7 +49,7 @@ class PanelProfile(Settings):
         """How a later panel differs. Its `subjects` are its days."""
         cohort = _by_entity(panel)
         cells = replace(cohort, lengths=np.ones(len(cohort.rows), int))
-        drift = Drift.of_features(self.fields, self.profiles, cells)
+        drift = Drift.of_features(self.fields, self.profiles, InMemory(cells))
         return replace(drift, subjects=len(panel.times))
 
 
