@@ -6,9 +6,10 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
 SEAGLASS = [sys.executable, "-m", "seaglass_flows"]
@@ -21,6 +22,10 @@ class Cost:
     """The peak of the largest process."""
     worker_megabytes: float
     """The same among those that Dask forks."""
+    own_megabytes: float = 0
+    """That of the command's own process."""
+    cpu: dict[str, float] = field(default_factory=dict)
+    """Processor seconds of the flow, the workers, the scheduler and Prefect."""
 
 
 def flags(columns):
@@ -40,18 +45,26 @@ def peak_megabytes(process):
     return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status))) * 1024 / 1e6
 
 
+def role_of(process):
+    line = " ".join(process.cmdline())
+    roles = {"forkserver": "workers", "dask.server": "scheduler", "web_server": "prefect"}
+    return next((role for word, role in roles.items() if word in line), "flow")
+
+
 def cost(command, environment):
-    start, peak, workers = time.perf_counter(), 0, 0
+    start, seen = time.perf_counter(), {}
     process = psutil.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error, OSError):
             for one in [process, *process.children(recursive=True)]:
-                size = peak_megabytes(one)
-                peak = max(peak, size)
-                if "forkserver" in " ".join(one.cmdline()):
-                    workers = max(workers, size)
+                if size := peak_megabytes(one):
+                    seen[one.pid] = role_of(one), size, sum(one.cpu_times()[:2])
         with suppress(psutil.TimeoutExpired):
             process.wait(0.25)
     if status := process.wait():
         raise subprocess.CalledProcessError(status, command)
-    return Cost(time.perf_counter() - start, peak, workers)
+    used = pd.DataFrame(seen.values(), columns=["role", "peak", "cpu"]).groupby("role")
+    peaks, cpu = used.peak.max(), used.cpu.sum().to_dict()
+    return Cost(
+        time.perf_counter() - start, peaks.max(), peaks.get("workers", 0), peaks["flow"], cpu
+    )

@@ -1,39 +1,48 @@
-"""Ten times the ICU cohort through the command line."""
+"""Ten copies of the sepsis cohort, shuffled over forty files, through the command line."""
 
 import tempfile
 from pathlib import Path
 
-import pandas as pd
+from benchmarks import cohorts, copies, harness
+from benchmarks.commands import SEAGLASS, as_a_user, cost, flags
 
-from benchmarks import cohorts, harness
-from benchmarks.cohort_speed import explain_icu
+ROWS, EPOCHS = 790_215, 2
 
-BUDGET = 180  # it matches shap's error on this model
+
+def row(command, count, run):
+    return {
+        "Command": f"`{command}`",
+        "Rows": f"{count * ROWS:,}",
+        "Seconds": f"{run.seconds:.0f}",
+        "µs a row": f"{run.seconds / count / ROWS * 1e6:.1f}",
+        "Largest worker, GB": f"{run.worker_megabytes / 1000:.2f}",
+        "Flow's process, GB": f"{run.own_megabytes / 1000:.2f}",
+    }
 
 
 def main():
-    table, rows, runs = pd.read_parquet(cohorts.ICU), [], []
+    model, roles, rows = copies.default_model(), flags(cohorts.SEPSIS_COLUMNS), []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        for copies in (1, 10):
-            data = scratch / f"{copies}.parquet"
-            shifted = (table.assign(subject_id=table.subject_id + n * 10**6) for n in range(copies))
-            pd.concat(shifted).to_parquet(data, index=False)
-            runs.append(run := explain_icu(scratch, data, 2, "--budget", BUDGET))
-            rows.append(
-                {
-                    "Subjects": f"{copies * table.subject_id.nunique():,}",
-                    "Seconds": f"{run.seconds:.0f}",
-                    "Ratio": f"{run.seconds / runs[0].seconds:.1f}×",
-                    "Fan-out, s": f"{run.fan_out_seconds:.0f}",
-                    "Largest worker, MB": f"{run.worker_megabytes:.0f}",
-                    "Flow's process, MB": f"{run.megabytes:.0f}",
-                }
-            )
+        public = copies.public(scratch / "public.parquet")
+        tables = {count: copies.shuffled(scratch / str(count), count) for count in (2, 10)}
+        private = ["--epsilon", 1, "--dataset", "copies", "--public", public]
+        commands = [
+            ("predict", 2, ["--model", model]),
+            ("predict", 10, ["--model", model]),
+            ("evaluate", 10, ["--model", model]),
+            ("train", 10, [*roles, "--epochs", EPOCHS]),
+            ("dp-sgd", 10, [*roles, *private]),
+        ]
+        for name, count, options in commands:
+            run = cost([*SEAGLASS, name, tables[count], *options], as_a_user(scratch / "home"))
+            rows.append(row(name, count, run))
+            print(rows[-1], flush=True)
     harness.publish(
         "scale_speed",
-        "Commands: ten times the cohort",
-        f"`seaglass explain --budget {BUDGET}` with two workers, on the ICU cohort and on ten "
-        "copies of it with new ids.",
+        "Tables that workers read",
+        f"Copies of the sepsis cohort with new ids, their rows shuffled over {copies.FILES} Parquet "
+        f"files. One run of each whole command, with two workers and the default model. `train` "
+        f"has {EPOCHS} epochs. Memory is each process's peak. {harness.load()}",
         harness.table(rows),
     )

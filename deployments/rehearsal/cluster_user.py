@@ -7,7 +7,9 @@ import sys
 from typing import Any
 
 import httpx
+import numpy as np
 import pandas as pd
+import psutil
 from distributed import Client, Security
 from harness import check, wait_for
 from mlflow import MlflowClient
@@ -17,6 +19,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
 from upath import UPath
 
+from seaglass import Model
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import RECORDS
@@ -44,6 +47,7 @@ def main() -> None:
     check_equal_to_a_local_run(trained, explained)
     check_second_runs_are_refused(trained)
     pate()
+    large_table(trained)
     BUCKET.fs.get(BUCKET.path, "bucket", recursive=True)  # for cluster.py to search
 
 
@@ -147,6 +151,38 @@ def check_second_runs_are_refused(trained: UPath) -> None:
         state = start("predict/cluster", **predict, out=str(busy)).state
     refused = state.is_failed() and "Another run is writing" in state.message
     check("a run into an S3 folder that is in use is refused", refused, state)
+
+
+def large_table(trained: UPath) -> None:
+    """The flows run on this host, whose network interface counts what they fetch."""
+    table, data = example_cohort(20_000, seed=2), BUCKET / "data" / "large"
+    noise = np.random.default_rng(0).random((len(table), 30))  # so that the files are large
+    rows = table.join(pd.DataFrame(noise).add_prefix("unused ")).sample(frac=1, random_state=0)
+    for number in range(8):
+        write_table(data / f"{number}.parquet", rows[number::8])
+    stored = BUCKET.fs.du(data.path)
+    for flow, *flags in [
+        ["predict"],
+        ["evaluate"],
+        ["explain", "--subjects=7", "--subjects=19000"],
+    ]:
+        out, before = BUCKET / "runs" / f"large-{flow}", received()
+        command = ["seaglass", flow, str(data), "--model", str(trained), "--out", str(out), *flags]
+        variables = os.environ | {"SEAGLASS_PARTITION_CELLS": "1000000"}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
+        check(f"{flow} completed on a table that workers shuffle", not done.returncode, done.stderr)
+        fetched = received() - before
+        claim = f"the flow's host received {fetched / 1e6:.1f} MB, of a table of {stored / 1e6:.0f}"
+        check(claim, fetched < stored / 10)
+    predicted = read_parquet(BUCKET / "runs" / "large-predict" / "predictions.parquet").prediction
+    here = Model.load(trained).predict(table).prediction
+    check("the predictions are those of one process", np.allclose(predicted, here, atol=1e-5))
+    left = work_root().fs.du(work_root().path, total=False)
+    check("no partition is left", not any(left.values()), left)
+
+
+def received() -> int:
+    return psutil.net_io_counters(pernic=True)["eth0"].bytes_recv
 
 
 def pate() -> None:

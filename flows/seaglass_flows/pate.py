@@ -18,8 +18,10 @@ from seaglass_tasks.settings.pate import PateSettings
 def pate(settings: PateSettings) -> str | None:
     """Train teachers over Dask, charge their noisy answers, and train a student on public rows."""
     public = load_public(settings)
-    plan = partial(QueryPool.of(public, settings).plan, delta=settings.delta, ensemble=settings)
+    pool = QueryPool.of(public, settings)
+    pool.check(settings)
     if settings.dry_run:
+        plan = partial(pool.plan, delta=settings.delta, ensemble=settings)
         preview(settings, public, lambda size, epsilon: plan(size, epsilon).vote.mechanisms)
         return None
     with (

@@ -9,7 +9,6 @@ from seaglass.data.schema import Schema
 from seaglass.models.model import Model
 from seaglass.models.supervised import train_model
 from seaglass.settings import ReadOptions, Training
-from seaglass_tasks.models.finding import LoadedModel
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import load_problem
 
@@ -149,5 +148,5 @@ def test_a_model_predicts_from_codes_as_written(written, tmp_path):
         tmp_path / "m"
     )
     model = Model.load(tmp_path / "m")
-    table = LoadedModel(model, "m", "", "").read(written(rows), OPTIONS)
+    table = model.long_table(written(rows), OPTIONS)
     assert model.predict(table).prediction.nunique() == 3

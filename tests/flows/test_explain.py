@@ -11,6 +11,7 @@ import torch
 
 from seaglass import Model
 from seaglass.attribution.table import explainer
+from seaglass.data.partitions import InMemory
 from seaglass.errors import Withheld
 from seaglass.settings import ReadOptions
 from seaglass_tasks.explain import prepare
@@ -176,7 +177,7 @@ def test_drift_is_refused_or_logged(seaglass, trained, cohort_file, mlflow_clien
     settings = ExplainSettings(data=str(moved), model=str(private))
     for task in (predict_table, prepare):
         with found_model(settings) as found, pytest.raises(Withheld) as refusal:
-            task.fn(found, settings)
+            task.fn(found, InMemory(found.model.long_table(moved, settings)), settings)
         assert "temperature" in refusal.value.detail and "temperature" not in str(refusal.value)
 
 

@@ -18,9 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from upath import UPath
 
+from seaglass.data.partitions import InMemory
 from seaglass.errors import InputError
 from seaglass_tasks.explain import prepare
-from seaglass_tasks.models.finding import found_model, load_staged, stage_model
+from seaglass_tasks.models.finding import found_model, stage_model, worker_model
 from seaglass_tasks.predict import predict_table
 from seaglass_tasks.runs.tracking import Tracker
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -72,6 +73,11 @@ def log():
     return log
 
 
+def planned(found, settings):
+    plan = prepare.fn(found, InMemory(found.model.long_table(settings.data, settings)), settings)
+    return plan.explainer, *plan.encoded.partitions
+
+
 def tensors(*shape, name=None):
     return ModelSignature(Schema([TensorSpec(np.dtype("float32"), shape, name)]))
 
@@ -85,7 +91,7 @@ def predicted(data, model, **settings):
 def explained(data, model, **settings):
     settings = ExplainSettings(data=data, model=model, subjects=["3"], **settings)
     with found_model(settings) as found:
-        explainer, encoded, _ = prepare.fn(found, settings)
+        explainer, encoded = planned(found, settings)
         return explainer.explain(found.model, encoded)[0]
 
 
@@ -150,9 +156,9 @@ def test_each_version_of_a_module_is_another_model_and_runs_its_own_code(
         mlflow.MlflowClient().set_registered_model_alias(name, "best", str(version))
         with found_model(settings) as found, found_model(settings) as again:
             states += [found.state, again.state]
-            explainer, encoded, _ = prepare.fn(found, settings)
+            explainer, encoded = planned(found, settings)
             staged = stage_model(found, UPath(folder))
-        shown = explainer.explain(load_staged(staged, found.state), encoded)[0]
+        shown = explainer.explain(worker_model(staged, found.state, staged), encoded)[0]
         shown = shown.query("subject == 3 and step == 2").set_index("feature").shap
         exact, *_ = twins.step_game(net, X[3], 2, background=X.mean((0, 1)))
         np.testing.assert_allclose(shown[["b", "a"]], exact[:, 0], atol=1e-5)

@@ -47,10 +47,12 @@ def questions(ragged=False):
 def test_a_new_subject_changes_exactly_one_shard(ids, count):
     ids, data = sorted(ids), cohort(len(ids), 0)
     before, after = (
-        shards_of(
-            data.take(np.arange(first, len(ids))),
-            assign_teachers(ids[first:], b"key", count),
-            range(count),
+        list(
+            shards_of(
+                data.take(np.arange(first, len(ids))),
+                assign_teachers(ids[first:], b"key", count),
+                range(count),
+            )
         )
         for first in (1, 0)
     )
