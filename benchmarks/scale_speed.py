@@ -41,8 +41,8 @@ def main():
     harness.publish(
         "scale_speed",
         "Tables that workers read",
-        f"Copies of the sepsis cohort with new ids, their rows shuffled over {copies.FILES} Parquet "
-        f"files. One run of each whole command, with two workers and the default model. `train` "
-        f"has {EPOCHS} epochs. Memory is each process's peak. {harness.load()}",
+        f"Copies of the sepsis cohort with new ids, their rows shuffled over {copies.FILES} "
+        "Parquet files. One run of each whole command, with two workers and the default model. "
+        f"`train` has {EPOCHS} epochs. Memory is each process's peak. {harness.load()}",
         harness.table(rows),
     )

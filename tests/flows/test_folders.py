@@ -222,3 +222,9 @@ def test_all_of_a_released_run_is_known_without_a_list_and_nothing_else(stored, 
     others = [*MINE, "report.html", "privacy.md", "trials.parquet", "figures/epsilon.png"]
     plant(folder, [name for name in others if not (folder / name).exists()])
     assert set(map(Path, owned_files(UPath(folder)))) == written
+
+
+def test_local_inputs_may_have_their_results_in_another_store(seaglass, trained, cohort_file):
+    out = UPath("memory://bucket/predicted")
+    assert seaglass("predict", cohort_file, "--model", trained, "--out", out).status == 0
+    assert (out / "predictions.parquet").exists()

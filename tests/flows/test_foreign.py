@@ -85,7 +85,8 @@ def tensors(*shape, name=None):
 def predicted(data, model, **settings):
     settings = PredictSettings(data=data, model=model, **settings)
     with found_model(settings) as found:
-        return predict_table.fn(found, settings)[0]
+        table = InMemory(found.model.long_table(data, settings))
+        return predict_table.fn(found, table, settings).predictions.only(pd.DataFrame)
 
 
 def explained(data, model, **settings):

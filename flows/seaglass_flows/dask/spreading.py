@@ -27,6 +27,7 @@ from seaglass_tasks.runs.storage import (
     digest,
     fingerprint,
     hashed_by,
+    lies_within,
     make_private,
     read_json,
     read_parquet,
@@ -148,7 +149,7 @@ class Cluster:
             remove(folder)
 
     def _warn_unseen(self, path: UPath) -> None:
-        place = "SEAGLASS_WORK" if path.is_relative_to(work_root()) else str(path)
+        place = "SEAGLASS_WORK" if lies_within(path, work_root()) else str(path)
         if not self.settings.private:  # or the line would tell of the table's size
             logger.warning(
                 "Workers cannot read %s, so this process reads the whole table. To spread that "

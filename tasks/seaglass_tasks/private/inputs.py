@@ -8,7 +8,7 @@ from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.inputs.sources import private_reader, read_public
 from seaglass_tasks.runs.home import work_root
-from seaglass_tasks.runs.storage import resolved, same_content
+from seaglass_tasks.runs.storage import lies_within, resolved, same_content
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.task import task
 
@@ -42,7 +42,7 @@ def load_public(settings: PrivateSettings) -> Public:
 
 def require_work_apart(out: str | None) -> None:
     """A private run's folder is released, so it may not hold the work in progress."""
-    if out and work_root().is_relative_to(UPath(out).expanduser().resolve()):
+    if out and lies_within(work_root(), UPath(resolved(out))):
         raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
 
 

@@ -20,6 +20,7 @@ from seaglass_tasks.runs.results import any_results, results_of
 from seaglass_tasks.runs.storage import (
     digest,
     is_local,
+    lies_within,
     make_private,
     read_json,
     remove,
@@ -173,7 +174,7 @@ def _taken(path: UPath) -> InputError:
 
 
 def _overlap(one: UPath, other: UPath) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+    return lies_within(one, other) or lies_within(other, one)
 
 
 @contextmanager
@@ -183,7 +184,7 @@ def claimed(
     """Hold the run's folder against other runs."""
     *earlier, last = _candidates(settings, flow_run)
     for source in reading:
-        if last.resolve().is_relative_to(source):
+        if lies_within(last.resolve(), source):
             raise InputError(
                 f"The results would go inside {source}, which this run reads, and spoil it. "
                 "Choose an `out` outside it."

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, cast
 from uuid import uuid4
 
@@ -34,6 +34,12 @@ for protocol in ("s3", "gcs", "abfs"):
 def resolved(location: str) -> str:
     """A location that means the same in any folder, and so on a worker."""
     return str(UPath(location).expanduser().resolve())
+
+
+def lies_within(path: UPath, folder: UPath) -> bool:
+    """False for two places in different stores, which `is_relative_to` cannot compare."""
+    alike = path.protocol == folder.protocol or (is_local(path) and is_local(folder))
+    return alike and PurePosixPath(path.path).is_relative_to(folder.path)
 
 
 def is_local(path: UPath) -> bool:
