@@ -144,7 +144,7 @@ def check_second_runs_are_refused(trained: UPath) -> None:
     before = read_json(NIGHTLY / "run.json")
     predict = {"data": str(COHORT), "model": str(trained)}
     state = start("predict/cluster", **predict, out=str(NIGHTLY)).state
-    refused = state.is_failed() and "from another run" in state.message
+    refused = state.is_failed() and "holds another run" in state.message
     check("another run into a finished S3 folder is refused", refused, state)
     check("and leaves it as it was", read_json(NIGHTLY / "run.json") == before)
     with exclusive(busy := BUCKET / "runs" / "busy"):
