@@ -15,7 +15,6 @@ import psutil
 
 from benchmarks import cohorts, copies, harness
 from benchmarks.commands import as_a_user, cost
-from benchmarks.scale_speed import row
 
 GAME, COPIES, SIZES = ["--players", "steps", "--step", "2"], 10, (8, 32, 256)
 TIMED_STAYS = 300
@@ -158,7 +157,7 @@ def main():
         f"One run of `seaglass explain {' '.join(GAME)}` with a plain GRU and two workers, on "
         f"{COPIES} shuffled copies of the sepsis cohort. That game is cheap, so that the run takes "
         f"minutes and not hours. {harness.load()}",
-        harness.table([row("explain", COPIES, run)]),
+        harness.table([copies.row("explain", COPIES, run)]),
         "What a fan-out of 256 Prefect tasks costs outside its workers, when each task only waits:",
         harness.table(costs),
         f"**Estimates**, not runs. The run above spent {serial:.0f} s outside stages of several "

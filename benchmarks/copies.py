@@ -9,7 +9,7 @@ import seaglass
 from benchmarks import cohorts
 from benchmarks.harness import ROOT
 
-FILES = 40
+FILES, ROWS = 40, 790_215
 MODEL = ROOT / "build" / "sepsis-default"
 
 
@@ -45,10 +45,22 @@ def by_file(folder: Path, copies: int) -> Path:
 
 
 def public(path: Path) -> Path:
-    """A thousand stays without labels, under ids that no copy has."""
-    table = _numbered().query("patient < 1000").drop(columns=cohorts.SEPSIS_COLUMNS.label)
+    """A thousand stays, under ids that no copy has."""
+    table = _numbered().query("patient < 1000")
     table.assign(patient=-1 - table.patient).to_parquet(path, index=False)
     return path
+
+
+def row(command: str, count: int, run, timed: bool = True) -> dict[str, str]:
+    """What a run on so many copies cost."""
+    times = {"Seconds": f"{run.seconds:.0f}", "µs a row": f"{run.seconds / count / ROWS * 1e6:.1f}"}
+    return {
+        "Command": f"`{command}`",
+        "Rows": f"{count * ROWS:,}",
+        **(times if timed else {}),
+        "Largest worker, GB": f"{run.worker_megabytes / 1000:.2f}",
+        "Flow's process, GB": f"{run.own_megabytes / 1000:.2f}",
+    }
 
 
 def _numbered() -> pd.DataFrame:
