@@ -63,6 +63,10 @@ def idle_workers(address, count):
     asyncio.run(serve())
 
 
+def seconds_of(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
 def waiting_costs(log):
     """The processor seconds of the scheduler, Prefect and the flow, for tasks that only wait."""
     import prefect
@@ -78,12 +82,10 @@ def waiting_costs(log):
     def fan_out(count, processes):
         with dask_workers(ClusterSettings(), 1) as workers:
             workers._client().wait_for_workers(count, timeout=300)
-            before = {name: sum(each.cpu_times()[:2]) for name, each in processes.items()}
+            before = {name: seconds_of(each) for name, each in processes.items()}
             workers.map(task(wait), [{}] * MOST_TASKS, "Waiting")
             time.sleep(3)  # for Prefect to take in the last events
-            return {
-                name: sum(each.cpu_times()[:2]) - before[name] for name, each in processes.items()
-            }
+            return {name: seconds_of(each) - before[name] for name, each in processes.items()}
 
     def wait():
         time.sleep(0.25)
@@ -100,7 +102,7 @@ def waiting_costs(log):
             scheduler = psutil.Popen([sys.executable, "-m", "dask", *command], **quiet)
             workers = psutil.Popen(calling("idle_workers", address, str(count)), **quiet)
             try:
-                processes = {"scheduler": scheduler, "prefect": server, "flow": psutil.Process()}
+                processes = {"scheduler": scheduler.pid, "prefect": server.pid, "flow": os.getpid()}
                 found[count] = fan_out(count, processes)
             finally:
                 workers.kill()
@@ -156,7 +158,7 @@ def main():
         "A large explanation, and larger clusters",
         f"One run of `seaglass explain {' '.join(GAME)}` with a plain GRU and two workers, on "
         f"{COPIES} shuffled copies of the sepsis cohort. That game is cheap, so that the run takes "
-        f"minutes and not hours. {harness.load()}",
+        f"minutes and not hours.",
         harness.table([copies.row("explain", COPIES, run)]),
         "What a fan-out of 256 Prefect tasks costs outside its workers, when each task only waits:",
         harness.table(costs),

@@ -20,6 +20,6 @@ def main():
         "Large tables: time",
         f"Copies of the sepsis cohort with new ids, their rows shuffled over {copies.FILES} "
         "Parquet files. One run of each whole command, with two workers and the default model. "
-        f"Memory is each process's peak. {harness.load()}",
+        f"Memory is each process's peak.",
         harness.table(rows),
     )
