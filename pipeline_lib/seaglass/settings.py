@@ -1,10 +1,10 @@
 """Settings that several flows share. Forms, flags and logged parameters all come from these."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from datetime import timedelta, timezone, tzinfo
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -213,6 +213,27 @@ class Split(Settings):
     """The share held out for the test scores."""
     validation_share: float = Field(default=0.15, ge=0, lt=1)
     """The share of the rest that decides when training stops."""
+
+
+class InTime(Settings):
+    """How a split in time is cut."""
+
+    split_at: tuple[str, str] | None = None
+    """Two times, in place of the shares: validation starts at the first, the test at the second."""
+    embargo: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """Leave out this span before each later part: a number in the time column's units or, for
+    dates, a span such as 7d. By default it follows from how far the label looks ahead."""
+    walk_forward: int = Field(default=1, ge=1, le=100)
+    """Cut the test dates into this many periods, and fit anew before each."""
+
+    @field_validator("split_at", mode="before")
+    @classmethod
+    def _two_texts(cls, times: Any) -> tuple[str, ...] | None:
+        if times is None:
+            return None
+        if isinstance(times, str) or not isinstance(times, Sized) or len(times) != 2:
+            raise ValueError("give two times: the start of validation, and that of the test")
+        return tuple(map(str, cast(Sequence, times)))
 
 
 class Seeded(Settings):
