@@ -9,12 +9,20 @@ from numpy.typing import NDArray
 from seaglass.tensor.regression.samples import khatri_rao
 
 
-def inner_products(x: NDArray, weights: NDArray, rows: NDArray | None = None) -> NDArray:
-    """⟨weights, sample⟩ for the chosen rows, without copying them."""
+def inner_products(
+    x: NDArray, weights: NDArray, rows: NDArray | None = None, target_mode: int | None = None
+) -> NDArray:
+    """⟨weights, sample⟩ for the chosen rows, without copying them.
+
+    The weights' `target_mode` is not summed over, and gives a column for each target. If x has
+    that mode too, each target reads its own slice.
+    """
     if rows is not None:
-        return inner_products(x[rows.min() : rows.max() + 1], weights)[rows - rows.min()]
-    modes = list(range(1, x.ndim))
-    return np.einsum(x, [0, *modes], weights, modes, [0])
+        span = x[rows.min() : rows.max() + 1]
+        return inner_products(span, weights, None, target_mode)[rows - rows.min()]
+    result = [0] if target_mode is None else [0, target_mode + 1]
+    modes = list(range(1, weights.ndim + 1))
+    return np.einsum(x, list(range(x.ndim)), weights, modes, result, optimize=x.ndim <= len(modes))
 
 
 @dataclass(frozen=True)
@@ -23,10 +31,11 @@ class Weights:
 
     scales: NDArray  # (rank,), largest first
     factors: list[NDArray]  # (size, rank) for each mode; columns of norm 1, or 0 with their scale
-    intercept: float = 0.0
+    intercept: float | NDArray = 0.0  # one for each target, if there are several
+    target_mode: int | None = None  # one of x's modes, or one more after them
 
     @classmethod
-    def of(cls, factors: list[NDArray], unit: float) -> "Weights":
+    def of(cls, factors: list[NDArray], unit: float, target_mode: int | None = None) -> "Weights":
         """Fix the scale, order and sign: a column's largest entry is positive, but in mode 0."""
         norms = [np.linalg.norm(factor, axis=0) for factor in factors]
         columns = [f / np.where(norm > 0, norm, 1) for f, norm in zip(factors, norms, strict=True)]
@@ -37,7 +46,7 @@ class Weights:
             columns[0] *= signs
         scales = unit * np.prod(norms, axis=0)
         order = np.argsort(-scales, kind="stable")
-        return cls(scales[order], [factor[:, order] for factor in columns])
+        return cls(scales[order], [factor[:, order] for factor in columns], 0.0, target_mode)
 
     @cached_property
     def dense(self) -> NDArray:
@@ -53,12 +62,18 @@ class Weights:
 
     def predict(self, x: NDArray, rows: NDArray | None = None) -> NDArray:
         """The predictions for all of x, or for these rows of it."""
-        return inner_products(x, self.dense, rows) + self.intercept
+        return inner_products(x, self.dense, rows, self.target_mode) + self.intercept
 
     def predict_from_factors(self, x: NDArray) -> NDArray:
         """The same predictions, by contracting x with one factor at a time."""
-        *rest, last = self.factors
-        parts = x @ last
-        for factor in reversed(rest):
-            parts = np.einsum("...ir,ir->...r", parts, factor)
-        return parts @ self.scales + self.intercept
+        rank = x.ndim + 1  # as a subscript, after those of the samples and the modes
+        operands = [x, list(range(x.ndim)), self.scales, [rank]]
+        for mode, factor in enumerate(self.factors, 1):
+            operands += [factor, [mode, rank]]
+        result = [0] if self.target_mode is None else [0, self.target_mode + 1]
+        path: list = [
+            "einsum_path",
+            (0, 2),
+            *((0, left) for left in range(len(self.factors), 0, -1)),
+        ]
+        return np.einsum(*operands, result, optimize=path) + self.intercept

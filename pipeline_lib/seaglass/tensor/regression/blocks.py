@@ -24,6 +24,7 @@ class Block:
 
     def __init__(self, penalty: sparse.csr_array) -> None:
         self.penalty = penalty.toarray() if penalty.shape[0] <= DIRECT_UNKNOWNS else penalty
+        self._joins_entries = penalty.count_nonzero() > np.count_nonzero(penalty.diagonal())
         self._cholesky: Preconditioner | None = None
 
     def costs(self, factor: NDArray) -> NDArray:
@@ -34,10 +35,37 @@ class Block:
         """The factor that minimises the penalised squared error, with the other factors fixed."""
         if start.size <= DIRECT_UNKNOWNS:
             design = design.astype(float, copy=False)
-            solution = _solve_directly(self._normal_matrix(design), y @ design / len(y))
+            solution = self.solve_normal(design.T @ design / len(y), y @ design / len(y))
         else:
             solution = self._iterate(design, y, start.ravel())
         return solution.reshape(start.shape)
+
+    def solve_normal(self, gram: NDArray, right: NDArray) -> NDArray:
+        """The same, flattened, from the unpenalised normal equations. It overwrites `gram`."""
+        return _solve_directly(self._penalised(gram), right)
+
+    def solve_entries(self, grams: NDArray, rights: NDArray, start: NDArray) -> NDArray:
+        """The same where only the penalty ties the mode's entries to each other.
+
+        Their normal equations are `grams`, ([size,] rank, rank), and `rights`, (size, rank).
+        """
+        own = self.penalty.diagonal()[:, None, None] * np.eye(len(start))
+        inverses = np.linalg.pinv(grams + own, 1e-13, hermitian=True)
+        if not self._joins_entries:
+            return np.matvec(inverses, rights).T
+
+        def product(flat: NDArray) -> NDArray:
+            u = flat.reshape(rights.shape)
+            return (np.matvec(grams, u) + self.penalty @ u).ravel()
+
+        def apart(flat: NDArray) -> NDArray:
+            return np.matvec(inverses, flat.reshape(rights.shape)).ravel()
+
+        matrix, inverse = (_operator(f, start.size) for f in (product, apart))
+        solution, _ = cg(
+            matrix, rights.ravel(), start.T.ravel(), rtol=1e-11, maxiter=MOST_ITERATIONS, M=inverse
+        )
+        return solution.reshape(rights.shape).T
 
     def _iterate(self, design: NDArray, y: NDArray, start: NDArray) -> NDArray:
         samples, unknowns = design.shape
@@ -49,10 +77,7 @@ class Block:
             return fit + (self.penalty @ u.reshape(-1, size).T).T.ravel()
 
         def run(u: NDArray, preconditioner: Preconditioner, iterations: int) -> tuple[NDArray, int]:
-            matrix, inverse = (
-                LinearOperator((unknowns, unknowns), f, dtype=float)
-                for f in (product, preconditioner)
-            )
+            matrix, inverse = (_operator(f, unknowns) for f in (product, preconditioner))
             tolerance = 1e-5 if design.dtype == np.float32 else 1e-11
             return cg(matrix, right, u, rtol=tolerance, maxiter=iterations, M=inverse)
 
@@ -65,7 +90,7 @@ class Block:
         else:
             solution, unfinished = run(start, self._jacobi(design), patience)
         if unfinished:
-            self._cholesky = _factorise(self._normal_matrix(design))
+            self._cholesky = _factorise(self._penalised(design.T @ design / samples))
             solution, _ = run(solution, self._cholesky, patience)
         return solution
 
@@ -79,13 +104,15 @@ class Block:
     def _dense_penalty(self) -> NDArray:
         return self.penalty.toarray() if sparse.issparse(self.penalty) else self.penalty
 
-    def _normal_matrix(self, design: NDArray) -> NDArray:
-        normal = design.T @ design
-        normal /= len(design)
+    def _penalised(self, normal: NDArray) -> NDArray:
         size = self.penalty.shape[0]
         for first in range(0, len(normal), size):
             normal[first : first + size, first : first + size] += self._dense_penalty
         return normal
+
+
+def _operator(product: Callable[[NDArray], NDArray], size: int) -> LinearOperator:
+    return LinearOperator((size, size), product, dtype=float)
 
 
 def _solve_directly(normal: NDArray, right: NDArray) -> NDArray:

@@ -6,17 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from seaglass.tensor.regression.own_inputs import OwnInputs
+
 PIECE_CELLS = 2**22  # copied out of a view of windows at a time
 
 
 def ridge_path(
-    x: NDArray, y: NDArray, rows: NDArray, ridges: Sequence[float]
-) -> list[tuple[NDArray, float]]:
+    x: NDArray, y: NDArray, rows: NDArray, ridges: Sequence[float], target_mode: int | None = None
+) -> Sequence[tuple[NDArray, float | NDArray]]:
     """Weights and intercept that minimise mean squared error + ridge · ‖w‖², for each ridge.
 
     A ridge of 0 gives the shortest least-squares solution. The smaller of the two Gram matrices
-    is decomposed, once.
+    is decomposed, once. With `target_mode`, each entry of that mode has a regression of its own.
     """
+    if target_mode is not None:
+        return OwnInputs(x, y, rows, None, target_mode).ridge_path(list(ridges))
     flat = x.reshape(len(x), -1)
     target = y[rows] - y[rows].mean()
     dual = len(rows) < flat.shape[1]

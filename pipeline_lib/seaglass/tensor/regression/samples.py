@@ -6,6 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from seaglass.errors import InputError
+
 # Past this many cells a pass is bound by memory, and single precision halves it.
 DOUBLE_PRECISION_CELLS = 2**22
 
@@ -32,6 +34,19 @@ def khatri_rao(factors: list[NDArray], rank: int) -> NDArray:
     return product
 
 
+def shares_of(
+    count: int, rows: NDArray | None, sample_weight: NDArray | None
+) -> tuple[NDArray, NDArray]:
+    """Those of the rows that have any weight, and each one's share of it. By default all do."""
+    rows = np.arange(count) if rows is None else rows
+    weights = np.ones(len(rows)) if sample_weight is None else sample_weight[rows]
+    if not weights.any():
+        raise InputError(
+            "The `sample_weight` of every training sample is zero. Give some a weight."
+        )
+    return rows[weights > 0], weights[weights > 0] / weights.sum(dtype=float)
+
+
 class Samples:
     """The chosen rows of x, centred and scaled, each a matrix of outer modes by inner modes.
 
@@ -39,18 +54,19 @@ class Samples:
     windows are kept as the series behind them.
     """
 
-    def __init__(self, x: NDArray, rows: NDArray | None = None) -> None:
+    def __init__(self, x: NDArray, rows: NDArray, shares: NDArray) -> None:
         self.shape = x.shape[1:]
         modes = list(range(len(self.shape)))
+        x, rows = x[rows.min() : rows.max() + 1], rows - rows.min()
+        chosen = slice(None) if np.array_equal(rows, np.arange(len(x))) else rows
         self._rows: NDArray | slice = slice(None)
         if are_windows(x):
-            if rows is not None:
-                x = x[rows.min() : rows.max() + 1]
-                if not np.array_equal(rows - rows.min(), np.arange(len(x))):
-                    self._rows = rows - rows.min()
             series, lagged = np.concatenate([x[:, 0], x[-1, 1:]])[:, None], modes[:1]
+            # A time counts once for each window that holds it.
+            shares = np.convolve(np.bincount(rows, shares), np.ones(x.shape[1]) / x.shape[1])
+            self._rows = chosen
         else:
-            series, lagged = (x if rows is None else x[rows]), []
+            series, lagged = x[chosen], []
         self.inner = _inner_modes(self.shape, modes[len(lagged) :])
         self.outer = [mode for mode in modes if mode not in self.inner]
         self._lags = self.shape[0] if lagged else 1
@@ -61,9 +77,9 @@ class Samples:
         )
         # Taking the first sample off before rounding keeps small changes on a large offset.
         cells = np.subtract(series, series[0].copy(), out=np.empty(series.shape, self.dtype))
-        cells -= cells.mean(0)
         flat = cells.reshape(len(cells), -1)
-        self.scale = math.sqrt(np.vecdot(flat, flat).sum(dtype=float) / flat.size) or 1.0
+        flat -= shares.astype(self.dtype) @ flat
+        self.scale = math.sqrt(shares @ np.vecdot(flat, flat) / flat.shape[1]) or 1.0
 
         width = math.prod(self.shape[mode] for mode in self.inner)
         self._series = cells.reshape(len(cells), 1, -1, width)
@@ -82,8 +98,7 @@ class Samples:
         else:
             lagged = windows_of(np.matvec(self._series, weights), self._lags)
             kept = lagged.swapaxes(1, 2).reshape(len(lagged), rank, -1)
-        kept = kept[self._rows]
-        return kept - kept.mean(0)
+        return kept[self._rows]
 
 
 def _inner_modes(shape: tuple[int, ...], candidates: list[int]) -> list[int]:

@@ -1,7 +1,8 @@
-"""CP regression by exact block updates.
+"""CP regression by block updates.
 
-The objective is mean squared error + Σ_n λ_n tr(U_nᵀ L_n U_n) + ridge Σ_n ‖U_n‖², with y and x
-scaled to unit variance so that no penalty depends on their units. Here a factor is (rank, size).
+The objective is the loss + Σ_n λ_n tr(U_nᵀ L_n U_n) + ridge Σ_n ‖U_n‖², with y and x scaled to unit
+variance so that no penalty depends on their units. Several targets are one more mode, whose
+penalties are means over the targets. Here a factor is (rank, size).
 """
 
 import math
@@ -14,7 +15,9 @@ from scipy import sparse
 
 from seaglass.errors import InputError
 from seaglass.tensor.regression.blocks import Block
-from seaglass.tensor.regression.samples import Samples, khatri_rao
+from seaglass.tensor.regression.losses import Loss, SquaredError
+from seaglass.tensor.regression.own_inputs import OwnInputs
+from seaglass.tensor.regression.shared_inputs import SharedInputs
 from seaglass.tensor.weights import Weights
 
 Smoothness = float | Mapping[int, float]  # λ for every graph, or for each mode's
@@ -43,7 +46,11 @@ class Fit:
 
 
 class CPRegression:
-    """The chosen rows of x and y, and the modes' Laplacians, ready for any rank and penalties."""
+    """The chosen rows of x and y, and the modes' Laplacians, ready for any rank and penalties.
+
+    y is (samples,) or (samples, targets). With `target_mode` the targets are the entries of that
+    mode of x, and each is predicted from its own slice of a sample, by least squares.
+    """
 
     def __init__(
         self,
@@ -51,14 +58,17 @@ class CPRegression:
         y: NDArray,
         laplacians: Mapping[int, sparse.csr_array],
         rows: NDArray | None = None,
+        *,
+        sample_weight: NDArray | None = None,
+        target_mode: int | None = None,
+        loss: type[Loss] = SquaredError,
     ) -> None:
-        self.samples = Samples(x, rows)
+        self.data = (
+            SharedInputs(x, y, rows, sample_weight, loss)
+            if target_mode is None
+            else OwnInputs(x, y, rows, sample_weight, target_mode)
+        )
         self.laplacians = laplacians
-        self._x, self._rows = x, rows
-        self._target = (y if rows is None else y[rows]).astype(float)
-        changes = self._target - self._target[0]  # exactly zero for a constant
-        self._scale = changes.std() or 1.0
-        self.y = (changes - changes.mean()) / self._scale
 
     def path(
         self, rank: int, ridge: float, smoothnesses: Sequence[Smoothness], options: SolverOptions
@@ -87,7 +97,7 @@ class CPRegression:
         one's direction, unless its first update there would raise the objective.
         """
         factors, before, objective = start, start, list[float]()
-        last, rounding, streak = math.inf, np.finfo(self.samples.dtype).eps, 0
+        last, rounding, streak = math.inf, np.finfo(self.data.dtype).eps, 0
         for sweep in range(1, options.max_iter + 1):
             for momentum in (streak / (streak + 3), 0):
                 moving = [f + momentum * (f - b) for f, b in zip(factors, before, strict=True)]
@@ -102,26 +112,22 @@ class CPRegression:
         return Fit(factors, objective, False, options.max_iter)
 
     def updates(self, factors: list[NDArray], blocks: list[Block]) -> Iterator[float]:
-        """One sweep: replace each factor in turn by its best value, and yield the objective."""
+        """One sweep: replace each factor in turn by a better one, and yield the objective."""
         costs = [block.costs(f).sum() for block, f in zip(blocks, factors, strict=True)]
-        for side in filter(None, (self.samples.outer, self.samples.inner)):
-            kept = self.samples.keep(side, factors)
-            for place, mode in enumerate(side):
-                design = _design(kept, [factors[m] for m in side], place)
-                factors[mode] = blocks[mode].solve(design, self.y, factors[mode])
-                costs[mode] = blocks[mode].costs(factors[mode]).sum()
-                residual = design @ factors[mode].ravel().astype(design.dtype) - self.y
-                yield float(residual @ residual / len(residual) + sum(costs))
+        for mode, loss in self.data.sweep(factors, blocks):
+            costs[mode] = blocks[mode].costs(factors[mode]).sum()
+            yield float(loss + sum(costs))
 
     def weights(self, fit: Fit) -> Weights:
         """The fit in the units of x and y."""
-        weights = Weights.of([f.T for f in fit.factors], self._scale / self.samples.scale)
-        offsets = self._target - weights.predict(self._x, self._rows)
-        return replace(weights, intercept=float(offsets.mean()))
+        unit = self.data.y_scale / self.data.x_scale
+        weights = Weights.of([f.T for f in fit.factors], unit, self.data.target_mode)
+        intercept = self.data.intercept(weights)
+        return replace(weights, intercept=intercept if intercept.ndim else float(intercept))
 
     def blocks(self, ridge: float, smoothness: Smoothness) -> list[Block]:
         """Each mode's least-squares subproblem under these penalties."""
-        penalties = [ridge * sparse.eye_array(size, format="csr") for size in self.samples.shape]
+        penalties = [ridge * sparse.eye_array(size, format="csr") for size in self.data.shape]
         for mode, laplacian in self.laplacians.items():
             weight = smoothness[mode] if isinstance(smoothness, Mapping) else smoothness
             if weight and not ridge and len(penalties) > 1:
@@ -130,13 +136,15 @@ class CPRegression:
                     "shrinking that mode and growing another."
                 )
             penalties[mode] = penalties[mode] + weight * laplacian
+        if (targets := self.data.target_mode) is not None:
+            penalties[targets] /= self.data.shape[targets]
         return [Block(penalty) for penalty in penalties]
 
     def _start(
         self, rank: int, blocks: list[Block], rng: np.random.Generator, flat: bool
     ) -> list[NDArray]:
         """Random factors, turned towards the signal. Held at unit length, they cannot vanish."""
-        factors = [rng.standard_normal((rank, size)) for size in self.samples.shape]
+        factors = [rng.standard_normal((rank, size)) for size in self.data.shape]
         if flat:  # near the constant vector, which no graph penalises
             factors = [1 + 0.5 * factor for factor in factors]
         factors = _unit(factors)
@@ -144,17 +152,6 @@ class CPRegression:
             for _ in self.updates(factors, blocks):
                 solved, factors[:] = list(factors), _unit(factors)
         return _balanced(solved, blocks)
-
-
-def _design(kept: NDArray, factors: list[NDArray], place: int) -> NDArray:
-    """Contract all of a side's modes but one: (samples, rank × size)."""
-    if len(factors) > 1:
-        rank = kept.shape[1]
-        before, after = khatri_rao(factors[:place], rank), khatri_rao(factors[place + 1 :], rank)
-        cells = kept.reshape(len(kept), rank, before.shape[1], -1, after.shape[1])
-        others = (before[:, :, None] * after[:, None, :]).astype(kept.dtype)
-        kept = np.einsum("nrbia,rba->nri", cells, others)
-    return kept.reshape(len(kept), -1)
 
 
 def _unit(factors: list[NDArray]) -> list[NDArray]:
