@@ -12,6 +12,7 @@ from .models.own import OwnModel as OwnModel
 from .models.train import train as train
 from .privacy.dp_sgd.arrays import train_dp_sgd as train_dp_sgd
 from .privacy.pate.arrays import train_pate as train_pate
+from .tensor.estimators import TensorClassifier as TensorClassifier
 from .tensor.estimators import TensorRegressor as TensorRegressor
 from .tensor.estimators import TensorRegressorCV as TensorRegressorCV
 from .tensor.forecasting.model import TensorModel as TensorModel

@@ -10,7 +10,7 @@ HELD = {
     "seaglass": [
         *("explain", "Explanation", "instance_importance", "Inputs", "Model", "OwnModel"),
         *("read_table", "read_bars", "InputError", "train_dp_sgd", "train_pate"),
-        *("TensorModel", "TensorRegressor", "TensorRegressorCV"),
+        *("TensorModel", "TensorRegressor", "TensorRegressorCV", "TensorClassifier"),
     ],
     "seaglass.candles.example": ["example_bars"],
     "seaglass.candles.windows": ["label_windows"],

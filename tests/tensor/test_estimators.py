@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from seaglass import InputError, TensorRegressor, TensorRegressorCV
+from seaglass import InputError, TensorClassifier, TensorRegressor, TensorRegressorCV
 from seaglass.tensor.regression.samples import windows_of
 
 GROUPS = ["a", "a", "b", "b", "b"]
@@ -38,7 +38,13 @@ def fit(x, y, rank=2, **settings):
     return TensorRegressor(rank, **{"random_state": 0, **settings}).fit(x, y)
 
 
-@parametrize_with_checks([TensorRegressor(), TensorRegressorCV(ranks=(1,), ridges=(0.01,), cv=2)])
+@parametrize_with_checks(
+    [
+        TensorRegressor(),
+        TensorClassifier(restarts=1, tol=1e-3),
+        TensorRegressorCV(ranks=(1,), ridges=(0.01,), cv=2),
+    ]
+)
 def test_scikit_learn_accepts_the_estimators(estimator, check):
     check(estimator)
 
@@ -177,6 +183,103 @@ def test_validation_errors_are_those_of_separate_fits():
     plain = TensorRegressor(2, ridge=0.01, smoothness=0.01, **shared)
     scores = cross_val_score(plain, x, y, cv=KFold(3), scoring="neg_mean_squared_error")
     assert search.fit(x, y).cv_results_["error"][1] == pytest.approx(-scores.mean(), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "estimator", [TensorRegressor(2, ridge=0.01), TensorClassifier(2, tol=1e-3)], ids=type
+)
+def test_a_weight_counts_as_so_many_copies_of_a_tensor(estimator):
+    x, y, _ = planted(noise=0.5)
+    y, weights = np.digitize(y, [1, 3]), np.arange(len(y)) % 4
+    estimator.set_params(graphs={1: GROUPS}, restarts=1, random_state=0)
+    copies = estimator.fit(x.repeat(weights, 0), y.repeat(weights)).coef_
+    np.testing.assert_allclose(estimator.fit(x, y, 0.1 * weights).coef_, copies, atol=1e-6)
+    assert np.abs(estimator.fit(x, y).coef_ - copies).max() > 0.01
+
+
+def test_weighted_windows_are_weighted_least_squares():
+    series, y, _ = planted((1,), noise=1)
+    x, weights = windows_of(series, 4), np.arange(147) % 3
+    model = TensorRegressor(random_state=0).fit(x, y[3:], weights)
+    expected = LinearRegression().fit(x[..., 0], y[3:], weights)
+    np.testing.assert_allclose(model.predict(x), expected.predict(x[..., 0]))
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, 2], r"shape \(2,\)"), (-np.ones(150), "negative"), (np.nan, "missing"), (0, "zero")],
+)
+def test_bad_weights_name_their_cause(weights, message):
+    with pytest.raises(InputError, match=message):
+        TensorRegressor().fit(*planted()[:2], weights)
+
+
+def several_targets(count, noise):
+    """Five targets, each a mixture of the same two components."""
+    rng, truth = np.random.default_rng(1), planted((6, 8, 5))[2]
+    x = rng.standard_normal((count, 6, 8))
+    y = np.einsum("nij,ijt->nt", x, truth)
+    return x, np.arange(5) + y + noise * y.std() * rng.standard_normal(y.shape), truth
+
+
+def test_several_targets_are_recovered():
+    x, y, truth = several_targets(100, noise=0)
+    model = fit(x, y)
+    np.testing.assert_allclose(model.coef_, np.moveaxis(truth, -1, 0), atol=1e-5)
+    np.testing.assert_allclose(model.intercept_, np.arange(5), atol=1e-5)
+    np.testing.assert_allclose(model.predict(x), y, atol=1e-4)
+    np.testing.assert_allclose(model.predict(x, from_factors=True), model.predict(x))
+    assert model.coefficient(4, 1, 7) == pytest.approx(model.coef_[4, 1, 7])
+
+
+def test_targets_that_share_factors_beat_separate_fits():
+    x, y, truth = several_targets(60, noise=1)
+    together = TensorRegressorCV(ranks=[2], cv=2, random_state=0).fit(x, y).coef_
+    apart = [TensorRegressorCV(ranks=[2], cv=2, random_state=0).fit(x, t).coef_ for t in y.T]
+    shared, separate = (np.linalg.norm(w - np.moveaxis(truth, -1, 0)) for w in (together, apart))
+    assert shared < 0.8 * separate
+
+
+def test_the_targets_may_have_a_graph():
+    x, y, _ = several_targets(100, noise=0)
+    coef = fit(x, y, graphs={2: GROUPS}, smoothness=1e5).coef_
+    assert np.abs(coef[0] - coef[1]).max() < 1e-3 < 0.1 < np.abs(coef[0] - coef[2]).max()
+
+
+def test_a_column_of_one_target_is_one_target():
+    x, y, _ = planted()
+    np.testing.assert_array_equal(fit(x, y[:, None]).predict(x), fit(x, y).predict(x))
+
+
+@pytest.mark.parametrize(("classes", "ridge"), [(2, 0), (2, 0.05), (3, 0)])
+def test_one_mode_is_logistic_regression(classes, ridge):
+    rng = np.random.default_rng(0)
+    x, weights = 50 + 3 * rng.standard_normal((200, 4)), rng.random(200)
+    y = np.array(list("abc"))[(x[:, :classes] + 4 * rng.gumbel(size=(200, classes))).argmax(1)]
+    variance = np.cov(x.T, aweights=weights, ddof=0).trace() / 4
+    strength = 1 / (2 * ridge * variance * weights.sum()) if ridge else np.inf
+    peer = LogisticRegression(C=strength, solver="newton-cholesky", tol=1e-10).fit(x, y, weights)
+    model = TensorClassifier(ridge=ridge, tol=1e-13, restarts=1, random_state=0).fit(x, y, weights)
+    np.testing.assert_allclose(model.predict_proba(x), peer.predict_proba(x), atol=1e-5)
+    np.testing.assert_array_equal(model.predict(x), peer.predict(x))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_classifier_beats_logistic_regression_on_low_rank_weights(classes):
+    x, scores, _ = several_targets(1_100, noise=0.1)
+    y = (scores - scores.mean(0))[:, :classes].argmax(1)
+    ours = TensorClassifier(2, random_state=0).fit(x[:100], y[:100]).score(x[100:], y[100:])
+    flat = x.reshape(len(x), -1)
+    assert ours > 0.03 + LogisticRegression().fit(flat[:100], y[:100]).score(flat[100:], y[100:])
+
+
+def test_only_the_default_smoothnesses_are_extended():
+    x = np.random.default_rng(0).standard_normal((60, 2, 80))
+    y = x.sum((1, 2)) + 5 * np.random.default_rng(1).standard_normal(60)
+    chain = [(i, i + 1) for i in range(79)]
+    model = TensorRegressorCV(graphs={1: chain}, ranks=[1], ridges=[0.004], cv=3, random_state=0)
+    assert model.fit(x, y).best_params_["smoothness"] > 10
+    assert model.set_params(smoothnesses=[10, 1]).fit(x, y).best_params_["smoothness"] == 10
 
 
 def errors(x, y, cv=3, shape=None, **fitting):

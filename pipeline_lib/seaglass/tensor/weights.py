@@ -66,14 +66,11 @@ class Weights:
 
     def predict_from_factors(self, x: NDArray) -> NDArray:
         """The same predictions, by contracting x with one factor at a time."""
-        rank = x.ndim + 1  # as a subscript, after those of the samples and the modes
-        operands = [x, list(range(x.ndim)), self.scales, [rank]]
-        for mode, factor in enumerate(self.factors, 1):
-            operands += [factor, [mode, rank]]
-        result = [0] if self.target_mode is None else [0, self.target_mode + 1]
-        path: list = [
-            "einsum_path",
-            (0, 2),
-            *((0, left) for left in range(len(self.factors), 0, -1)),
-        ]
-        return np.einsum(*operands, result, optimize=path) + self.intercept
+        if self.target_mode is not None and self.target_mode < x.ndim - 1:
+            return self.predict(x)  # each target reads few cells, so the factors save nothing
+        *rest, last = self.factors[: x.ndim - 1]
+        parts = x @ last
+        for factor in reversed(rest):
+            parts = np.einsum("...ir,ir->...r", parts, factor)
+        loadings = self.scales if self.target_mode is None else (self.factors[-1] * self.scales).T
+        return parts @ loadings + self.intercept
