@@ -25,7 +25,8 @@ EVENTS_GROWTH = 6  # an event's four cells become part of a row of a hundred var
 def train(settings: TrainSettings) -> str:
     """Train a model on a long table, evaluate it beside baselines and register it in MLflow."""
     with open_cluster(settings) as cluster:
-        jobs = max(settings.trials, settings.folds)
+        periods = settings.walk_forward if settings.walk_forward > 1 else 0
+        jobs = max(settings.trials, settings.folds, periods)
         growth = EVENTS_GROWTH if settings.variable or settings.event_time else 1
         table, reading = read_plainly(cluster.spread(growth, max(jobs, 1)), settings, settings)
         problem = load_problem(reading, table)
@@ -44,7 +45,7 @@ def _train(
     training = _tune(run, workers, problem, settings) if settings.trials else settings
     if folds:
         staged = stage_folds(run.staging, problem, folds, training, settings.seed)
-        workers.map(fold, staged, "Folds", shared=run.work)
+        workers.map(fold, staged, "Folds" if settings.folds else "Periods", shared=run.work)
     outcomes = [fold_outcomes(run.staging, number) for number in range(len(folds))]
     if workers.have_gpus:
         trained = _train_on_worker(run, workers, problem, training, settings.seed)

@@ -243,9 +243,11 @@ class Seeded(Settings):
     """Makes splits, weights and sampling repeatable. It never touches privacy noise."""
 
 
-class Supervised(ReadOptions, Seeded, Split, Training, Recorded):
+class Supervised(ReadOptions, Seeded, InTime, Split, Training, Recorded):
     """All that decides a model which is trained on a long table without privacy."""
 
+    weight: str | None = None
+    """A column, no feature, that weights each row's label in training. Scores are not weighted."""
     trials: int = Field(default=0, ge=0, le=10_000)
     """Tune the training settings that are left at their defaults, in this many Optuna trials."""
     folds: int = Field(default=0, ge=0, le=20)
@@ -257,3 +259,9 @@ class Supervised(ReadOptions, Seeded, Split, Training, Recorded):
         if folds == 1:
             raise ValueError("cross-validation needs at least 2")
         return folds
+
+    @model_validator(mode="after")
+    def _folds_or_periods(self) -> Self:
+        if self.folds and self.walk_forward > 1:
+            raise ValueError("Give either `folds` or `walk_forward`, but not both")
+        return self

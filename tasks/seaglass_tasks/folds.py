@@ -1,4 +1,4 @@
-"""Tasks that run the folds of a cross-validation on workers."""
+"""Tasks that run the folds of a cross-validation, or walk-forward periods, on workers."""
 
 from dataclasses import replace
 from typing import Any
@@ -26,7 +26,8 @@ def stage_folds(
     """Write the rows where workers can read them, and return a job for each unfinished fold."""
     cohort, parts = problem.cohort, {str(number): each for number, each in enumerate(folds)}
     write_json(work / "schema.json", problem.schema.model_dump())
-    write_arrays(work / "parts", units=cohort.units, **parts)
+    weights = {} if problem.table.weights is None else {"weights": problem.table.weights}
+    write_arrays(work / "parts", units=cohort.units, **parts, **weights)
     cohorts = problem.table.cohorts if len(problem.table.cohorts) > 1 else None
     if cohorts is None:
         write_table(work / "rows.parquet", cohort.rows)
@@ -51,7 +52,8 @@ def fold(
         rows = read_parquet(work / "rows.parquet")
         cohorts = InMemory(Cohort.sorted(rows, schema.subject, schema.time))
     table = TrainingTable.of(cohorts, schema.label.name)
-    table = replace(table, keys=replace(table.keys, groups=arrays["units"]))
+    keys = replace(table.keys, groups=arrays["units"])
+    table = replace(table, keys=keys, weights=arrays.get("weights"))
     outcomes = run_fold(schema, table, arrays[str(number)], Training(**training), seed)
     require_staged(work / "schema.json")
     write_table(_kept(work, number), outcomes)

@@ -4,10 +4,16 @@ import numpy as np
 import pandas as pd
 
 from seaglass.data.partitions import Partitioned
-from seaglass.evaluation.folds import FOLD, describe_folds, fold_scores, fold_table, pooled
-from seaglass.evaluation.held_out import held_out_outcomes
-from seaglass.evaluation.outcomes import BY
-from seaglass.evaluation.result import Evaluation
+from seaglass.evaluation.folds import (
+    FOLD,
+    describe_folds,
+    fold_scores,
+    fold_table,
+    pooled,
+    split_name,
+)
+from seaglass.evaluation.held_out import held_out_evaluation
+from seaglass.evaluation.outcomes import BY, PERIOD
 from seaglass.evaluation.run_tables import comparison_table, prediction_rows
 from seaglass.models.model import Model
 from seaglass.models.supervised import Problem, train_model
@@ -21,6 +27,7 @@ from seaglass_tasks.runs.storage import write_table
 from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.task import task
 
+SAVED = "The saved model is the first period's. On all the test dates, without training anew:"
 Trained = tuple[Model, list[dict[str, float]]]
 """A model, and each epoch's losses."""
 
@@ -74,26 +81,31 @@ def evaluate_model(
             run.log_dataset(location, context, types)
     evaluations, sections, seed = {}, [], settings.seed
     if not np.isnan(problem.test.y).all():
-        outcomes = held_out_outcomes(model, problem.table, problem.parts, seed, problem.tested)
-        label, note = problem.schema.label, problem.describe()
-        tested = Evaluation.of(outcomes, label, in_time=problem.in_time, note=note, seed=seed)
+        tested = held_out_evaluation(problem, model, seed)
         scores = {f"test_{name}": score for name, score in tested.metrics().items()}
         run.log_metrics({name: scores[name] for name in scores if name not in run.metrics})
         run.log_summary(tested.sentences()[0])
         evaluations["test"] = tested
     if folds:
-        evaluations["cv"] = validated = pooled(problem, folds, seed)
+        validated = pooled(problem, settings, folds)
+        evaluations[split_name(validated)] = validated
         predictions = prediction_rows(validated.outcomes, validated.label)
-        predictions[FOLD] = predictions.pop(BY + FOLD).astype(int)
-        write_table(run.result("folds.parquet"), predictions)
         run.log_metrics(fold_scores(validated))
         run.log_summary(words := describe_folds(validated, bool(settings.trials)))
-        sections.append(Section("Cross-validation", words, fold_table(validated)))
+        if settings.folds:
+            predictions[FOLD] = predictions.pop(BY + FOLD).astype(int)
+            sections.append(Section("Cross-validation", words, fold_table(validated)))
+        else:
+            predictions[FOLD] = validated.outcomes[PERIOD].repeat(len(model.outputs)).to_numpy()
+            saved = evaluations["test"].sentences()[0]
+            sections.append(Section("The saved model", problem.describe(), SAVED, saved))
+        write_table(run.result("folds.parquet"), predictions)
     if not evaluations:
         run.log_summary("No labelled row was held out, so there are no test scores and no report.")
         return
     tables = [comparison_table(each, split) for split, each in evaluations.items()]
     write_table(run.result("comparison.parquet"), pd.concat(tables))
-    report = Report.of(evaluations.get("test") or evaluations["cv"], *sections)
+    first = next(split for split in ("walk_forward", "test", "cv") if split in evaluations)
+    report = Report.of(evaluations[first], *sections)
     report.write(run)
     report.log(run)

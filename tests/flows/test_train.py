@@ -2,6 +2,7 @@ import json
 import shutil
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -108,6 +109,31 @@ def test_folds_on_workers_equal_those_in_python_and_a_test_table_is_predicted(
     model = train(cohort_file, **COLUMNS.model_dump(), epochs=2, folds=2, test=test)
     assert model.scores == pytest.approx({name: logged[name] for name in model.scores}, abs=1e-4)
     assert "cv_linear_auc" in model.scores and "Over all folds" in model.summary
+
+
+def test_walk_forward_on_workers_equals_pythons_and_shows_each_period(seaglass, tmp_path):
+    days = pd.bdate_range("2020", periods=300)
+    table = pd.MultiIndex.from_product([list("abc"), days], names=["stock", "date"]).to_frame()
+    table[["x", "y", "w"]] = np.random.default_rng(0).random((len(table), 3))
+    table["y"] += table.x
+    table.to_csv(data := tmp_path / "stocks.csv", index=False)
+    given = {"subject": "stock", "time": "date", "label": "y", "epochs": 2, "weight": "w"}
+    given |= {"embargo": "7d", "walk_forward": 2, "trials": 2}
+    cuts = "2020-07-01", "2020-09-01"
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    outcome = seaglass("train", data, *flags, "--split-at", *cuts)
+    logged, model = outcome.run["metrics"], train(data, **given, split_at=cuts)
+    assert model.scores == pytest.approx({name: logged[name] for name in model.scores}, abs=1e-4)
+    folds = pd.read_parquet(outcome.folder / "folds.parquet")
+    assert len(folds) == (table.date >= cuts[1]).sum()
+    for column in ("prediction", "last_value", "autoregressive"):
+        name = f"walk_forward_{column}_rmse".replace("prediction_", "")
+        expected = metrics.root_mean_squared_error(folds.label, folds[column])
+        assert logged[name] == pytest.approx(expected)
+    page = (outcome.folder / "report.html").read_text()
+    for _, times in folds.groupby("fold").time:
+        assert f"{times.min():%F} to {times.max():%F}" in page
+    assert folds.fold.max() == 2 and "an autoregression" in page
 
 
 def test_python_gives_the_flows_weights_and_scores(trained, cohort_file):

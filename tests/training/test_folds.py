@@ -6,7 +6,7 @@ import pytest
 
 from seaglass import InputError, train
 from seaglass.data.example import COLUMNS, example_cohort
-from seaglass.data.split import TEST, TRAIN, VALIDATION
+from seaglass.data.periods import TEST, TRAIN, VALIDATION
 from seaglass.evaluation.folds import fold_parts, run_fold
 from seaglass.models.supervised import Problem
 from seaglass.settings import Supervised

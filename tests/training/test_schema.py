@@ -8,7 +8,7 @@ from seaglass import InputError
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category
 from seaglass.data.example import COLUMNS, example_cohort
-from seaglass.data.split import TEST, TRAIN, VALIDATION
+from seaglass.data.periods import TEST, TRAIN, VALIDATION
 from seaglass.models.supervised import Problem
 from seaglass.settings import ReadOptions, Split
 

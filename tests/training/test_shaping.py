@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import seaglass
+from seaglass.data.periods import TEST, TRAIN, VALIDATION
 from seaglass.data.recorded import shape
-from seaglass.data.split import TEST, TRAIN, VALIDATION
 from seaglass.models.supervised import Problem
 from seaglass.settings import ReadOptions, Recorded, Supervised
 from tests.training.meds import meds_events, write_meds

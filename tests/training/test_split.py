@@ -6,7 +6,7 @@ import pytest
 
 from seaglass import InputError
 from seaglass.data.example import COLUMNS, example_cohort
-from seaglass.data.split import TEST, TRAIN
+from seaglass.data.periods import TEST, TRAIN
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Columns, ReadOptions, Split, Training
 

@@ -33,6 +33,7 @@ class Sequences:
     y: NDArray[np.float32]  # (rows,): class index or scaled value; NaN where unlabelled
     lengths: NDArray[np.int64]  # (subjects,)
     time: NDArray[np.float32] | None = None  # (rows,): since the subject's first row
+    weight: NDArray[np.float32] | None = None  # (rows,): of the label, in training
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -53,8 +54,9 @@ class Sequences:
         return self.regrouped(rows, self.y[rows], self.lengths[np.asarray(subjects)])
 
     def regrouped(self, rows: NDArray, y: NDArray, lengths: NDArray) -> "Sequences":
-        """These rows' inputs and times, with other labels, as sequences of these lengths."""
-        return Sequences(self.x[rows], y, lengths, None if self.time is None else self.time[rows])
+        """These rows, with other labels, as sequences of these lengths."""
+        time, weight = (None if each is None else each[rows] for each in (self.time, self.weight))
+        return Sequences(self.x[rows], y, lengths, time, weight)
 
     def loaded(self) -> "Sequences":
         """With its inputs in memory."""
@@ -65,6 +67,10 @@ class Sequences:
         if self.time is None:
             raise ValueError("This network reads times, and these sequences have none.")
         return self.time
+
+    def weights(self) -> NDArray[np.float32]:
+        """`weight`, or 1 for every row."""
+        return np.ones(len(self.y), np.float32) if self.weight is None else self.weight
 
     def padded(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """x (subjects, steps, inputs) padded with 0, and y (subjects, steps) padded with NaN."""

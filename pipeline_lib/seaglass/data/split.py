@@ -1,22 +1,79 @@
 """Which rows train, which decide when to stop, and which are held out."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.data.clock import span_for
+from seaglass.data.backtest import LEAST_VALIDATION, Backtest
+from seaglass.data.chains import Chains
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
+from seaglass.data.periods import GAP, TRAIN, VALIDATION
+from seaglass.data.periods import TEST as TEST
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.io.numbered_dates import as_dates
-from seaglass.settings import Split
+from seaglass.settings import InTime, ReadOptions, Split
 
-TRAIN, VALIDATION, TEST, GAP = range(4)
-PARTS = ["train", "validation", "test", "gap"]
-LEAST_VALIDATION = 8  # labels; fewer would stop training at random
 LEAST_DATES = 5  # fewer cannot be cut into three parts
+SAME_DATES = (
+    "Training has seen the dates of the held-out rows in other subjects, so the scores may "
+    "overstate how well the model does on later dates."
+)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A cohort's rows in their parts."""
+
+    cohort: Cohort
+    """After a random split, windows that overlap are in one unit."""
+    parts: NDArray
+    note: str
+    """How rows were held out, in words."""
+    backtest: Backtest | None = None
+    """If the latest times were held out."""
+
+
+def hold_out(
+    cohort: Cohort,
+    label: Label,
+    split: Split,
+    timing: InTime,
+    options: ReadOptions,
+    seed: int,
+    chains: Chains | None = None,
+    followed: bool = False,
+) -> Holdout:
+    """Split at random or in time. If a test table has `followed`, no row is held out to test on."""
+    asked = list(timing.model_dump(include=set(InTime.model_fields), exclude_defaults=True))
+    for name in asked:
+        if split.split == "subject" or cohort.groups is not None:
+            other = "split='subject'" if cohort.groups is None else "unit"
+            raise InputError(f"`{name}` is for a split in time. Leave it or `{other}` out.")
+        if followed and name != "embargo":
+            raise InputError(f"`{name}` takes the test rows from DATA. Leave it or `test` out.")
+    if followed:
+        split = split.model_copy(update={"test_share": 0.0})
+    shared, chosen = shares_dates(cohort, label), bool(asked or split.split)
+    sliding = chains and chains.long and not chosen and cohort.groups is None
+    if asked or sliding or splits_in_time(cohort, label, split):
+        backtest = Backtest.of(cohort, label, split, timing, options, chains)
+        parts = backtest.parts(backtest.whole, followed)
+        check_training_labels(cohort, label, parts)
+        cause = "are windows that overlap" if sliding else "share their dates"
+        why = f", because the subjects {cause}" * bool(sliding or (shared and not chosen))
+        note = f"The split is in time{why}: the latest rows are held out."
+        return Holdout(cohort, parts, f"{note} {backtest.describe(parts)}", backtest)
+    by = "subject" if cohort.groups is None else "unit, whose subjects stay together"
+    note = f"The split is by {by}." + f" {SAME_DATES}" * shared
+    if chains:
+        cohort, note = _in_chains(cohort, chains), f"{note} Windows that overlap stay together."
+    parts = parts_at(place_at_random(cohort, label, seed), cohort, label, split)
+    return Holdout(cohort, parts, note)
 
 
 def splits_in_time(cohort: Cohort, label: Label, split: Split) -> bool:
@@ -51,35 +108,27 @@ def shares_dates(cohort: Cohort, label: Label) -> bool:
     return False
 
 
-def split_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray[np.int64]:
-    """The part of each row."""
-    return parts_at(place_rows(cohort, label, split, seed), cohort, label, split)
-
-
-def place_rows(cohort: Cohort, label: Label, split: Split, seed: int) -> NDArray[np.float64]:
-    """Each row's place in (0, 1]. The last places are held out."""
-    if splits_in_time(cohort, label, split):
-        return _place_in_time(cohort, label)
-    return np.repeat(place_at_random(cohort, label, seed), cohort.lengths)
-
-
 def parts_at(place: NDArray, cohort: Cohort, label: Label, split: Split) -> NDArray[np.int64]:
-    """The part of each row, from its place."""
-    labelled = cohort.rows[label.name].notna().to_numpy()
+    """The part of each row, from its subject's place in (0, 1]. The last places are held out."""
     test_from = 1 - split.test_share
-    parts = np.digitize(place, [test_from * (1 - split.validation_share), test_from], right=True)
-
-    validating = labelled & (_with_gaps(parts, cohort, label, split) == VALIDATION)
+    cuts = [test_from * (1 - split.validation_share), test_from]
+    parts = np.digitize(place, cuts, right=True).repeat(cohort.lengths)
+    validating = cohort.rows[label.name].notna().to_numpy() & (parts == VALIDATION)
     labels = len(np.unique(cohort.owners[validating])) if label.by_subject else validating.sum()
     if labels < LEAST_VALIDATION:
         parts[parts == VALIDATION] = TRAIN
-    parts = _with_gaps(parts, cohort, label, split)
+    check_training_labels(cohort, label, parts)
+    return parts
+
+
+def check_training_labels(cohort: Cohort, label: Label, parts: NDArray) -> None:
+    """Refuse a split that leaves nothing to learn."""
     if cohort.rows[label.name][parts == TRAIN].nunique() < 2:
+        gaps = " A shorter `embargo` would leave more." * bool((parts == GAP).any())
         raise InputError(
             f"After the split, the training rows have only one value of {label.name!r}, or none. "
-            "Add labelled subjects, lower `test_share`, or choose another `split`."
+            f"Add labelled subjects, lower `test_share`, or choose another `split`.{gaps}"
         )
-    return parts
 
 
 def with_history(test: Cohort, cohort: Cohort, label: Label) -> Cohort:
@@ -118,7 +167,10 @@ def part_of(sequences: Sequences, chosen: NDArray[np.bool_]) -> Sequences:
     ends = np.maximum.reduceat(np.where(chosen, np.arange(len(chosen)) + 1, 0), starts)
     lengths = (ends - starts)[ends > 0]
     rows = row_numbers(starts[ends > 0], lengths)
-    return sequences.regrouped(rows, np.where(chosen, sequences.y, np.nan)[rows], lengths)
+    part = sequences.regrouped(rows, np.where(chosen, sequences.y, np.nan)[rows], lengths)
+    if part.weight is None or not (counted := part.weight[chosen[rows]]).any():
+        return part
+    return replace(part, weight=part.weight / counted.mean())  # so that penalties keep their force
 
 
 def place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float64]:
@@ -134,32 +186,12 @@ def place_at_random(cohort: Cohort, label: Label, seed: int) -> NDArray[np.float
     return order.rank(method="first", pct=True).to_numpy()[units]
 
 
-def _with_gaps(parts: NDArray, cohort: Cohort, label: Label, split: Split) -> NDArray[np.int64]:
-    """In time, a label that looks ahead into a later part would give that part's events away."""
-    if not label.horizon or not splits_in_time(cohort, label, split):
-        return parts
-    times = cohort.rows[cohort.time]
-    reach = times + span_for(times, label.horizon, "horizon")
-    gap = np.zeros(len(parts), bool)
-    for part in (TRAIN, VALIDATION):
-        if (parts > part).any():
-            gap |= (parts == part) & (reach > times[parts > part].min()).to_numpy()
-    return np.where(gap, GAP, parts)
-
-
-def _place_in_time(cohort: Cohort, label: Label) -> NDArray[np.float64]:
-    """Each row's place in (0, 1]. A subject with one label goes whole, by its last time."""
-    times = cohort.rows[cohort.time]
-    if label.by_subject:
-        place = times.take(cohort.last_rows).rank(pct=True).to_numpy().repeat(cohort.lengths)
-    else:
-        # Shares are of the labelled rows. Any other goes with the next of those in time.
-        ranks = times.where(cohort.rows[label.name].notna()).rank(pct=True)
-        place = ranks.groupby(times).transform("max")
-        place = place.take(times.argsort()).bfill().fillna(1).sort_index().to_numpy()
-    if place.min() == place.max():
+def _in_chains(cohort: Cohort, chains: Chains) -> Cohort:
+    groups = chains.joining(cohort.units)
+    if np.bincount(groups).max() > max(len(cohort) / 2, np.bincount(cohort.units).max()):
+        setting = "split" if cohort.groups is None else "unit"
         raise InputError(
-            f"Every subject ends at the same {cohort.time!r}, so time cannot split them. "
-            "Use `split='subject'`, or give the later subjects as `test`."
+            "Most subjects are windows of one series that overlap, so a random split would test "
+            f"on rows that training has seen. Leave `{setting}` out, to split them in time."
         )
-    return place
+    return replace(cohort, groups=groups)

@@ -1,5 +1,6 @@
 """A labelled cohort to train on, whose features may lie in partitions elsewhere."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,8 @@ class TrainingTable:
     places: list[NDArray[np.int64]]
     """Each partition's subjects, by their place among `keys`."""
     columns: int
+    weights: NDArray[np.float32] | None = None
+    """Of each row's label, in training."""
 
     @classmethod
     def of(
@@ -51,6 +54,13 @@ class TrainingTable:
         if len(self.cohorts) == 1:
             return self.cohorts.beside([values])
         return self.cohorts.beside([values[self.keys.rows_of(each)] for each in self.places])
+
+    def gathered(self, of_rows: Callable[[Cohort], NDArray]) -> NDArray:
+        """A value for every row, in order, from a function that gives those of a partition."""
+        found = np.concatenate(self.cohorts.map(of_rows))
+        ordered = np.empty_like(found)
+        ordered[self.keys.rows_of(np.concatenate(self.places))] = found
+        return ordered
 
     def sample(self, values: NDArray) -> Partitioned[tuple[Cohort, NDArray]]:
         """One partition to take statistics from, as from `beside`. A large table gives a sample."""
@@ -90,4 +100,5 @@ class TrainingTable:
         y, time = map(np.concatenate, zip(*others, strict=True))
         places = np.concatenate(self.places)
         encoded = Sequences(x, y, self.keys.lengths[places], time)
-        return encoded if len(self.cohorts) == 1 else encoded.take(places.argsort())
+        encoded = encoded if len(self.cohorts) == 1 else encoded.take(places.argsort())
+        return replace(encoded, weight=self.weights)

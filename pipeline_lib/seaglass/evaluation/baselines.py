@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,20 @@ MOST_CELLS = 2_000_000  # rows × features; each becomes about eight summaries
 SMALL = 1_000  # rows, for which a few large steps do as well as many small ones
 PENALTIES = (1000.0, 100.0, 1.0)
 
-Part = tuple[NDArray, NDArray]
+
+class Part(NamedTuple):
+    """Rows to fit on, or to check a fit on."""
+
+    x: NDArray
+    y: NDArray
+    weights: NDArray | None = None
+
+    @classmethod
+    def of(cls, x: NDArray, y: NDArray, weights: NDArray | None, rows: NDArray) -> "Part":
+        """`x` is of these `rows` already. Their weights get a mean of 1, as penalties expect."""
+        if weights is None or not weights[rows].any():
+            return cls(x, y[rows])
+        return cls(x, y[rows], weights[rows] / weights[rows].mean())
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class Baselines:
         training: NDArray[np.bool_],
         validation: NDArray[np.bool_] | None = None,
         seed: int = 0,
+        weights: NDArray | None = None,
     ) -> "Baselines":
         """Fit on the `training` rows of a labelled cohort from `schema.read`.
 
@@ -75,11 +89,12 @@ class Baselines:
         filled = np.nan_to_num(x[: len(rows)], nan=np.inf)
         varying = (filled != filled[0]).any(0)
         x = x[:, varying]
-        train, check = (x[: len(rows)], y[rows]), (x[len(rows) :], y[checks])
+        train = Part.of(x[: len(rows)], y, weights, rows)
+        check = Part.of(x[len(rows) :], y, weights, checks)
         constant = DummyClassifier() if label.classes else DummyRegressor()
         models = {"constant": constant.fit(*train)}
         if varying.any() and np.ptp(y[rows]):
-            models["linear"] = _linear(label, train, check)
+            models["linear"] = linear_model(label, train, check)
             models["boosted"] = boosted_trees(label, train, check, seed)
         return cls(label, features, varying, 1 / shares, models)
 
@@ -90,16 +105,18 @@ class Baselines:
         for start in range(0, len(rows), size):
             x = summaries(cohort, self.features, rows[start : start + size])[:, self.varying]
             for name, model in self.models.items():
-                found[name][start : start + size] = self._outputs(model, x)
+                found[name][start : start + size] = outputs_of(model, x, self.label, self.thinning)
         return found
 
-    def _outputs(self, model: Any, x: NDArray) -> NDArray:
-        if not self.label.classes:
-            return model.predict(x)[:, None]
-        odds = np.zeros((len(x), len(self.label.classes)))
-        odds[:, model.classes_.astype(int)] = model.predict_proba(x)
-        odds *= self.thinning  # back to the classes' shares before sampling
-        return (odds / odds.sum(1, keepdims=True))[:, -len(self.label.outputs) :]
+
+def outputs_of(model: Any, x: NDArray, label: Label, thinning: NDArray | float = 1) -> NDArray:
+    """A fitted scikit-learn model's predictions, (rows, outputs)."""
+    if not label.classes:
+        return model.predict(x)[:, None]
+    odds = np.zeros((len(x), len(label.classes)))
+    odds[:, model.classes_.astype(int)] = model.predict_proba(x)
+    odds *= thinning  # back to the classes' shares before sampling
+    return (odds / odds.sum(1, keepdims=True))[:, -len(label.outputs) :]
 
 
 def _most_measured(schema: Schema, cohort: Cohort, training: NDArray) -> list[Feature]:
@@ -120,26 +137,28 @@ def _bounded(standardised: NDArray) -> NDArray:
     return np.nan_to_num(standardised.clip(-5, 5))
 
 
-def _linear(label: Label, train: Part, check: Part) -> Pipeline:
+def linear_model(label: Label, train: Part, check: Part) -> Pipeline:
+    """A fitted logistic or ridge regression. Any rows in `check` choose its penalty."""
     scaling = make_pipeline(StandardScaler(), FunctionTransformer(_bounded))
-    x = scaling.fit_transform(train[0].astype(float))
+    x = scaling.fit_transform(train.x.astype(float))
 
     def fitted(penalty: float) -> Pipeline:
         model = LogisticRegression(C=1 / penalty, tol=1e-3) if label.classes else Ridge(penalty)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return make_pipeline(scaling, model.fit(x, train[1]))
+            return make_pipeline(scaling, model.fit(x, train.y, train.weights))
 
     def loss(model: Pipeline) -> float:
+        x, y, weights = check
         if label.classes:
-            return log_loss(check[1], model.predict_proba(check[0]), labels=model.classes_)
-        return mean_squared_error(check[1], model.predict(check[0]))
+            return log_loss(y, model.predict_proba(x), labels=model.classes_, sample_weight=weights)
+        return mean_squared_error(y, model.predict(x), sample_weight=weights)
 
-    return min(map(fitted, PENALTIES), key=loss) if len(check[1]) else fitted(PENALTIES[1])
+    return min(map(fitted, PENALTIES), key=loss) if len(check.y) else fitted(PENALTIES[1])
 
 
 def boosted_trees(label: Label, train: Part, check: Part, seed: int) -> Any:
     """A fitted scikit-learn model. Any rows in `check` decide how many trees it has."""
-    rows, stops = len(train[1]), len(check[1]) > 0
+    rows, stops = len(train.y), len(check.y) > 0
     rate, trees = (0.1, 60) if rows < SMALL else (0.04, 400 if stops else 150)
     # Each class has trees of its own, so many classes get fewer and larger steps.
     fewer = max(len(label.outputs) / 3, 1)
@@ -156,4 +175,5 @@ def boosted_trees(label: Label, train: Part, check: Part, seed: int) -> Any:
         n_iter_no_change=30,
         random_state=seed % 2**32,
     )
-    return model.fit(*train, **({"X_val": check[0], "y_val": check[1]} if stops else {}))
+    checks = {"X_val": check.x, "y_val": check.y, "sample_weight_val": check.weights}
+    return model.fit(*train, **(checks if stops else {}))

@@ -2,7 +2,8 @@
 
 Its columns are `subject, step, time, unit, label`, then `model:0`, `linear:0` and so on for each
 model's outputs, and `by:sex` for each column that names subgroups. A class is held as its place.
-Tables of several folds can be concatenated.
+After a split in time, `date` is the time that the split went by, and `period` may number the
+walk-forward periods. Tables of several folds can be concatenated.
 """
 
 from collections.abc import Mapping
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from seaglass.models.model import Model
 
 MODEL, CONSTANT, LAST_VALUE = "model", "constant", "last_value"
-MODELS = (MODEL, CONSTANT, LAST_VALUE, "linear", "boosted")
+AUTOREGRESSIVE = "autoregressive"
+MODELS = (MODEL, CONSTANT, LAST_VALUE, AUTOREGRESSIVE, "linear", "boosted")
+DATE, PERIOD = "date", "period"
 BY = "by:"
 
 

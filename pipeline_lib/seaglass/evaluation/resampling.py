@@ -13,6 +13,7 @@ RESAMPLES = 400
 LEAST_CLUSTERS = 5  # with fewer, the resamples say little about chance
 MOST_CLUSTERS = 5_000
 TAIL = 0.025
+OVERLAPS_A_BLOCK = 3
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,12 @@ def ratio(above: NDArray, below: NDArray) -> NDArray:
     return above / np.where(below > 0, below, np.nan)
 
 
-def date_blocks(times: pd.Series) -> NDArray:
-    """Each row's block: n dates make √n runs, because neighbouring dates are alike."""
+def date_blocks(times: pd.Series, overlap: int = 1) -> NDArray:
+    """Each row's block: n dates make √n runs, because neighbouring dates are alike.
+
+    Labels that `overlap` for so many dates make fewer and longer ones, never shorter than that.
+    """
     places, dates = pd.factorize(times, sort=True)
-    return places * round(len(dates) ** 0.5) // len(dates)
+    apart = len(dates) // overlap
+    most = max(apart // OVERLAPS_A_BLOCK, min(apart, LEAST_CLUSTERS), 1)
+    return places * min(round(len(dates) ** 0.5), most) // len(dates)

@@ -12,9 +12,18 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from seaglass.data.columns import Label
+from seaglass.data.horizon import by_date, guess_overlap
 from seaglass.errors import InputError
 from seaglass.evaluation import slices
-from seaglass.evaluation.outcomes import BY, CONSTANT, MODEL, MODELS, output_columns, scored_rows
+from seaglass.evaluation.outcomes import (
+    BY,
+    CONSTANT,
+    DATE,
+    MODEL,
+    MODELS,
+    output_columns,
+    scored_rows,
+)
 from seaglass.evaluation.resampling import Resamples, date_blocks
 from seaglass.evaluation.scoring import COMPARED, Scorer, differences
 from seaglass.evaluation.slices import Slice
@@ -67,6 +76,7 @@ class Evaluation:
         label: Label,
         *,
         in_time: bool = False,
+        overlap: int | None = None,
         at: Sequence[object] = (),
         threshold: float | None = None,
         note: str = "",
@@ -74,7 +84,10 @@ class Evaluation:
         options: ReadOptions | None = None,
         seed: int = 0,
     ) -> "Evaluation":
-        """Score a table from `outcomes_of`. `in_time` resamples blocks of dates, not units."""
+        """Score a table from `outcomes_of`. `in_time` resamples blocks of dates, not units.
+
+        `overlap` is how many dates a label spans. By default the labels themselves suggest it.
+        """
         if outcomes.empty:
             raise InputError(
                 f"No row has both a prediction and a value of {label.name!r}. Give labelled rows."
@@ -102,7 +115,9 @@ class Evaluation:
             predicted[CONSTANT] = np.tile(_mean_label(y[main], label), (len(y), 1))
             notes.append(evaluation_wording.ONLY_CONSTANT)
         threshold = threshold or float(f"{np.clip(y[main].mean(), 0.001, 0.99):.2g}")
-        clusters, resampled = _clusters(outcomes, label, in_time)
+        clusters, resampled = (
+            _date_clusters(outcomes, label, overlap) if in_time else _unit_clusters(outcomes)
+        )
         draws = Resamples.of(clusters, seed)
 
         scorer = Scorer(outcomes, label, predicted, draws, threshold)
@@ -172,11 +187,18 @@ def _mean_label(y: NDArray, label: Label) -> NDArray:
     return np.array([y.mean()])
 
 
-def _clusters(outcomes: pd.DataFrame, label: Label, in_time: bool) -> tuple[NDArray, str]:
-    if in_time:
-        times = outcomes["time"]
-        if label.by_subject:
-            times = times.groupby(outcomes["subject"]).transform("max")
-        return date_blocks(times), "blocks of dates"
+def _date_clusters(
+    outcomes: pd.DataFrame, label: Label, overlap: int | None
+) -> tuple[NDArray, str]:
+    times, series = outcomes[DATE if DATE in outcomes else "time"], outcomes["subject"]
+    if label.by_subject:  # they then follow each other, as windows do
+        times, series = times.groupby(series).transform("max"), pd.Series(0, series.index)
+    if overlap is None:
+        dates, y = pd.factorize(times, sort=True)[0], outcomes["label"].to_numpy()
+        overlap = guess_overlap(by_date(pd.factorize(series)[0], dates, y)[0])
+    return date_blocks(times, overlap), "blocks of dates"
+
+
+def _unit_clusters(outcomes: pd.DataFrame) -> tuple[NDArray, str]:
     units, distinct = pd.factorize(outcomes["unit"], use_na_sentinel=False)
     return units, "subjects" if len(distinct) == outcomes["subject"].nunique() else "units"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.table.moments import read_moment, shown
 from seaglass.errors import InputError
-from seaglass.evaluation.outcomes import BY, last_rows
+from seaglass.evaluation.outcomes import BY, DATE, PERIOD, last_rows
 from seaglass.io.levels import to_levels
 from seaglass.settings import ReadOptions
 
@@ -68,12 +68,12 @@ def at_steps(outcomes: pd.DataFrame) -> Iterator[Slice]:
 
 
 def periods(scored: pd.DataFrame) -> Iterator[Slice]:
-    """Four runs of dates, one after another."""
-    places, dates = pd.factorize(scored["time"], sort=True)
-    for _, rows in scored.groupby(places * 4 // len(dates)):
-        if rows["subject"].nunique() >= _least(scored):
-            span = f"{shown(rows['time'].min())} to {shown(rows['time'].max())}"
-            yield Slice(rows.index.to_numpy(), at=span)
+    """The walk-forward periods, or else four runs of dates, one after another."""
+    times = scored[DATE if DATE in scored else "time"]
+    places, dates = pd.factorize(times, sort=True)
+    for _, run in times.groupby(scored.get(PERIOD, places * 4 // len(dates))):
+        if scored["subject"][run.index].nunique() >= _least(scored):
+            yield Slice(run.index.to_numpy(), at=f"{shown(run.min())} to {shown(run.max())}")
 
 
 def _least(outcomes: pd.DataFrame) -> int:

@@ -92,8 +92,9 @@ def _sample(train: Sequences, label: Label, most: int) -> tuple[NDArray, Targets
     chance = np.minimum(1, most / len(np.unique(classes)) / counts) if len(rows) > most else 1
     chance = np.broadcast_to(chance, rows.shape)
     chosen = torch.rand(len(rows)).numpy() < chance
-    y, weights = train.y[rows[chosen]], (1 / chance[chosen]).astype(np.float32)
-    return rows[chosen], Targets(torch.from_numpy(y), torch.from_numpy(weights), label.task)
+    rows = rows[chosen]
+    y, weights = train.y[rows], (train.weights()[rows] / chance[chosen]).astype(np.float32)
+    return rows, Targets(torch.from_numpy(y), torch.from_numpy(weights), label.task)
 
 
 def _member_weights(
@@ -133,10 +134,11 @@ def _calibrate(
     """Shift the curve by elapsed time, so that the mean prediction is right at every time."""
     y = torch.from_numpy(np.concatenate([part.y for part in parts]))
     time = torch.from_numpy(np.concatenate([part.times() for part in parts])) / network.clock.unit
-    before, time, y = (each[~y.isnan()] for each in (torch.cat(logits), time, y))
+    weights = torch.from_numpy(np.concatenate([part.weights() for part in parts]))
+    before, time, weights, y = (each[~y.isnan()] for each in (torch.cat(logits), time, weights, y))
     times, place = time.unique(return_inverse=True)
     pieces = network.clock.pieces(times, times)[:, :ELAPSED_PIECES]
-    targets = Targets(y, torch.ones_like(y), label.task)
+    targets = Targets(y, weights, label.task)
 
     def loss(shift: Tensor) -> Tensor:
         shifted = before + (shift[0] + pieces @ shift[1:]).index_select(0, place)

@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 
 from seaglass.data.columns import Label
 from seaglass.data.sequences import Sequences
-from seaglass.evaluation.baselines import boosted_trees
+from seaglass.evaluation.baselines import Part, boosted_trees
 
 SUBJECTS = range(500, 20_000)  # with fewer the trees are poor, and with more they add little
 MOST_CELLS = 5_000_000  # subjects × inputs
@@ -40,6 +40,7 @@ def distil(train: Sequences, validation: Sequences, label: Label) -> Distilled |
     fits = len(train) in SUBJECTS and len(train) * train.x.shape[1] <= MOST_CELLS
     if not fits or (label.classes and min(y.sum(), (1 - y).sum()) < 10 * FOLDS):
         return None
+    weights = None if train.weight is None else train.weight[train.ends - 1]
     seed = int(torch.randint(2**31, ()))
     x, held_out = _summaries(train), _summaries(validation)
     _, distinct = np.unique(x, axis=1, return_index=True)  # a static fact has only one summary
@@ -47,16 +48,17 @@ def distil(train: Sequences, validation: Sequences, label: Label) -> Distilled |
     soft, predicted = np.empty_like(y), np.zeros(len(validation))
     # A subject's soft label comes from trees that never saw it, or it would only repeat its own.
     for seen, unseen in KFold(FOLDS, shuffle=True, random_state=seed).split(x):
-        trees = boosted_trees(label, (x[seen], y[seen]), (x[:0], y[:0]), seed)
+        trees = boosted_trees(label, Part.of(x[seen], y, weights, seen), Part(x[:0], y[:0]), seed)
         both = np.vstack([x[unseen], held_out])
         found = trees.predict_proba(both)[:, 1] if label.classes else trees.predict(both)
         soft[unseen] = found[: len(unseen)]
         predicted += found[len(unseen) :] / FOLDS
     mixed = (y + TREES_SHARE * (soft - y)).repeat(train.lengths)
+    shares = validation.weights()[validation.ends - 1]
     loss = (
-        log_loss(checked, predicted, labels=[0, 1])
+        log_loss(checked, predicted, labels=[0, 1], sample_weight=shares)
         if label.classes
-        else mean_squared_error(checked, predicted)
+        else mean_squared_error(checked, predicted, sample_weight=shares)
     )
     return Distilled(replace(train, y=mixed), float(loss))
 

@@ -1,34 +1,29 @@
 """From a raw table to a trained model, without privacy."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
+from seaglass.data.backtest import Backtest
+from seaglass.data.chains import Chains
 from seaglass.data.checks import check_rare_class, check_training_table
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
 from seaglass.data.frames import Table
 from seaglass.data.inference import infer_label, infer_schema
 from seaglass.data.partitions import InMemory, Partitioned
+from seaglass.data.periods import PARTS, TEST, TRAIN, VALIDATION
 from seaglass.data.recorded import shape
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.data.shaping import Shaping
-from seaglass.data.split import (
-    PARTS,
-    TEST,
-    TRAIN,
-    VALIDATION,
-    part_of,
-    shares_dates,
-    split_rows,
-    splits_in_time,
-    with_history,
-)
+from seaglass.data.split import SAME_DATES, hold_out, part_of, shares_dates, with_history
 from seaglass.data.training_table import TrainingTable
+from seaglass.data.weights import check_weights, weighted
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
 from seaglass.models.architectures import architecture
@@ -39,13 +34,10 @@ from seaglass.models.networks import adapt
 from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.models.training import EpochCallback, fit
-from seaglass.settings import Columns, ReadOptions, Split, Supervised, Training
+from seaglass.settings import Columns, InTime, ReadOptions, Split, Supervised, Training
 
+C = TypeVar("C", bound=Columns)
 WINDOW, WARM_UP = 128, 32  # steps of a long series that one gradient passes through
-SAME_DATES = (
-    "Training has seen the dates of the held-out rows in other subjects, so the scores may "
-    "overstate how well the model does on later dates."
-)
 
 
 @dataclass(frozen=True)
@@ -59,9 +51,14 @@ class Problem:
     validation: Sequences
     test: Sequences
     split_note: str  # how rows were held out, in words
-    in_time: bool = False  # whether the latest times were held out
+    backtest: Backtest | None = None  # if the latest times were held out
     tested: Cohort | None = None  # the test table, led by its subjects' history
     tested_parts: NDArray[np.int64] | None = None  # TEST, or TRAIN for that history
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the latest times were held out."""
+        return self.backtest is not None
 
     @property
     def cohort(self) -> Cohort:
@@ -81,16 +78,18 @@ class Problem:
         seed: int = 0,
         unit: str | None = None,
         shaping: Shaping | None = None,
+        timing: InTime | None = None,
+        weight: str | None = None,
     ) -> "Problem":
         """Check a long table, split it and encode it with the statistics of its training rows.
 
         With a `test` table, no row of `table` is held out for the test scores. `windows` is for an
         architecture of fixed length, such as gaf-cnn. `seed` decides the split, which keeps the
         subjects of a `unit` together. `shaping` is what made the table, for the model to remember.
+        `timing` cuts a split in time, and `weight` names a column of weights for the labels.
         """
         split, options = split or Split(), options or ReadOptions()
-        if test is not None:
-            split = split.model_copy(update={"test_share": 0.0})
+        columns = _ignoring(columns, weight)
         table = table if isinstance(table, Partitioned) else InMemory(table)
         cohorts = table.then(lambda rows: Cohort.of(rows, columns.subject, columns.time, options))
         whole = TrainingTable.of(cohorts, columns.label, unit)
@@ -103,9 +102,13 @@ class Problem:
                 f"This architecture gives one output a window, but {label.name!r} changes within "
                 "windows. Give each window one label, or use a recurrent architecture."
             )
-        parts = split_rows(cohort, label, split, seed)
-        note = _split_note(cohort, label, split)
-        in_time = splits_in_time(cohort, label, split)
+        chains = Chains.of(whole, [label.name, *columns.ignore])
+        timing, followed = timing or InTime(), test is not None
+        held = hold_out(cohort, label, split, timing, options, seed, chains, followed)
+        whole, parts, note = replace(whole, keys=held.cohort), held.parts, held.note
+        if weight:
+            check_weights(whole := weighted(whole, weight, label, options), parts)
+            note += f" Training and the baselines weight rows by {weight}. The scores do not."
         schema, whole = fit_schema(
             whole, columns, options, label, parts == TRAIN, windows, checked=True
         )
@@ -115,7 +118,7 @@ class Problem:
         train, validation, held_out = (
             part_of(encoded, parts == p) for p in (TRAIN, VALIDATION, TEST)
         )
-        problem = cls(schema, whole, parts, train, validation, held_out, note, in_time)
+        problem = cls(schema, whole, parts, train, validation, held_out, note, held.backtest)
         if test is None:
             return problem
         tested = schema.read(test, options, labelled=True)
@@ -144,7 +147,7 @@ class Problem:
         static: Table | None = None,
     ) -> "Problem":
         """The problem that these settings pose, from frames or files."""
-        shaped = shape(table, settings, settings, static, test)
+        shaped = shape(table, _ignoring(settings, settings.weight), settings, static, test)
         problem = cls.of(
             shaped.table,
             shaped.columns,
@@ -152,6 +155,8 @@ class Problem:
             unit=settings.unit,
             shaping=shaped.shaping,
             split=settings,
+            timing=settings,
+            weight=settings.weight,
             options=settings,
             windows=architecture(settings.architecture).fixed_length,
             seed=settings.seed,
@@ -197,6 +202,10 @@ class Problem:
         tested = _labelled_predictions(model, self.tested, self.tested_parts)
         tested = tested[tested["split"] == PARTS[TEST]]
         return own.beside([tested[:0]] * (len(own) - 1) + [tested]).then(_one_after_another)
+
+
+def _ignoring(columns: C, name: str | None) -> C:
+    return columns.model_copy(update={"ignore": [*columns.ignore, name]}) if name else columns
 
 
 def _one_after_another(tables: tuple[pd.DataFrame, pd.DataFrame]) -> pd.DataFrame:
@@ -282,16 +291,6 @@ def _labelled_predictions(model: Model, cohort: Cohort, parts: NDArray) -> pd.Da
     return model.predict_cohort(cohort).assign(
         split=pd.array(PARTS, "str").take(parts[rows]), label=labels.array.take(rows)
     )
-
-
-def _split_note(cohort: Cohort, label: Label, split: Split) -> str:
-    shared = shares_dates(cohort, label)
-    if splits_in_time(cohort, label, split):
-        why = ", because the subjects share their dates" * (shared and not split.split)
-        gaps = " Rows whose horizon reaches into the next part are left out." * bool(label.horizon)
-        return f"The split is in time{why}: the latest rows are held out.{gaps}"
-    by = "subject" if cohort.groups is None else "unit, whose subjects stay together"
-    return f"The split is by {by}." + f" {SAME_DATES}" * shared
 
 
 def _test_note(test: Cohort, joined: Cohort, cohort: Cohort, label: Label) -> str:

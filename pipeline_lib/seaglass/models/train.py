@@ -48,9 +48,15 @@ def train(table: Table, **settings: Any) -> Model:
         positive: Of two classes, the one whose probability is predicted.
         test: A table of other subjects, or of later rows, for the test scores.
         split: Hold out by "subject", or the latest by "time". By default time, if subjects share
-            their dates.
+            their dates, or are windows that overlap.
         test_share: The share held out for the test scores (0.2), unless `test` is given.
         validation_share: The share of the rest that decides when training stops (0.15).
+        split_at: Two times, in place of the shares: the starts of validation and of the test.
+        embargo: How long after its row a label is known, such as "7d". That span is left out before
+            each later part. By default the `horizon`, or a guess from the label's autocorrelation.
+        walk_forward: Also cut the test dates into this many periods, and train anew before each.
+            `scores` gains `walk_forward_rmse`, `walk_forward_autoregressive_rmse` and so on.
+        weight: A column that weights each row's label in training. Scores are not weighted.
         architecture: The kind of network, "gru" by default; `seaglass train --help` lists them.
         hidden, layers, recipe: Its shape. See `seaglass.settings.Design`.
         blend: For gru, lstm and rnn, add times, an additive model and calibration (True).
@@ -104,7 +110,7 @@ def train(table: Table, **settings: Any) -> Model:
         outcomes = [
             run_fold(problem.schema, problem.table, parts, training, given.seed) for parts in folds
         ]
-        validated = pooled(problem, outcomes, given.seed)
+        validated = pooled(problem, given, outcomes)
         scores |= fold_scores(validated)
         summary += f" {describe_folds(validated, bool(given.trials))}"
     return replace(model, scores=scores, summary=summary)

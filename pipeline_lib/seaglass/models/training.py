@@ -102,10 +102,12 @@ def mean_loss(network: nn.Module, sequences: Sequences, label: Label) -> float:
 def _total_loss(network: nn.Module, batch: Sequences, label: Label, weights: NDArray) -> Tensor:
     logits = run_on(network, batch)
     if logits.ndim == 2:  # one output a sequence
-        y = torch.from_numpy(batch.y[batch.ends - 1]).to(logits.device)
-        return (step_losses(logits, y.nan_to_num(), label.task) * ~y.isnan()).sum()
-    y = torch.from_numpy(pad(batch.y, batch.lengths, np.nan)).to(logits.device)
-    weight = torch.from_numpy(weights[: y.shape[1]]).to(y) * ~y.isnan()
+        labels, shares = batch.y[batch.ends - 1], batch.weights()[batch.ends - 1]
+    else:
+        labels = pad(batch.y, batch.lengths, np.nan)
+        shares = pad(batch.weights(), batch.lengths) * weights[: labels.shape[1]]
+    y = torch.from_numpy(labels).to(logits.device)
+    weight = torch.from_numpy(shares).to(y) * ~y.isnan()
     return (step_losses(logits, y.nan_to_num(), label.task) * weight).sum()
 
 

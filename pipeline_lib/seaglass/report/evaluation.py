@@ -20,6 +20,11 @@ BASELINES = (
     "feature's last, least, greatest and mean value so far, its recent change, and how often and "
     "how lately it was measured."
 )
+PAST_LABELS = (
+    "The last value and the autoregression see no feature, only earlier labels of the same series "
+    "that were already known at the row's time. The autoregression is linear in the means of the "
+    "last 1, 5, 22 and 66 of them."
+)
 PAIRED = (
     "The model's score less each baseline's. Both are scored on the same resamples, so a "
     "difference can be clear where their own intervals overlap. Lower is better for errors and "
@@ -35,6 +40,7 @@ NET_BENEFIT = (
     "times the threshold's odds. A model is of use at a threshold where it beats both flagging "
     "all and flagging none."
 )
+PERIODS = "Each period has a model and baselines of its own, which learnt only from earlier dates."
 GROUPS = (
     "Numbers are cut at their quartiles, and small groups are merged. A score is undefined where "
     "a group lacks what it needs, such as both classes."
@@ -69,6 +75,7 @@ def _sections(result: "Evaluation") -> Iterator[Section]:
     yield Section(
         "Beside the baselines",
         *[BASELINES.format(result.fitted_on)] * ("linear" in result.predicted),
+        *[PAST_LABELS] * ("autoregressive" in result.predicted),
         _table(whole, ["model"], RANKING),
         PAIRED,
         _table(result.differences, ["baseline"], list(NAMES)),
@@ -97,7 +104,10 @@ def _sections(result: "Evaluation") -> Iterator[Section]:
         tables = _slice_tables(result, rows, ["by", "group"])
         yield Section("By subgroup", GROUPS, *drawn("subgroups"), *tables)
     if len(rows := scores[scores["at"] != ""]):
-        yield Section("By time", _times(rows), *drawn("time"), *_slice_tables(result, rows, ["at"]))
+        heading = (
+            ("By period", PERIODS) if "period" in result.outcomes else ("By time", _times(rows))
+        )
+        yield Section(*heading, *drawn("time"), *_slice_tables(result, rows, ["at"]))
 
 
 def _times(rows: pd.DataFrame) -> str:
@@ -116,10 +126,10 @@ def _slice_tables(result: "Evaluation", rows: pd.DataFrame, keys: list[str]) -> 
         if ours["score"].isin(scores).any():
             yield _table(ours, keys, scores)
     score = main_score(result)
-    theirs = rows[rows["model"].isin(["linear", "boosted"]) & (rows["score"] == score)]
-    if len(theirs):
+    theirs = rows[(rows["model"] != "model") & (rows["score"] == score)]
+    if (theirs["model"] != "constant").any():
         yield f"The baselines' {NAMES[score]} on the same rows:"
-        yield _table(theirs.assign(score=theirs["model"]), keys, ["linear", "boosted"])
+        yield _table(theirs.assign(score=theirs["model"]), keys, list(result.predicted))
 
 
 def _table(rows: pd.DataFrame, keys: list[str], scores: Sequence[str]) -> pd.DataFrame:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 COLOURS = {
     "model": style.BLUE,
     "constant": style.GREY,
-    "last_value": style.ORANGE,
+    "last_value": style.PURPLE,
+    "autoregressive": style.VERMILION,
     "linear": style.ORANGE,
     "boosted": style.GREEN,
 }
@@ -38,7 +39,7 @@ def figures(result: "Evaluation") -> dict[str, Figure]:
     if len(rows := main[main["by"] != ""]):
         made["subgroups"] = _slices(result, rows, rows["by"] + ": " + rows["group"], "subgroup")
     if len(rows := main[main["at"] != ""]):
-        made["time"] = _slices(result, rows, rows["at"], "time")
+        made["time"] = _by_time(result, rows)
     return made
 
 
@@ -121,6 +122,20 @@ def _slices(result: "Evaluation", rows: pd.DataFrame, names: pd.Series, kind: st
     axes.axvline(result.overall()["value"][score], color=style.GREY, linestyle=":")
     axes.set_xlabel(f"{NAMES[score]} (dotted: the whole table)")
     made.set_label(f"The model's {NAMES[score]} by {kind}, with 95% intervals")
+    return made
+
+
+def _by_time(result: "Evaluation", rows: pd.DataFrame) -> Figure:
+    """With a mark for each baseline that is scored at those times."""
+    made = _slices(result, rows, rows["at"], "time")
+    axes, scores = made.axes[0], result.scores[result.scores["score"] == main_score(result)]
+    for name, theirs in scores[scores["at"] != ""].groupby("model", sort=False):
+        if name != "model":
+            values = theirs.set_index("at")["value"].reindex(rows["at"])
+            below = np.arange(len(rows)) + 0.22
+            axes.scatter(values, below, 22, COLOURS[str(name)], marker="^", label=name)
+    if axes.get_legend_handles_labels()[0]:
+        style.legend(axes)
     return made
 
 

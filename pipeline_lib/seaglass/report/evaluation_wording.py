@@ -30,6 +30,7 @@ NAMES = {
 BASELINES = {
     "constant": "a constant",
     "last_value": "the last value",
+    "autoregressive": "an autoregression",
     "linear": "a linear model",
     "boosted": "boosted trees",
 }
