@@ -62,7 +62,7 @@ def hold_out(
     sliding = chains and chains.long and not chosen and cohort.groups is None
     if asked or sliding or splits_in_time(cohort, label, split):
         backtest = Backtest.of(cohort, label, split, timing, options, chains)
-        parts = backtest.parts(backtest.whole, followed)
+        parts: NDArray = backtest.parts(backtest.whole, followed)
         check_training_labels(cohort, label, parts)
         cause = "are windows that overlap" if sliding else "share their dates"
         why = f", because the subjects {cause}" * bool(sliding or (shared and not chosen))
