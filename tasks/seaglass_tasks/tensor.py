@@ -1,7 +1,6 @@
 """Tasks of the tensor flows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +9,10 @@ from scipy import sparse
 from upath import UPath
 
 from seaglass.data.panel import read_panel, read_target
-from seaglass.tensor.forecasting import scores, trials
+from seaglass.tensor.forecasting import backtest, scores, trials
 from seaglass.tensor.forecasting.findings import Findings
 from seaglass.tensor.forecasting.forecast import Forecast, Period, trial_of
 from seaglass.tensor.forecasting.graph_files import Graph, read_graph
-from seaglass.tensor.forecasting.model import TensorModel
 from seaglass.tensor.forecasting.settings import Search
 from seaglass.tensor.forecasting.trials import Trial, TunedModel
 from seaglass.tensor.regression import search
@@ -30,9 +28,10 @@ TrialSource = Callable[[], Trial]  # small enough to send, and called on the wor
 @task
 def load_forecast(settings: TensorSettings) -> tuple[Forecast, Graph | None]:
     """Read the panel, the target and the graph, if there is one."""
-    target = read_target(settings.target, settings.time, settings.target_column, settings)
+    source, entity = settings.target or settings.panel, settings.entity * settings.per_entity
+    target = read_target(source, settings.time, settings.target_column, settings, entity)
     panel = read_panel(settings.panel, settings.time, settings.entity, settings.ignore, settings)
-    forecast = Forecast.of(panel, target, settings, settings)
+    forecast = Forecast.of(panel, target, settings, settings, settings)
     if not settings.graph:
         return forecast, None
     return forecast, read_graph(settings.graph, forecast.features.entities, settings, settings)
@@ -78,22 +77,9 @@ def save_model(
     run: Run, settings: TensorSettings, forecast: Forecast, outcomes: Sequence[TunedModel]
 ) -> None:
     """The last period's model, and for every window the prediction that could be made then."""
-    panel = forecast.features
-    windowing = settings.model_copy(update={"longest_gap": forecast.longest_gap})
-    models = [
-        TensorModel(windowing, panel.entities, panel.fields, forecast.scaling(period), o.weights)
-        for period, o in enumerate(outcomes)
-        if o.weights
-    ]
-    run.save_model(replace(models[-1], profile=forecast.profile))
-    tables = [model.predict_series(panel.times, panel.values) for model in models]
-    predictions = tables[0].assign(actual=forecast.y, split=pd.Series(dtype="str"))
-    for part, windows in forecast.periods[0].items():
-        predictions.loc[windows, "split"] = part
-    for table, period in zip(tables, forecast.periods, strict=True):
-        predictions.loc[period["test"][0] :, "prediction"] = table["prediction"]
-        predictions.loc[period["test"], "split"] = "test"
-    write_table(run.result("predictions.parquet"), predictions.take(forecast.whole_windows))
+    models = [backtest.model_of(forecast, *fit) for fit in enumerate(outcomes)]
+    run.save_model(models[-1])
+    write_table(run.result("predictions.parquet"), backtest.predictions(forecast, models))
     run.log_model(settings.model_name or f"{settings.target_column}-tensor")
 
 
@@ -116,7 +102,8 @@ def publish(run: Run, title: str, findings: Findings) -> None:
         run.log_figure(name, figure)
     for name in ("report.html", "comparison.parquet"):
         run.log_file(name)
-    for model, rows in findings.comparison.groupby("model", sort=False):
+    whole = findings.comparison[~findings.comparison["split"].str.startswith("period")]
+    for model, rows in whole.groupby("model", sort=False):
         names = rows["split"] + "_" + rows["metric"].str.removeprefix("directional_")
         metrics = dict(zip(names, rows["value"], strict=True))
         outcome = findings.trials[-1].get(model)

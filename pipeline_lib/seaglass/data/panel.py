@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from seaglass import limits
 from seaglass.errors import InputError
 from seaglass.io.files import Source, read_table
-from seaglass.io.levels import to_levels
+from seaglass.io.levels import to_levels, without_missing
 from seaglass.io.times import to_times
 from seaglass.io.values import DEFAULTS, find_column, numbers_of, to_numbers
 from seaglass.settings import ReadOptions
+
+Target = pd.Series | pd.DataFrame  # by ascending time; a frame has a column for each entity
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Panel:
         values = self.values.take(places, axis=1)
         values[:, places < 0] = np.nan
         return replace(self, entities=list(entities), values=values)
+
+    def without_fields(self, fields: Sequence[str]) -> "Panel":
+        """The other fields."""
+        kept = [place for place, field in enumerate(self.fields) if field not in fields]
+        return replace(self, fields=[self.fields[k] for k in kept], values=self.values[..., kept])
 
 
 def places_among(known: Sequence[str], names: Sequence[str] | pd.Series) -> NDArray[np.int64]:
@@ -100,25 +107,33 @@ def to_panel(
 
 
 def read_target(
-    source: Source, time: str, column: str, options: ReadOptions = DEFAULTS
-) -> pd.Series:
-    """One column of a file, indexed by ascending times."""
-    table = read_table(source, options, time=time)
+    source: Source, time: str, column: str, options: ReadOptions = DEFAULTS, entity: str = ""
+) -> Target:
+    """One column of a file: a series or, with `entity`, a series for each."""
+    table = read_table(source, options, ids=[entity] * bool(entity), time=time)
     try:
-        time, column = (find_column(table.columns, name) for name in (time, column))
+        return to_target(table, time, column, options, entity)
     except InputError as error:
         raise InputError(f"In the target's file, {source}: {error}") from None
-    return to_target(table, time, column, options)
 
 
-def to_target(table: pd.DataFrame, time: str, column: str, options: ReadOptions) -> pd.Series:
-    """A column that holds one value for each time, indexed by ascending times."""
+def to_target(
+    table: pd.DataFrame, time: str, column: str, options: ReadOptions, entity: str = ""
+) -> Target:
+    """A column with one value for each time, on any of its rows, or one for each `entity` too."""
+    time, column = (find_column(table.columns, name) for name in (time, column))
+    if (table := table[without_missing(table[column]).notna()]).empty:
+        raise InputError(f"The target {column!r} is empty. Give its value on the panel's days.")
+    if entity:
+        panel = to_panel(table, time, entity, [column], options)
+        return pd.DataFrame(panel.values[..., 0], panel.times, panel.entities)
     when, times = _coded(to_times(table[time], options, np.zeros(len(table))), "target")
     numbers, values = numbers_of(table[column], options).to_numpy(), np.empty(len(times))
     values[when] = numbers
     if (row := _first_conflict(values[when], numbers)) is not None:
         raise InputError(
-            f"The target has several values at {times[when[row]]}. Keep one row for each time."
+            f"The target has several values at {times[when[row]]}. Keep one for each time, or "
+            "train with `per_entity` to forecast each entity's own."
         )
     return pd.Series(values, times, name=column)
 

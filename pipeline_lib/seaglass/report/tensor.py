@@ -17,6 +17,10 @@ MODELS = (
     "also makes neighbours in the graph alike. If it does no better than with a shuffled graph, "
     "the graph's content adds nothing. Brackets and lines are 95% intervals."
 )
+NAIVE = (
+    "The last value and the autoregression use only what is known of the target when a window "
+    "ends. The autoregression is on its last value and its means over 5 and 22 days."
+)
 
 
 def write_report(
@@ -26,6 +30,7 @@ def write_report(
     sections = [
         Section("Result", *findings.summary, figures["comparison"]),
         Section("Comparison", MODELS, comparison_table(findings.comparison, findings.split)),
+        *_periods(findings),
         Section("Data", *findings.notes),
         Section(
             "Validation surface",
@@ -33,6 +38,7 @@ def write_report(
             figures["validation"],
             _chosen(findings),
         ),
+        *_effects(findings),
         *_factors(findings, figures),
     ]
     write_page(target, title, sections)
@@ -52,6 +58,40 @@ def comparison_table(comparison: pd.DataFrame, split: str) -> pd.DataFrame:
         if len(rows := scores.lookup(comparison, part, metric).dropna(subset="value")):
             columns[heading] = rows.apply(_with_interval, axis="columns", form=form)
     return pd.DataFrame(columns, comparison["model"].unique()).reset_index(names="model")
+
+
+def _periods(findings: Findings) -> Iterator[Section]:
+    if not findings.dates:
+        return
+    rows, names = [], scores.period_names(len(findings.dates))
+    for name, dates in zip(names, findings.dates, strict=True):
+        errors, skill = (scores.lookup(findings.comparison, name, m) for m in ("mse", "skill"))
+        shown = {m: _with_interval(errors.loc[m], ".3g") for m in [findings.main, *scores.NAIVE]}
+        removed = _with_interval(skill.loc[findings.main], "z.1%")
+        rows.append({"test days": dates["test"], **shown, "error removed": removed})
+    yield Section(
+        "Periods",
+        f"Mean squared errors in each test period, and the share of the best naive forecast's that "
+        f"{findings.main} removes. Intervals resample blocks of days. {NAIVE}",
+        pd.DataFrame(rows),
+        "The days on which each period's windows end:",
+        pd.DataFrame(findings.dates),
+    )
+
+
+def _effects(findings: Findings) -> Iterator[Section]:
+    rows = [
+        {"kind": kind, "name": name, "share of the effect": f"{share:.1%}"}
+        for kind, shares in findings.shares.items()
+        for name, share in shares.head(tensor_figures.ROWS).items()
+    ]
+    if rows:
+        yield Section(
+            "What matters",
+            "An effect is the mean size of a Shapley value on the training days. Shares add up "
+            f"within a kind, of which the {tensor_figures.ROWS} largest are listed.",
+            pd.DataFrame(rows),
+        )
 
 
 def _with_interval(row: pd.Series, form: str) -> str:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from seaglass.report import style, wording
 from seaglass.tensor.forecasting import scores
-from seaglass.tensor.forecasting.findings import Findings, Mode
+from seaglass.tensor.forecasting.effects import Mode
+from seaglass.tensor.forecasting.findings import Findings
 
 ROWS = 30  # the most names down one figure
 COMPONENTS = 4  # the most that are drawn

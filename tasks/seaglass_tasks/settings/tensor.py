@@ -12,8 +12,9 @@ class PanelFiles(Settings):
 
     panel: Location
     """A long table, with a row for each time and entity and a column for each field."""
-    target: Location
-    """A table with the time column and the series to predict."""
+    target: Location | None = None
+    """A table with the time column and the series to predict, unless the panel holds it. With
+    `per_entity` it has the entity column too."""
     graph: Location | None = None
     """Which entities are alike: group labels, an edge list or an adjacency matrix."""
     model_name: str | None = Field(None, pattern=r"^[\w][\w .-]*$", max_length=200)

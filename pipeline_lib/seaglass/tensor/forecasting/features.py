@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from seaglass.data.panel import Panel
+from seaglass.errors import InputError
 from seaglass.tensor.forecasting import holes
 
 
@@ -50,6 +51,14 @@ class Features:
 def logarithms(values: NDArray) -> NDArray:
     """NaN where there is none, as on a day of zero volume."""
     return np.log(values, out=np.full(values.shape, np.nan), where=values > 0)
+
+
+def require_positive(values: NDArray, what: str, remedy: str) -> None:
+    """Refuse to take the log returns of what is no price or size."""
+    if (values < 0).sum() > 0.01 * np.isfinite(values).sum():
+        raise InputError(
+            f"{what} is often negative, so it has no log returns. Drop `log_returns`, or {remedy}."
+        )
 
 
 @dataclass(frozen=True)

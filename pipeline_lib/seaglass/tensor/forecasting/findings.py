@@ -1,25 +1,19 @@
 """What a comparison found, for its report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from seaglass.tensor import synthetic
-from seaglass.tensor.forecasting import scores
-from seaglass.tensor.forecasting.forecast import Forecast
+from seaglass.tensor.forecasting import baselines, effects, scores
+from seaglass.tensor.forecasting.effects import Mode
+from seaglass.tensor.forecasting.forecast import Forecast, Period, trial_of
 from seaglass.tensor.forecasting.graph_files import Graph
 from seaglass.tensor.forecasting.scores import TunedModels
 from seaglass.tensor.forecasting.trials import TunedModel, main_model
-
-
-@dataclass(frozen=True)
-class Mode:
-    """An axis of the weight tensor: its name, and its entries' labels and groups."""
-
-    name: str
-    labels: list[str]
-    groups: Sequence[str | None] = ()
 
 
 @dataclass(frozen=True)
@@ -32,16 +26,15 @@ class Findings:
     main: str
     modes: list[Mode]
     notes: list[str]  # on the data and the protocol
+    is_level: bool = False  # whether the target is such as a price, and not a change
+    per_entity: bool = False
+    dates: list[dict[str, str]] = field(default_factory=list)  # of each period's parts
+    shares: dict[str, pd.Series] = field(default_factory=dict)  # see `effects.shares`
 
     @property
     def shown(self) -> TunedModel:
         """The main model of the last trial."""
         return self.trials[-1][self.main]
-
-    @property
-    def is_level(self) -> bool:
-        """Whether the target is a level, such as a price, and not a change."""
-        return scores.LAST in self.comparison["model"].array
 
     @property
     def direction(self) -> str:
@@ -55,7 +48,8 @@ class Findings:
         def score(metric: str, model: str) -> float:
             return scores.lookup(self.comparison, self.split, metric).value[model]
 
-        if self.is_level:  # most of a level's variance is explained by yesterday's value
+        # Yesterday's value explains most of a level's variance, and entities' means much of theirs.
+        if self.is_level or self.per_entity:
             forecast, error = next(scores.naive_errors(self.comparison, self.split).items())
             result = (
                 f"{self.main} has a mean squared error of {score('mse', self.main):.3g}, and the "
@@ -74,6 +68,10 @@ class Findings:
         else:
             result += f" A naive rule never gets the {self.direction} wrong, so it is no test."
         lines = [scores.verdict(self.comparison, self.split), result]
+        if self.shares:
+            skill = scores.lookup(self.comparison, self.split, "skill").low[self.main]
+            doubt = " Its error is not clearly below the naive ones', so that may be chance."
+            lines.append(effects.sentence(self.main, self.shares) + doubt * (not skill > 0))
         unfinished = [m for m in self.trials[0] if not all(t[m].converged for t in self.trials)]
         if unfinished:
             lines.append(f"Not converged: {', '.join(unfinished)}. Raise `sweeps`.")
@@ -90,14 +88,14 @@ def of_forecast(
         Mode("entity", panel.entities, graph.groups if graph else ()),
         Mode("field", panel.fields),
     ]
-    spans = []
-    for part, windows in forecast.periods[0].items():
-        windows = forecast.test_windows if part == "test" else windows
-        first, last = forecast.last_days(windows[[0, -1]]).astype(str)
-        spans.append(f"{len(windows):,} {part} ({first} to {last})")
+    first = forecast.periods[0] | {"test": forecast.test_windows}
+    spans = [f"{len(rows):,} {part} ({_dates(forecast, rows)})" for part, rows in first.items()]
+    between = first["validation"][0] - first["train"][-1] - 1
+    apart = f" {between:,} windows lie between training and validation." * bool(between)
     notes = [
         f"A window is {window} days × {len(panel.entities):,} entities × {len(panel.fields)} "
-        f"fields, and predicts the next day, t. The windows are split in time: {', '.join(spans)}.",
+        f"fields, and its last day is t − 1. The models forecast {forecast.windowing.predicted}. "
+        f"The windows are split in time: {', '.join(spans)}.{apart}",
         *forecast.notes,
     ]
     if len(periods) > 1:
@@ -111,12 +109,38 @@ def of_forecast(
             f"The graph was read as {graph.origin}. It has {graph.adjacency.nnz // 2:,} edges, and "
             f"leaves {(graph.adjacency.sum(1) == 0).sum():,} of the entities without a neighbour."
         )
-    last_values = None
-    if forecast.last_values is not None:
-        parts = forecast.periods[-1] | {"test": forecast.test_windows}
-        last_values = {part: forecast.last_values[windows] for part, windows in parts.items()}
-    comparison = scores.over_periods(periods, seed, last_values)
-    return Findings(comparison, "test", periods, main_model(graph is not None), modes, notes)
+    naive = [_baselines(forecast, period) for period in forecast.periods]
+    comparison = scores.over_periods(periods, seed, naive, forecast.is_level, forecast.overlap)
+    main, per_entity = main_model(graph is not None), forecast.windowing.per_entity
+    weights, last = periods[-1][main].weights, forecast.periods[-1]
+    assert weights
+    x = trial_of(panel.values, forecast.y, last, None).x[last["train"][0] : last["train"][-1] + 1]
+    return Findings(
+        comparison,
+        "test",
+        periods,
+        main,
+        modes,
+        notes,
+        forecast.is_level,
+        per_entity,
+        [{part: _dates(forecast, rows) for part, rows in p.items()} for p in forecast.periods],
+        effects.shares(x, weights.dense, modes, per_entity),
+    )
+
+
+def _dates(forecast: Forecast, windows: NDArray) -> str:
+    return " to ".join(forecast.last_days(windows[[0, -1]]).astype(str))
+
+
+def _baselines(forecast: Forecast, period: Period) -> dict[str, scores.Forecasts]:
+    latest, train = forecast.latest, period["train"]
+    fitted = baselines.fit_autoregression(latest, forecast.y, train)
+    naive = {
+        scores.LAST: baselines.last_values(latest, np.nanmean(forecast.y[train], axis=0)),
+        scores.AUTOREGRESSION: baselines.autoregress(latest, fitted),
+    }
+    return {part: {name: f[rows] for name, f in naive.items()} for part, rows in period.items()}
 
 
 def of_synthetic(repeats: Sequence[TunedModels], seed: int) -> Findings:

@@ -1,7 +1,6 @@
 """A panel, a target and a graph as a forecasting problem, split in time."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,21 +8,24 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from seaglass import limits
-from seaglass.data.panel import Panel
+from seaglass.data.panel import Panel, Target
+from seaglass.data.periods import PARTS, Timeline
 from seaglass.errors import InputError
-from seaglass.tensor.forecasting import holes
-from seaglass.tensor.forecasting.features import Features, Scaling, logarithms
+from seaglass.io.values import DEFAULTS, matching_columns
+from seaglass.settings import ReadOptions
+from seaglass.tensor.forecasting import baselines, holes, targets
+from seaglass.tensor.forecasting.features import Features, Scaling, require_positive
 from seaglass.tensor.forecasting.profile import PanelProfile
 from seaglass.tensor.forecasting.settings import Splitting, Windowing
-from seaglass.tensor.forecasting.trials import Trial
+from seaglass.tensor.forecasting.trials import ENTITY_MODE, Trial
+from seaglass.tensor.regression import own_inputs
 from seaglass.tensor.regression.samples import windows_of
 
-ENTITY_MODE = 1  # the modes are lag, entity and field
 FEWEST_WINDOWS = {"train": 10, "validation": 5, "test": 5}
 COVERAGE = 0.95  # of the training days of the median entity, which an entity needs to be kept
 LEVEL = (
-    "The target keeps its sign on most training days, so it counts as a level. Its last known "
-    "value is a naive forecast, and “up” means above that value."
+    "The target keeps its sign on most training days, so it counts as a level, and “up” means "
+    "above its last known value."
 )
 
 Period = dict[str, NDArray]  # the windows, by number, of its train, validation and test parts
@@ -31,52 +33,72 @@ Period = dict[str, NDArray]  # the windows, by number, of its train, validation 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Window i holds days i to i + window − 1 of the features, and y[i] is the next day's."""
+    """Window i holds days i to i + window − 1 of the features, and y[i] is its target."""
 
-    features: Panel
-    y: NDArray  # NaN where the target is not known, as for the last window
-    last_values: NDArray | None  # the target as last known in each window, if it is a level
-    whole_windows: NDArray  # those that span no hole
-    longest_gap: float
+    windowing: Windowing  # with what the training days settled
+    inputs: Features
+    y: NDArray  # (windows) or (windows, entities); NaN where not known, as for the last window
+    latest: NDArray  # likewise: the newest value of the target that is known at a window's end
+    is_level: bool
     periods: list[Period]
+    overlap: int  # the days that one target spans
     notes: list[str]  # what was left out or filled in
     profile: PanelProfile  # of the last period's training days
 
     @classmethod
     def of(
-        cls, panel: Panel, target: pd.Series, windowing: Windowing, splitting: Splitting
+        cls,
+        panel: Panel,
+        target: Target,
+        windowing: Windowing,
+        splitting: Splitting,
+        options: ReadOptions = DEFAULTS,
     ) -> "Forecast":
         """Line a panel up with its target, and split the windows in time."""
-        lead = windowing.window + windowing.log_returns  # the days that one window needs
-        share = 1 - splitting.validation_share - splitting.test_share
-        early = panel.times[: max(round(share * len(panel.times)), 1)]
-        longest_gap = windowing.longest_gap or holes.longest_usual_gap(early)
+        times = panel.times.to_series(name=windowing.time).reset_index(drop=True)
+        early = slice(max(_first_cut(times, splitting, options), 1))
+        values = targets.aligned(target, panel.times, panel.entities, windowing)
+        known_after, reach, notes = _timing(values[early], windowing)
+        longest_gap = windowing.longest_gap or holes.longest_usual_gap(panel.times[early])
+        windowing = windowing.model_copy(
+            update={"longest_gap": longest_gap, "known_after": known_after or None}
+        )
+        if known_after and (same := matching_columns(panel.fields, windowing.target_column)):
+            panel = _without_target(panel, same)
+            notes.append(f"{same[0]!r} is no field, because it is not known on its own day.")
         across = holes.across_holes(panel, longest_gap)
-        y, latest = window_targets(target, panel.times, windowing, across)
-        periods = _periods(np.flatnonzero(~np.isnan(y)), splitting, across)
-        if np.ptp(y[periods[0]["train"]]) == 0:
-            raise InputError(f"The target {target.name!r} is constant on the training days.")
-        training = panel.values[periods[0]["train"][0] : periods[0]["train"][-1] + lead]
+        y, latest = targets.by_window(values, windowing, across)
+        periods, overlap = _periods(times, y, windowing.lead, reach, splitting, options, across)
+
+        train = periods[0]["train"]
+        training = panel.values[train[0] : train[-1] + windowing.lead]
         if windowing.log_returns:
             for place, field in enumerate(panel.fields):
-                _require_positive(training[..., place], f"Field {field!r}", "name it in `ignore`")
-        kept = panel.with_entities(np.array(panel.entities)[_complete(training)].tolist())
-        _check_size(len(periods[-1]["train"]), windowing.window * kept.values[0].size)
+                require_positive(training[..., place], f"Field {field!r}", "name it in `ignore`")
+        chosen = _complete(training)
+        if windowing.per_entity:
+            chosen &= np.isfinite(y[train]).sum(0) >= FEWEST_WINDOWS["train"]
+            y, latest = y[:, chosen], latest[:, chosen]
+        kept = panel.with_entities(np.array(panel.entities)[chosen].tolist())
+        _check(y, periods, kept, windowing)
         features = Features.of(kept, windowing.log_returns, longest_gap)
-        last_values = last_values_of(latest, y[periods[0]["train"]])
-        notes = _notes(panel, kept, y, windowing, across)
-        if last_values is not None:
+        notes += _notes(panel, kept, y, windowing, across)
+        if is_level := baselines.is_level(latest[train], y[train]):
             notes.append(LEVEL + " For a price, use `log_returns`." * (not windowing.log_returns))
-        whole = features.whole_windows(windowing.window)
         trained = periods[-1]["train"]
         days = slice(trained[0], trained[-1] + windowing.window)
         profile = PanelProfile.of(features.as_measured(days), windowing.log_returns)
-        return cls(features.panel, y, last_values, whole, longest_gap, periods, notes, profile)
+        return cls(windowing, features, y, latest, is_level, periods, overlap, notes, profile)
+
+    @property
+    def features(self) -> Panel:
+        """The values or log returns that the windows hold."""
+        return self.inputs.panel
 
     @property
     def window(self) -> int:
         """The days in a window."""
-        return len(self.features.times) - len(self.y) + 1
+        return self.windowing.window
 
     @property
     def test_windows(self) -> NDArray:
@@ -104,71 +126,79 @@ def _scaling(series: NDArray, window: int, period: Period) -> Scaling:
     return Scaling.of(series[period["train"][0] : period["train"][-1] + window])
 
 
-def window_targets(
-    target: pd.Series, times: pd.Index, windowing: Windowing, across: NDArray
-) -> tuple[NDArray, NDArray]:
-    """For each window, the target on the day after it and on its last day. NaN where unknown."""
-    lead = windowing.window + windowing.log_returns
-    series = _aligned(target, times, windowing, across)
-    y = np.append(np.where(holes.unbroken(across, lead + 1), series[lead:], np.nan), np.nan)
-    return y, series[lead - 1 :]
-
-
-def _aligned(target: pd.Series, times: pd.Index, windowing: Windowing, across: NDArray) -> NDArray:
-    """The target on each of the panel's days."""
-    values = target.reindex(times).to_numpy()
-    if np.isnan(values).all():
-        raise InputError(
-            f"The target does not overlap the panel: its times run from {target.index[0]} to "
-            f"{target.index[-1]}, the panel's from {times[0]} to {times[-1]}, and none with a "
-            "value is in both. Give the target on the panel's days, written the same way."
-        )
-    if not windowing.log_returns or windowing.target_as_is:
-        return values
-    _require_positive(values, f"The target {target.name!r}", "set `target_as_is`")
-    return np.where(across, np.nan, np.diff(logarithms(values), prepend=np.nan))
-
-
-def last_values_of(series: NDArray, training: NDArray) -> NDArray | None:
-    """The latest known value on each day, if the target is a level and not a change.
-
-    A level, such as a price, keeps its sign. Around 0, a series whose sign flips on a third of
-    the days is one for which the last value and the mean forecast equally well.
-    """
-    flips = np.diff(training[training != 0] > 0)
-    if 3 * flips.sum() > len(flips):
-        return None
-    return pd.Series(series).ffill().fillna(training.mean()).to_numpy()
-
-
-def _require_positive(values: NDArray, what: str, remedy: str) -> None:
-    if (values < 0).sum() > 0.01 * np.isfinite(values).sum():
-        raise InputError(
-            f"{what} is often negative, so it has no log returns. Drop `log_returns`, or {remedy}."
-        )
-
-
-def _periods(labelled: NDArray, splitting: Splitting, across: NDArray) -> list[Period]:
-    """Each period tests on its own days, validates on those just before, and trains on the rest."""
-    if splitting.validation_share + splitting.test_share >= 1:
+def _first_cut(times: pd.Series, splitting: Splitting, options: ReadOptions) -> int:
+    """How many of the panel's days come before any that validates or tests."""
+    shares = splitting.validation_share, splitting.test_share
+    if sum(shares) >= 1 and not splitting.split_at:
         raise InputError("The validation and test shares leave no days to train on. Lower them.")
-    validation = round(splitting.validation_share * len(labelled))
-    test = round(splitting.test_share * len(labelled))
-    counts = {"train": len(labelled) - validation - test, "validation": validation, "test": test}
-    needed = FEWEST_WINDOWS | {"test": max(FEWEST_WINDOWS["test"], splitting.walk_forward)}
-    for part, count in counts.items():
-        if count < needed[part]:
+    return Timeline.of(times).periods(splitting, *shares, options)[0].validation
+
+
+def _timing(early: NDArray, windowing: Windowing) -> tuple[int, int, list[str]]:
+    """The days until a value of the target is known, how far a window's may reach, and why."""
+    ahead = windowing.ahead
+    if windowing.known_after is not None:
+        return windowing.known_after, ahead + windowing.known_after, []
+    overlap, summed = targets.overlap_of(early)
+    if ahead and (overlap == 1 or (windowing.target_returns and not summed)):
+        return 0, ahead, []
+    # A sum over coming days looks like one over past days, unless `ahead` skips all of them.
+    if not ahead or (summed and overlap > ahead):
+        note = (
+            f"Each value of the target seems to span {overlap} days, which may lie ahead of its "
+            "own, so it counts as known only after them. If that is wrong, set `known_after`."
+        )
+        return overlap, ahead + overlap, [note]
+    note = (
+        f"The target's values are alike for {overlap} days, so the parts are kept that much "
+        "further apart. Each counts as known on its own day. If one looks ahead, set `known_after`."
+    )
+    return 0, ahead + overlap, [note]
+
+
+def _without_target(panel: Panel, names: list[str]) -> Panel:
+    if len(names) == len(panel.fields):
+        raise InputError(
+            f"The panel's only field is the target {names[0]!r}, which counts as not known on its "
+            "own day. Add other fields or, if it is known then, set `known_after` to 0."
+        )
+    return panel.without_fields(names)
+
+
+def _periods(
+    times: pd.Series,
+    y: NDArray,
+    lead: int,
+    reach: int,
+    splitting: Splitting,
+    options: ReadOptions,
+    across: NDArray,
+) -> tuple[list[Period], int]:
+    """Each period's windows, and the days that a target spans. It reaches `reach` days ahead."""
+    labelled = np.flatnonzero(np.isfinite(y).any(tuple(range(1, y.ndim))))
+    periods, overlap = [dict.fromkeys(FEWEST_WINDOWS, labelled)], 1
+    if len(labelled):
+        ends = labelled + lead - 1
+        reached = times.take(np.minimum(ends + reach, len(times) - 1))
+        line = Timeline.of(times.take(ends), reached).reaching(splitting.embargo)
+        cuts = line.periods(splitting, splitting.validation_share, splitting.test_share, options)
+        periods = [
+            {name: labelled[parts == PARTS.index(name)] for name in FEWEST_WINDOWS}
+            for parts in map(line.parts, cuts)
+        ]
+        overlap = line.overlap
+    for part, needed in FEWEST_WINDOWS.items():
+        counts = [len(period[part]) for period in periods]
+        if (count := sum(counts) if part == "test" else min(counts)) < needed:
             raise InputError(
-                f"There are too few days: the panel's {len(across):,} give {len(labelled):,} "
-                f"windows with a target, and {count} for the {part} part, which needs "
-                f"{needed[part]}. Give more days that the panel and the target share, or a shorter "
-                "`window`." + " No window spans a hole: see `longest_gap`." * bool(across.any())
+                f"There are too few days: the panel's {len(times):,} give {len(labelled):,} "
+                f"windows with a target, and {count} for the {part} part, which needs {needed}. "
+                "Give more days that the panel and the target share, or a shorter `window`."
+                + " No window spans a hole: see `longest_gap`." * bool(across.any())
+                + " Parts are kept apart: see `ahead`, `known_after` and `embargo`."
+                * bool(reach > 1 or splitting.embargo)
             )
-    cuts = np.linspace(len(labelled) - test, len(labelled), splitting.walk_forward + 1).astype(int)
-    return [
-        dict(zip(counts, np.split(labelled[:end], [start - validation, start]), strict=True))
-        for start, end in pairwise(cuts)
-    ]
+    return periods, overlap
 
 
 def _complete(training: NDArray) -> NDArray[np.bool_]:
@@ -184,8 +214,20 @@ def _complete(training: NDArray) -> NDArray[np.bool_]:
     return on_time & (days >= COVERAGE * np.median(days[on_time]))
 
 
-def _check_size(windows: int, cells: int) -> None:
-    if min(windows, cells) > limits.BASELINE_SIZE:
+def _check(y: NDArray, periods: list[Period], panel: Panel, windowing: Windowing) -> None:
+    name = windowing.target_column
+    if not all(np.isfinite(y[rows]).any() for period in periods for rows in period.values()):
+        raise InputError(
+            f"No entity has both its fields and its target {name!r} on the training days, and a "
+            "target on the later ones. Give them over the same days."
+        )
+    training = y[periods[0]["train"]]
+    if (np.nanmin(training, axis=0) == np.nanmax(training, axis=0)).all():
+        raise InputError(f"The target {name!r} is constant on the training days.")
+    windows, cells = len(periods[-1]["train"]), windowing.window * panel.values[0].size
+    if windowing.per_entity:
+        own_inputs.check_size(len(panel.entities), windowing.window * len(panel.fields))
+    elif min(windows, cells) > limits.BASELINE_SIZE:
         raise InputError(
             f"There are {windows:,} training windows of {cells:,} cells. The linear baselines "
             f"need one of these to be at most {limits.BASELINE_SIZE:,}: use fewer days, entities "
@@ -212,15 +254,16 @@ def _notes(
                 f"{cells.sum():,} cells {cause} ({listed([f'{f}: {n:,}' for f, n in counts if n])})"
                 ". Each takes its entity's last value before it."
             )
-    unbroken = holes.unbroken(across, windowing.window + windowing.log_returns + 1)
+    unbroken = holes.unbroken(across, windowing.lead + windowing.ahead)
     if across.any():
         notes.append(
             f"{(~unbroken).sum():,} windows are neither fitted nor scored, because they or their "
             f"target would span a hole in the panel: {listed(holes.described(panel.times, across))}"
             ". If such gaps are usual, raise `longest_gap`."
         )
-    if unknown := np.isnan(y[:-1][unbroken]).sum():
-        notes.append(f"{unknown:,} windows have no target, and are neither fitted nor scored.")
+    if unknown := np.isnan(y[: len(unbroken)][unbroken]).sum():
+        whose = " of single entities" * windowing.per_entity
+        notes.append(f"{unknown:,} windows{whose} have no target, and are neither fitted nor scored.")
     return notes
 
 

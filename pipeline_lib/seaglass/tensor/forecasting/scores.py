@@ -1,45 +1,61 @@
 """The comparison of models with each other and with naive forecasts, with 95% intervals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seaglass.evaluation.resampling import Resamples, date_blocks
 from seaglass.tensor.forecasting.trials import TunedModel
 
 MEAN, LAST, UP, DOWN = "training mean", "last value", "always up", "always down"
+AUTOREGRESSION, TRUTH = "autoregression", "truth"
+NAIVE = [MEAN, LAST, AUTOREGRESSION]
 KEYS = ["model", "split", "metric"]
 RESAMPLES = 2_000
-LEAST_DRAWS = 6  # blocks or seeds; by chance, fewer all fall on one side over 5% of the time
+LEAST_DRAWS = 6  # seeds; by chance, fewer all fall on one side over 5% of the time
 
 TunedModels = Mapping[str, TunedModel]  # of one trial, by model
+Forecasts = dict[str, NDArray]  # of one part, by model; and its `TRUTH`
 
 
 def over_periods(
-    periods: Sequence[TunedModels], seed: int, last_values: Mapping[str, NDArray] | None = None
+    periods: Sequence[TunedModels],
+    seed: int,
+    baselines: Sequence[Mapping[str, Forecasts]] = (),
+    is_level: bool = False,
+    overlap: int = 1,
 ) -> pd.DataFrame:
-    """Test days are pooled over the periods and times summed. The rest is the last period's.
+    """Test days are scored by period and pooled, and times summed. The rest is the last period's.
 
-    `last_values`, by part, are for a target that is a level. They are a naive forecast, and
-    directions are taken from them and not from 0.
+    `baselines` has further naive forecasts, for each period and part. A level's directions are
+    taken from its last value, and not from 0. One target spans `overlap` days.
     """
-    predictions, facts = {}, {}
+    rows: list[tuple] = []
     for model, last in periods[-1].items():
-        tests = np.hstack([period[model].predictions["test"] for period in periods])
-        predictions[model] = last.predictions | {"test": tests}
-        facts[model] = last.facts | {"seconds": sum(p[model].facts["seconds"] for p in periods)}
-    rows: list[tuple] = [
-        (model, "train", name, value, np.nan, np.nan)
-        for model in facts
-        for name, value in facts[model].items()
+        facts = last.facts | {"seconds": sum(p[model].facts["seconds"] for p in periods)}
+        rows += [(model, "train", name, value, np.nan, np.nan) for name, value in facts.items()]
+    by_period = [
+        {
+            part: {model: outcome.predictions[part][1] for model, outcome in tuned.items()}
+            | {TRUTH: y, MEAN: mean, **(baselines[number][part] if baselines else {})}
+            for part, (y, _, mean) in next(iter(tuned.values())).predictions.items()
+        }
+        for number, tuned in enumerate(periods)
     ]
-    for part, (y, _, mean) in next(iter(predictions.values())).items():
-        naive = {MEAN: mean} | ({LAST: last_values[part]} if last_values else {})
-        forecasts = {model: parts[part][1] for model, parts in predictions.items()}
-        scored = _scores(y, forecasts, naive, seed)
-        rows += [(model, part, name, *s) for model in scored for name, s in scored[model].items()]
+    tests = [parts["test"] for parts in by_period]
+    pooled = {name: np.concatenate([test[name] for test in tests]) for name in tests[0]}
+    splits = by_period[-1] | dict(zip(period_names(len(tests)), tests, strict=True))
+    for split, forecasts in (splits | {"test": pooled}).items():
+        for model, scored in _scores(forecasts, is_level, overlap, seed).items():
+            rows += [(model, split, name, *interval) for name, interval in scored.items()]
     return pd.DataFrame(rows, columns=[*KEYS, "value", "low", "high"])
+
+
+def period_names(count: int) -> list[str]:
+    """The `split` of each period's test days."""
+    return [f"period {number + 1}" for number in range(count)] if count > 1 else ["test"]
 
 
 def over_seeds(repeats: Sequence[TunedModels], seed: int) -> pd.DataFrame:
@@ -62,13 +78,13 @@ def lookup(comparison: pd.DataFrame, split: str, metric: str) -> pd.DataFrame:
 
 def naive_errors(comparison: pd.DataFrame, split: str) -> pd.Series:
     """The naive forecasts' mean squared errors, the best first."""
-    return lookup(comparison, split, "mse").value.filter([MEAN, LAST]).sort_values()
+    return lookup(comparison, split, "mse").value.filter(NAIVE).sort_values(kind="stable")
 
 
 def naive_accuracies(comparison: pd.DataFrame, split: str) -> pd.Series:
     """The naive rules' directional accuracies, the best first. Empty if the target never moves."""
     accuracy = lookup(comparison, split, "directional_accuracy").value
-    rules = {UP: accuracy[UP], DOWN: 1 - accuracy[UP], MEAN: accuracy[MEAN]}
+    rules = {UP: accuracy[UP], DOWN: 1 - accuracy[UP], **accuracy.filter(NAIVE).to_dict()}
     return pd.Series(rules).round(12).dropna().sort_values(ascending=False, kind="stable")
 
 
@@ -92,46 +108,40 @@ def verdict(comparison: pd.DataFrame, split: str) -> str:
 
 
 def _scores(
-    y: NDArray, models: Mapping[str, NDArray], naive: Mapping[str, NDArray], seed: int
-) -> dict[str, dict[str, list[float]]]:
-    """By model and metric, a value and its interval."""
-    mean = _resampled_mean(len(y), seed)
-    origin, centred = naive.get(LAST, 0), y - y.mean()
+    forecasts: Forecasts, is_level: bool, overlap: int, seed: int
+) -> dict[str, dict[str, tuple[float, float, float]]]:
+    """By model and metric, a value and its interval. A block of days holds all their entities."""
+    known = np.nonzero(~np.isnan(forecasts[TRUTH]))
+    forecasts = {name: values[known] for name, values in forecasts.items()}
+    y, naive = forecasts.pop(TRUTH), [name for name in NAIVE if name in forecasts]
+    draws = Resamples.of(date_blocks(pd.Series(known[0]), overlap), seed).take(np.arange(len(y)))
+    mean, origin, centred = draws.mean, forecasts[LAST] if is_level else 0, y - y.mean()
     moved, up = y != origin, y > origin
+    moves = mean(moved)
 
     def accuracy(says_up: NDArray | bool) -> NDArray:
-        return mean(moved & (says_up == up)) / mean(moved)
+        return mean(moved & (says_up == up)) / moves
 
     with np.errstate(all="ignore"):  # a constant target has no variance and no direction
         variance = mean(centred**2) - mean(centred) ** 2
-        least_error = np.min([mean((y - forecast) ** 2) for forecast in naive.values()], axis=0)
-        best_rule = np.max([accuracy(rule) for rule in (True, False, naive[MEAN] > origin)], axis=0)
-        scored = {}
-        for model, predicted in {**models, **naive}.items():
-            mse = mean((y - predicted) ** 2)
-            scored[model] = {
+        errors = {model: mean((y - predicted) ** 2) for model, predicted in forecasts.items()}
+        # A level's last value predicts no change, and so no direction.
+        right = {m: accuracy(f > origin) for m, f in forecasts.items() if f is not origin}
+        rules = [accuracy(True), accuracy(False), *(right[m] for m in naive if m in right)]
+        least_error, best_rule = np.min([errors[m] for m in naive], axis=0), np.max(rules, axis=0)
+        scored = {
+            model: {
                 "mse": mse,
                 "r2": 1 - mse / variance,
-                "explained_variance": 1 - (mse - mean(y - predicted) ** 2) / variance,
+                "explained_variance": 1 - (mse - mean(y - forecasts[model]) ** 2) / variance,
                 "skill": 1 - mse / least_error,
             }
-            if model != LAST:  # which predicts no change, and so no direction
-                right = accuracy(predicted > origin)
-                scored[model] |= {"directional_accuracy": right, "accuracy_gain": right - best_rule}
-        scored[UP] = {"directional_accuracy": accuracy(True)}
+            for model, mse in errors.items()
+        }
+        for model, share in right.items():
+            scored[model] |= {"directional_accuracy": share, "accuracy_gain": share - best_rule}
+        scored[UP] = {"directional_accuracy": rules[0]}
         return {
-            model: {name: [v[0], *np.quantile(v[1:], [0.025, 0.975])] for name, v in found.items()}
+            model: {name: draws.interval(values) for name, values in found.items()}
             for model, found in scored.items()
         }
-
-
-def _resampled_mean(count: int, seed: int) -> Callable[[NDArray], NDArray]:
-    """The sample's mean, then each resample's. Blocks are drawn, as neighbouring days agree."""
-    starts = np.arange(0, count, round(count ** (1 / 3)))
-    chances = np.full(len(starts), 1 / len(starts))
-    draws = np.random.default_rng(seed).multinomial(len(starts), chances, RESAMPLES)
-    weights = np.vstack([np.ones(len(starts)), draws])
-    if len(starts) < LEAST_DRAWS:
-        weights[1:] = np.nan  # no interval, and so no claim
-    sizes = weights @ np.diff(starts, append=count)
-    return lambda terms: weights @ np.add.reduceat(terms, starts, dtype=float) / sizes

@@ -1,10 +1,10 @@
 """What the user chooses in a tensor regression on a panel."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from seaglass.settings import Settings
+from seaglass.settings import InTime, Settings
 
 RANKS = (1, 2, 3)
 RIDGES = (0.1, 0.02, 0.004)
@@ -19,7 +19,14 @@ class Windowing(Settings):
     entity: str
     """The column that names the entity (stock, shop, sensor) of each row."""
     target_column: str
-    """The column of the target's file to predict, one day after each window."""
+    """The column to predict, in the target's file or else in the panel."""
+    per_entity: bool = False
+    """Forecast each entity's own target, from its own fields, with shared factors."""
+    ahead: int = Field(1, ge=0, le=1_000)
+    """Predict the target this many days after each window; with log returns, its return over them."""
+    known_after: int | None = Field(None, ge=0, le=1_000)
+    """Days until a value of the target is known: 0 for a price, 5 for next week's volatility. By
+    default it follows from how the target's values overlap."""
     ignore: list[str] = Field(default_factory=list)
     """Numeric columns of the panel that are not fields."""
     window: int = Field(5, ge=1, le=1_000)
@@ -31,6 +38,40 @@ class Windowing(Settings):
     longest_gap: float | None = Field(None, gt=0)
     """No window spans a longer gap between times, in days for dates. By default holidays fit."""
 
+    @property
+    def lead(self) -> int:
+        """The days that one window needs."""
+        return self.window + self.log_returns
+
+    @property
+    def target_returns(self) -> bool:
+        """Whether the target's log returns are predicted, in place of its values."""
+        return self.log_returns and not self.target_as_is
+
+    @property
+    def delay(self) -> int:
+        """The age, in days, of the newest value of the target that is known at a window's end."""
+        return self.known_after or 0
+
+    @property
+    def predicted(self) -> str:
+        """What is forecast, in words that "of 5 days" may follow."""
+        name = "each entity's " * self.per_entity + self.target_column
+        days = "day" if self.ahead == 1 else f"{self.ahead} days"
+        if self.target_returns:
+            return f"the log return of {name} over the {days} after each window"
+        when = {0: "on the last day of", 1: "a day after"}.get(self.ahead, f"{days} after")
+        return f"{name}, {when} each window"
+
+    @model_validator(mode="after")
+    def _looks_ahead(self) -> Self:
+        if not self.ahead and (self.target_returns or self.known_after == 0):
+            raise ValueError(
+                "`ahead` may be 0 only for a target that itself looks ahead: one that is used as "
+                "it is (`target_as_is`, with log returns), and whose `known_after` is not 0"
+            )
+        return self
+
 
 class GraphOptions(Settings):
     """What a graph's file may leave open."""
@@ -41,15 +82,13 @@ class GraphOptions(Settings):
     """Its column of group labels or of edge weights, where several could be."""
 
 
-class Splitting(Settings):
+class Splitting(InTime):
     """The split in time: training days, then validation days, then test days."""
 
     validation_share: float = Field(0.3, gt=0, lt=1)
     """The share of days that chooses each model's rank and penalties."""
     test_share: float = Field(0.2, gt=0, lt=1)
     """The share of days, the latest, on which the models are compared."""
-    walk_forward: int = Field(1, ge=1, le=100)
-    """Cut the test days into this many periods, and scale, tune and fit anew before each."""
 
 
 class Search(Settings):

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from seaglass.tensor.forecasting.settings import Search
+from seaglass.tensor.forecasting.settings import SMOOTHNESSES, Search
 from seaglass.tensor.regression import graphs, search
 from seaglass.tensor.regression.linear import ridge_path
 from seaglass.tensor.regression.solver import CPRegression, SolverOptions
@@ -18,6 +18,7 @@ from seaglass.tensor.weights import Weights, inner_products
 SHUFFLED = "GRTR with a shuffled graph"
 LINEAR_RIDGES = {"LR": [0.0], "L2LR": np.geomspace(1e6, 1e-4, 21).tolist()}
 TOLERANCE = 1e-4
+ENTITY_MODE = 1  # a panel's modes are lag, entity and field
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,19 @@ class Trial:
     parts: Mapping[str, NDArray]  # the rows of "train", and of the other parts to score
     folds: Sequence[search.Fold]  # which choose each model's settings
     truth: NDArray | None = None  # the true weights, where they are known
+
+    @property
+    def target_mode(self) -> int | None:
+        """The mode whose entries each have their own target, if `y` has a column for each."""
+        return ENTITY_MODE if self.y.ndim > 1 else None
+
+    def linear_fits(self, rows: NDArray, ridges: Sequence[float]) -> list:
+        """For each ridge, the dense weights and the intercept of a linear regression."""
+        return ridge_path(self.x, self.y, rows, ridges, target_mode=self.target_mode)
+
+    def predict(self, dense: NDArray, intercept: NDArray | float, rows: NDArray) -> NDArray:
+        """A linear model's predictions for these rows."""
+        return inner_products(self.x, dense, rows, target_mode=self.target_mode) + intercept
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ def tune(trial: Trial, model: str, settings: Search, seed: int) -> pd.DataFrame:
         points = _linear_surface(trial, LINEAR_RIDGES[model])
     else:
         laplacians, grid, options = _plan(trial, model, settings, seed)
-        points = search.surface(trial.x, trial.y, laplacians, trial.folds, grid, options)
+        points = search.surface(trial.x, trial.y, laplacians, trial.folds, grid, options, target_mode=trial.target_mode)
     return points.assign(seconds=(time.thread_time() - start) / len(points))
 
 
@@ -80,24 +94,24 @@ def finish(
     start = time.thread_time()
     best, train = search.best_point(points), trial.parts["train"]
     if model in LINEAR_RIDGES:
-        ((dense, intercept),) = ridge_path(trial.x, trial.y, train, [best["ridge"]])
+        ((dense, intercept),) = trial.linear_fits(train, [best["ridge"]])
         weights, converged = None, True
     else:
         laplacians, grid, options = _plan(trial, model, settings, seed)
-        problem = CPRegression(trial.x, trial.y, laplacians, train)
+        problem = CPRegression(trial.x, trial.y, laplacians, train, target_mode=trial.target_mode)
         fit = search.refit(problem, best, grid, options)
         weights, converged = problem.weights(fit), fit.converged
         dense, intercept = weights.dense, weights.intercept
     facts = {
-        "parameters": 1 + (sum(f.size for f in weights.factors) if weights else dense.size),
+        "parameters": np.size(intercept) + (sum(f.size for f in weights.factors) if weights else dense.size),
         "seconds": points.seconds.sum() + time.thread_time() - start,
     }
     if trial.truth is not None:
         facts["weight_mse"] = np.mean((dense - trial.truth) ** 2)
     predictions = {}
     for part, rows in trial.parts.items():
-        predicted = inner_products(trial.x, dense, rows) + intercept
-        mean = np.full(len(rows), trial.y[train].mean())
+        predicted = trial.predict(dense, intercept, rows)
+        mean = np.broadcast_to(np.nanmean(trial.y[train], axis=0), predicted.shape)
         predictions[part] = np.stack([trial.y[rows], predicted, mean])
     return TunedModel(points, search.settings_of(best), weights, converged, predictions, facts)
 
@@ -118,16 +132,19 @@ def _plan(
         finer = np.geomspace(2 * ridges[0], ridges[-1], 2 * len(ridges) + 1).tolist()
         return {}, search.ParameterGrid(ranks, finer, [0.0]), options
     chosen = graphs.shuffled(trial.graphs, seed) if model == SHUFFLED else trial.graphs
-    grid = search.ParameterGrid(ranks, ridges, sorted(set(settings.smoothnesses), reverse=True))
+    smoothnesses = sorted(set(settings.smoothnesses), reverse=True)
+    extends = set(smoothnesses) == set(SMOOTHNESSES)  # a user's own list is searched as given
+    grid = search.ParameterGrid(ranks, ridges, smoothnesses, extends=extends)
     return graphs.laplacians(chosen, trial.x.shape[1:]), grid, options
 
 
 def _linear_surface(trial: Trial, ridges: list[float]) -> pd.DataFrame:
     squares = [
         [
-            (inner_products(trial.x, dense, held_out) + intercept - trial.y[held_out]) ** 2
-            for dense, intercept in ridge_path(trial.x, trial.y, train, ridges)
+            np.nansum((trial.predict(*fit, held_out) - trial.y[held_out]) ** 2)
+            for fit in trial.linear_fits(train, ridges)
         ]
         for train, held_out in trial.folds
     ]
-    return pd.DataFrame({"ridge": ridges, "error": np.hstack(squares).mean(1), "converged": True})
+    known = sum(np.isfinite(trial.y[held_out]).sum() for _, held_out in trial.folds)
+    return pd.DataFrame({"ridge": ridges, "error": np.sum(squares, 0) / known, "converged": True})
