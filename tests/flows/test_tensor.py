@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -36,13 +38,13 @@ def folder(services, files):
 def test_a_run_compares_every_model_with_the_naive_ones(folder, mlflow_client):
     run = json.loads((folder / "run.json").read_text())
     comparison = pd.read_parquet(folder / "comparison.parquet")
-    models = {*trials.models(has_graph=True), "training mean", "always up"}
+    models = {*trials.models(has_graph=True), "training mean", "last value", "autoregression", "always up"}
     assert set(comparison.model) == models
     test = pd.read_parquet(folder / "predictions.parquet").query("split == 'test'")
     r2 = 1 - np.mean((test.actual - test.prediction) ** 2) / test.actual.var(ddof=0)
     assert run["metrics"]["test_r2"] == pytest.approx(r2)
     assert r2 > 0.2
-    assert "clearly lower error than the training mean" in (folder / "report.html").read_text()
+    assert "clearly lower error than the" in (folder / "report.html").read_text()
     experiment = mlflow_client.get_run(run["mlflow_run_id"]).info.experiment_id
     nested = f"tags.mlflow.parentRunId = '{run['mlflow_run_id']}'"
     names = {child.info.run_name for child in mlflow_client.search_runs([experiment], nested)}
@@ -105,6 +107,30 @@ def test_prices_with_a_hole_are_judged_against_their_last_value(seaglass, tmp_pa
     assert "No model beats" in page and "from 2020-03-31 to 2020-06-01" in page
     again = TensorModel.load(outcome.folder / "model").predict(panel)
     np.testing.assert_allclose(again.prediction, predictions.prediction)
+
+
+def test_each_stock_is_forecast_days_ahead_from_a_column_of_the_panel(seaglass, files):
+    panel = files / "panel.csv"
+    columns = ["--time", "date", "--entity", "ticker", "--target-column", "close", "--log-returns"]
+    cuts = ["--split-at", "2020-08-03", "2020-12-01", "--embargo", "7d"]
+    folder = seaglass("tensor", panel, *columns, "--per-entity", "--ahead", "3", *cuts, *GRID).folder
+    during = pd.read_parquet(folder / "predictions.parquet")
+    assert str(during.query("split == 'test'").time.min().date()) == "2020-12-01"
+    assert "No model beats" in (folder / "report.html").read_text()
+    predicted, explained, scored = (
+        seaglass(verb, panel, "--model", folder) for verb in ("predict", "explain", "evaluate")
+    )
+    predictions = pd.read_parquet(predicted.folder / "predictions.parquet")
+    pd.testing.assert_frame_equal(predictions, during[predictions.columns])
+    steps = pd.read_parquet(explained.folder / "steps.parquet")
+    np.testing.assert_allclose(steps.prediction, during.groupby("subject").prediction.last())
+    rmse = np.sqrt(np.mean((during.actual - during.prediction) ** 2))
+    assert scored.run["metrics"]["test_rmse"] == pytest.approx(rmse)
+
+
+def test_the_flow_loads_no_torch():
+    code = "import sys, seaglass_flows.cli, seaglass_flows.tensor, seaglass.report.tensor; "
+    subprocess.run([sys.executable, "-c", code + "sys.exit('torch' in sys.modules)"], check=True)
 
 
 def test_a_graph_of_other_names_gets_one_message(seaglass, files, tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from seaglass import InputError
+from seaglass.attribution.table.request import Request
 from seaglass.data.panel import read_panel, read_target, to_panel
 from seaglass.settings import ReadOptions
 from seaglass.tensor.example import example_market
@@ -192,8 +193,10 @@ def test_attributions_are_the_shapley_values_of_predict(players):
 def test_parts_make_up_the_whole(saved, monkeypatch):
     whole = saved.explain(TABLE)
     monkeypatch.setattr(model, "PART_CELLS", 36 * 50)
-    assert len(list(saved.explain_parts(saved.read(TABLE, ReadOptions())))) == 3
+    features = saved.read(TABLE, ReadOptions())
+    asked = saved.requested(features, Request(), ReadOptions())
+    assert len(list(saved.explain_parts(features, *asked))) == 3
     for expected, found in zip(whole, saved.explain(TABLE), strict=True):
         pd.testing.assert_frame_equal(expected, found)
-    ((_, steps),) = saved.explain_parts(saved.read(TABLE, ReadOptions()), days=[DAYS[7], DAYS[90]])
+    steps = saved.explain(TABLE, subjects=[DAYS[7], DAYS[90]]).steps
     pd.testing.assert_frame_equal(steps, whole[1].loc[[4, 87]].reset_index(drop=True))

@@ -20,7 +20,7 @@ COLUMNS = {"time": "date", "entity": "ticker", "target_column": "close", "window
 
 def forecast_of(table, index=INDEX, **windowing):
     panel = to_panel(table, "date", "ticker", ["close"])
-    windowing = Windowing(**COLUMNS, **windowing)
+    windowing = Windowing(**COLUMNS, known_after=0, **windowing)
     return Forecast.of(panel, index.set_index("date").close, windowing, Splitting())
 
 
@@ -86,8 +86,7 @@ def test_predict_and_explain_leave_out_windows_that_span_a_hole(caplog):
         trial_of(forecast.features.values, forecast.y, forecast.periods[0], None),
     )
     weights = trials.run(trial, "TR", Search(ranks=[1]), 0).weights
-    windowing = Windowing(**COLUMNS, log_returns=True, longest_gap=forecast.longest_gap)
-    model = TensorModel(windowing, panel.entities, panel.fields, forecast.scaling(0), weights)
+    model = TensorModel(forecast.windowing, panel.entities, panel.fields, forecast.scaling(0), weights)
     apart = [model.predict(TABLE[rows]) for rows in (TABLE.date < DAYS[40], TABLE.date > DAYS[82])]
     expected = pd.concat(apart, ignore_index=True)
     pd.testing.assert_frame_equal(model.predict(TABLE[~HOLE]), expected)

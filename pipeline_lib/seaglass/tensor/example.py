@@ -26,3 +26,14 @@ def example_market(
         pd.DataFrame({"date": dates, "close": (1_000 * np.exp(index.cumsum())).round(4)}),
         pd.DataFrame({"ticker": tickers, "sector": sectors}),
     )
+
+
+def example_noise(days: int = 600, stocks: int = 12, span: int = 5, seed: int = 0) -> pd.DataFrame:
+    """A panel whose `label` nothing foretells: the next `span` days' noise, shared by all stocks.
+
+    Its fields are `close` and `volume`. A price drifts, so a model can tell the date from it.
+    """
+    panel = example_market(days, stocks, seed)[0]
+    noise = np.random.default_rng([seed, span]).standard_normal(days + span)
+    labels = pd.Series(noise).rolling(span).sum().to_numpy()[span:]
+    return panel.assign(label=labels.repeat(stocks))
