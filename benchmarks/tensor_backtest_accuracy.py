@@ -29,7 +29,9 @@ def reports_skill(seed: int, per_entity: bool) -> bool:
     table, sectors = example_noise(600, STOCKS, WEEK, seed), example_market(2, STOCKS)[2].sector
     panel = to_panel(table, "date", "ticker", ["close", "volume", "label"])
     target = to_target(table, "date", "label", ReadOptions(), "ticker" * per_entity)
-    windowing = Windowing(time="date", entity="ticker", target_column="label", per_entity=per_entity)
+    windowing = Windowing(
+        time="date", entity="ticker", target_column="label", per_entity=per_entity
+    )
     forecast = Forecast.of(panel, target, windowing, Splitting())
     graph = Graph(graphs.from_groups(sectors), "sectors", list(sectors))
     trial = trial_of(forecast.features.values, forecast.y, forecast.periods[0], graph.adjacency)
@@ -100,13 +102,10 @@ def backtest(table: pd.DataFrame) -> tuple[pd.DataFrame, list[dict[str, object]]
 
 
 def main() -> None:
-    noise = [
-        {
-            "target": name,
-            "seeds that report skill": f"{sum(reports_skill(s, own) for s in SEEDS)} of {len(SEEDS)}",
-        }
-        for name, own in (("one series", False), ("`--per-entity`", True))
-    ]
+    noise = []
+    for name, per_entity in ("one series", False), ("`--per-entity`", True):
+        claims = sum(reports_skill(seed, per_entity) for seed in SEEDS)
+        noise.append({"target": name, "seeds that report skill": f"{claims} of {len(SEEDS)}"})
     tested, rows = backtest(volatilities())
     days, stocks = (tested.index.unique(level) for level in ("date", "ticker"))
     harness.publish(

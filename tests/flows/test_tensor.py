@@ -38,7 +38,13 @@ def folder(services, files):
 def test_a_run_compares_every_model_with_the_naive_ones(folder, mlflow_client):
     run = json.loads((folder / "run.json").read_text())
     comparison = pd.read_parquet(folder / "comparison.parquet")
-    models = {*trials.models(has_graph=True), "training mean", "last value", "autoregression", "always up"}
+    models = {
+        *trials.models(has_graph=True),
+        "training mean",
+        "last value",
+        "autoregression",
+        "always up",
+    }
     assert set(comparison.model) == models
     test = pd.read_parquet(folder / "predictions.parquet").query("split == 'test'")
     r2 = 1 - np.mean((test.actual - test.prediction) ** 2) / test.actual.var(ddof=0)
@@ -113,7 +119,9 @@ def test_each_stock_is_forecast_days_ahead_from_a_column_of_the_panel(seaglass, 
     panel = files / "panel.csv"
     columns = ["--time", "date", "--entity", "ticker", "--target-column", "close", "--log-returns"]
     cuts = ["--split-at", "2020-08-03", "2020-12-01", "--embargo", "7d"]
-    folder = seaglass("tensor", panel, *columns, "--per-entity", "--ahead", "3", *cuts, *GRID).folder
+    folder = seaglass(
+        "tensor", panel, *columns, "--per-entity", "--ahead", "3", *cuts, *GRID
+    ).folder
     during = pd.read_parquet(folder / "predictions.parquet")
     assert str(during.query("split == 'test'").time.min().date()) == "2020-12-01"
     assert "No model beats" in (folder / "report.html").read_text()

@@ -34,7 +34,9 @@ def forecast_of(table, column, fields=("close", "volume"), splitting=None, **set
 
 
 def compared(forecast):
-    each = [trial_of(forecast.features.values, forecast.y, p, GRAPH.adjacency) for p in forecast.periods]
+    each = [
+        trial_of(forecast.features.values, forecast.y, p, GRAPH.adjacency) for p in forecast.periods
+    ]
     periods = [{m: trials.run(trial, m, SEARCH, 0) for m in ("L2LR", "GRTR")} for trial in each]
     models = [backtest.model_of(forecast, n, tuned["GRTR"]) for n, tuned in enumerate(periods)]
     return findings.of_forecast(forecast, GRAPH, periods, 0), models
@@ -75,7 +77,12 @@ def test_cut_dates_and_an_embargo_are_kept():
     cuts = {"split_at": ["2020-10-01", "2021-03-01"], "embargo": "14d"}
     forecast = forecast_of(TABLE, "close", splitting=cuts, per_entity=True, log_returns=True)
     ends = [forecast.last_days(rows[[0, -1]]).astype(str) for rows in forecast.periods[0].values()]
-    assert (ends[0][1], *ends[1], ends[2][0]) == ("2020-09-17", "2020-10-01", "2021-02-15", "2021-03-01")
+    assert (ends[0][1], *ends[1], ends[2][0]) == (
+        "2020-09-17",
+        "2020-10-01",
+        "2021-02-15",
+        "2021-03-01",
+    )
 
 
 @pytest.mark.parametrize("ahead", [0, 1])
@@ -123,7 +130,9 @@ def test_the_report_shows_each_period_beside_the_baselines(own):
     found, predictions, _, _ = own
     test = predictions.query("split == 'test'")
     actual = OWN.assign(y=OWN.groupby("ticker").y.shift(-3)).set_index(["ticker", "date"]).y
-    np.testing.assert_array_equal(test.actual, actual[list(zip(test.subject, test.time, strict=True))])
+    np.testing.assert_array_equal(
+        test.actual, actual[list(zip(test.subject, test.time, strict=True))]
+    )
     for name, dates in zip(["period 1", "period 2"], found.dates, strict=True):
         rows = test[test.time.between(*dates["test"].split(" to "))]
         errors = scores.lookup(found.comparison, name, "mse")
@@ -154,8 +163,12 @@ def test_each_entitys_forecast_is_explained_by_its_own_fields(own, players, tmp_
     if players == "cells":
         cell = (OWN.ticker == "S001") & (OWN.date == DAYS[299])
         absent = model.predict(OWN.assign(b=OWN.b.mask(cell, model.scaling.mean[1, 1])))
-        change = predicted["S001"] - absent.set_index(["time", "subject"]).prediction[DAYS[300], "S001"]
-        row = result.attributions.set_index(["subject", "time", "feature"]).loc["S001", DAYS[299], "b"]
+        change = (
+            predicted["S001"] - absent.set_index(["time", "subject"]).prediction[DAYS[300], "S001"]
+        )
+        row = result.attributions.set_index(["subject", "time", "feature"]).loc[
+            "S001", DAYS[299], "b"
+        ]
         assert (row.shap, row.value) == pytest.approx((change, OWN.b[cell].item()))
         assert len(model.explain(OWN).steps) == 9
 

@@ -86,7 +86,9 @@ def test_predict_and_explain_leave_out_windows_that_span_a_hole(caplog):
         trial_of(forecast.features.values, forecast.y, forecast.periods[0], None),
     )
     weights = trials.run(trial, "TR", Search(ranks=[1]), 0).weights
-    model = TensorModel(forecast.windowing, panel.entities, panel.fields, forecast.scaling(0), weights)
+    model = TensorModel(
+        forecast.windowing, panel.entities, panel.fields, forecast.scaling(0), weights
+    )
     apart = [model.predict(TABLE[rows]) for rows in (TABLE.date < DAYS[40], TABLE.date > DAYS[82])]
     expected = pd.concat(apart, ignore_index=True)
     pd.testing.assert_frame_equal(model.predict(TABLE[~HOLE]), expected)

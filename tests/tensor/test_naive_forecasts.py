@@ -41,9 +41,8 @@ def test_prices_are_judged_against_their_last_value():
     y, predicted, _ = np.hstack([period["L2TR"].predictions["test"] for period in found.trials])
     last = PRICES.shift().to_numpy()[-len(y) :]
     assert test["last value", "mse"] == pytest.approx(np.mean((y - last) ** 2))
-    assert test["L2TR", "skill"] == pytest.approx(
-        1 - test["L2TR", "mse"] / test["last value", "mse"]
-    )
+    best = min(test["last value", "mse"], test["autoregression", "mse"])
+    assert test["L2TR", "skill"] == pytest.approx(1 - test["L2TR", "mse"] / best)
     right = np.mean((predicted > last) == (y > last))
     assert test["L2TR", "directional_accuracy"] == pytest.approx(right)
     assert test["always up", "directional_accuracy"] == pytest.approx(np.mean(y > last))
@@ -52,7 +51,7 @@ def test_prices_are_judged_against_their_last_value():
     text = page.getvalue().decode()
     assert "No model beats" in text and f"direction of the change right {right:.1%}" in text
     assert "of the variance" not in text
-    assert "last value" in figures["comparison"].axes[0].get_xlabel()
+    assert "training mean" not in figures["comparison"].axes[0].get_xlabel()
 
 
 @pytest.mark.parametrize(

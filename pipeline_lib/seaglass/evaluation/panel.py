@@ -16,7 +16,6 @@ from seaglass.tensor.forecasting.model import TensorModel
 NOT_FOR_TENSORS = {"by", "at", "threshold", "positive", "unit"}
 
 
-
 def evaluate_panel(model: TensorModel, table: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
     """Score each window that has a target, derived as it was in training."""
     for name in asked.model_dump(include=NOT_FOR_TENSORS, exclude_defaults=True):
@@ -26,7 +25,9 @@ def evaluate_panel(model: TensorModel, table: pd.DataFrame, asked: ScoringArgume
     spec, target = model.windowing, _target(model, table, asked)
     values = targets.aligned(target, features.days, model.entities, spec)
     y, latest = targets.by_window(values, spec, features.across_holes)
-    label = Label(name=asked.label or model.label, task="regression", by_subject=not spec.per_entity)
+    label = Label(
+        name=asked.label or model.label, task="regression", by_subject=not spec.per_entity
+    )
 
     forecasts = {MODEL: model.forecasts(features)}
     # Any model of a level beats a constant, so the target's own past is the one to beat.

@@ -263,7 +263,9 @@ def _notes(
         )
     if unknown := np.isnan(y[: len(unbroken)][unbroken]).sum():
         whose = " of single entities" * windowing.per_entity
-        notes.append(f"{unknown:,} windows{whose} have no target, and are neither fitted nor scored.")
+        notes.append(
+            f"{unknown:,} windows{whose} have no target, and are neither fitted nor scored."
+        )
     return notes
 
 

@@ -166,7 +166,9 @@ class TensorModel(TableModel):
             names, in_full = subjects.ids.astype("str"), subjects.ids.map(str)
             if absent := set(wanted) - {*names, *in_full}:
                 lack, kind = ("is for", "entities") if own else ("ends on", "days")
-                raise InputError(f"No window {lack} {min(absent)!r}. Write {kind} as {names[-1]!r}.")
+                raise InputError(
+                    f"No window {lack} {min(absent)!r}. Write {kind} as {names[-1]!r}."
+                )
             subjects = subjects.take(names.isin(wanted) | in_full.isin(wanted))
         if request.at is not None:
             days = subjects.days
@@ -190,7 +192,9 @@ class TensorModel(TableModel):
             chosen=own and request.at is not None,
         ), subjects
 
-    def explain_parts(self, features: Features, description: Description, subjects: Subjects) -> Iterator[Tables]:
+    def explain_parts(
+        self, features: Features, description: Description, subjects: Subjects
+    ) -> Iterator[Tables]:
         """The tables that the description names, a few forecasts at a time."""
         x, copies = self._inputs(features), not self.windowing.log_returns
         weights = np.broadcast_to(self.weights.dense, x.shape)
@@ -242,7 +246,12 @@ class TensorModel(TableModel):
             saved["entities"],
             saved["fields"],
             Scaling(arrays["mean"], arrays["gain"]),
-            Weights(arrays["scales"], factors, np.array(intercept) if own else intercept, target_mode=ENTITY_MODE if own else None),
+            Weights(
+                arrays["scales"],
+                factors,
+                np.array(intercept) if own else intercept,
+                target_mode=ENTITY_MODE if own else None,
+            ),
             PanelProfile(**saved["profile"]) if "profile" in saved else None,
             arrays.get("autoregression"),
         )

@@ -23,7 +23,7 @@ class Windowing(Settings):
     per_entity: bool = False
     """Forecast each entity's own target, from its own fields, with shared factors."""
     ahead: int = Field(1, ge=0, le=1_000)
-    """Predict the target this many days after each window; with log returns, its return over them."""
+    """Predict the target this many days after a window; with log returns, its return over them."""
     known_after: int | None = Field(None, ge=0, le=1_000)
     """Days until a value of the target is known: 0 for a price, 5 for next week's volatility. By
     default it follows from how the target's values overlap."""

@@ -56,6 +56,12 @@ def overlap_of(values: NDArray) -> tuple[int, bool]:
     overlap = guess_overlap(days.melt(var_name="series", value_name="y").dropna())
     if overlap == 1:
         return 1, False
-    changes = days.rank().diff()
-    opposed = -(changes * changes.shift(overlap)).sum().sum() / (changes**2).sum().sum()
-    return overlap, bool(opposed > max(LEAST_CORRELATION, 3.5 / days.count().max() ** 0.5))
+    ranks = days.rank()
+    chance = max(LEAST_CORRELATION, 3.5 / days.count().max() ** 0.5)
+    # A sum's changes correlate at about −0.5. A price's may pass chance in one wild week.
+    needed = max(chance, 0.4 * _correlation(ranks - ranks.mean(), overlap))
+    return overlap, -_correlation(ranks.diff(), overlap) > needed
+
+
+def _correlation(centred: pd.DataFrame, lag: int) -> float:
+    return float((centred * centred.shift(lag)).sum().sum() / (centred**2).sum().sum())

@@ -83,7 +83,9 @@ def tune(trial: Trial, model: str, settings: Search, seed: int) -> pd.DataFrame:
         points = _linear_surface(trial, LINEAR_RIDGES[model])
     else:
         laplacians, grid, options = _plan(trial, model, settings, seed)
-        points = search.surface(trial.x, trial.y, laplacians, trial.folds, grid, options, target_mode=trial.target_mode)
+        points = search.surface(
+            trial.x, trial.y, laplacians, trial.folds, grid, options, target_mode=trial.target_mode
+        )
     return points.assign(seconds=(time.thread_time() - start) / len(points))
 
 
@@ -103,7 +105,8 @@ def finish(
         weights, converged = problem.weights(fit), fit.converged
         dense, intercept = weights.dense, weights.intercept
     facts = {
-        "parameters": np.size(intercept) + (sum(f.size for f in weights.factors) if weights else dense.size),
+        "parameters": np.size(intercept)
+        + (sum(f.size for f in weights.factors) if weights else dense.size),
         "seconds": points.seconds.sum() + time.thread_time() - start,
     }
     if trial.truth is not None:
