@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
@@ -171,6 +172,23 @@ def test_windows_are_contracted_as_their_series(shape, rows):
 def test_a_large_mode_is_solved_as_exactly(monkeypatch, count, factorised):
     monkeypatch.setattr(blocks, "FACTORISED_UNKNOWNS", factorised)
     check_sweeps(np.random.default_rng(1).standard_normal((count, 2, 210)), 2)
+
+
+def test_entries_that_move_together_need_few_iterations(monkeypatch):
+    rng = np.random.default_rng(1)
+    design = (rng.standard_normal((400, 3, 20)) @ rng.standard_normal((20, 120))).reshape(400, -1)
+    y, penalty = rng.standard_normal(400), sparse.diags_array(0.01 + rng.random(120)).tocsr()
+    normal = design.T @ design / 400 + np.kron(np.eye(3), penalty.toarray())
+    expected = np.linalg.solve(normal, y @ design / 400).reshape(3, 120)
+    monkeypatch.setattr(blocks, "FACTORISED_UNKNOWNS", 0)
+    monkeypatch.setattr(blocks, "MOST_ITERATIONS", 25)
+
+    def gap():
+        return np.abs(blocks.Block(penalty).solve(design, y, 0 * expected) - expected).max()
+
+    assert gap() < 1e-9
+    monkeypatch.setattr(blocks, "KRONECKER_RATIO", 0)
+    assert gap() > 1e-5
 
 
 def test_single_precision_stays_close_on_a_large_offset(monkeypatch):

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from seaglass.tensor.regression.preconditioners import Kronecker, Preconditioner, cholesky, jacobi
+
 DIRECT_UNKNOWNS = 200  # up to here a factorisation is cheaper than iterating
 FACTORISED_UNKNOWNS = 5_000  # past here the normal matrix is never formed
 MOST_ITERATIONS = 2_000
-
-Preconditioner = Callable[[NDArray], NDArray]
+KRONECKER_RATIO = 100  # of size² to samples × rank, past which its set-up costs more than it saves
 
 
 class Block:
@@ -25,6 +26,7 @@ class Block:
     def __init__(self, penalty: sparse.csr_array) -> None:
         self.penalty = penalty.toarray() if penalty.shape[0] <= DIRECT_UNKNOWNS else penalty
         self._joins_entries = penalty.count_nonzero() > np.count_nonzero(penalty.diagonal())
+        self._kronecker: Kronecker | None = None
         self._cholesky: Preconditioner | None = None
 
     def costs(self, factor: NDArray) -> NDArray:
@@ -82,23 +84,25 @@ class Block:
             return cg(matrix, right, u, rtol=tolerance, maxiter=iterations, M=inverse)
 
         if unknowns > FACTORISED_UNKNOWNS:
-            return run(start, self._jacobi(design), MOST_ITERATIONS)[0]
+            return run(start, self._approximate_inverse(design), MOST_ITERATIONS)[0]
         # About half of what a factorisation costs, counted in iterations.
         patience = int(unknowns * (1 + unknowns / (3 * samples)) / 25)
         if self._cholesky:
             solution, unfinished = run(start, self._cholesky, patience // 2)
         else:
-            solution, unfinished = run(start, self._jacobi(design), patience)
+            solution, unfinished = run(start, self._approximate_inverse(design), patience)
         if unfinished:
-            self._cholesky = _factorise(self._penalised(design.T @ design / samples))
+            self._cholesky = cholesky(self._penalised(design.T @ design / samples))
             solution, _ = run(solution, self._cholesky, patience)
         return solution
 
-    def _jacobi(self, design: NDArray) -> Preconditioner:
-        diagonal = np.einsum("ni,ni->i", design, design) / len(design)
-        diagonal = diagonal + np.resize(self.penalty.diagonal(), len(diagonal))
-        diagonal[diagonal == 0] = 1
-        return lambda residual: residual / diagonal
+    def _approximate_inverse(self, design: NDArray) -> Preconditioner:
+        diagonal = self.penalty.diagonal()
+        if not self._kronecker and len(diagonal) ** 3 <= KRONECKER_RATIO * design.size:
+            ridge = self.penalty.sum(1).min()  # a Laplacian's rows sum to 0
+            if ridge > 1e-10 * diagonal.max():
+                self._kronecker = Kronecker(design, self._dense_penalty)
+        return self._kronecker(design) if self._kronecker else jacobi(design, diagonal)
 
     @cached_property
     def _dense_penalty(self) -> NDArray:
@@ -123,18 +127,3 @@ def _solve_directly(normal: NDArray, right: NDArray) -> NDArray:
         return solution
     unit = np.sqrt(np.where(diagonal > 0, diagonal, 1))
     return np.linalg.lstsq(normal / np.outer(unit, unit), right / unit, rcond=1e-13)[0] / unit
-
-
-def _factorise(normal: NDArray) -> Preconditioner:
-    """The inverse of the matrix, its diagonal raised just enough to survive rounding."""
-    diagonal = np.where(normal.diagonal() > 0, normal.diagonal(), 1)
-    factorise = linalg.get_lapack_funcs("potrf", [normal])
-    substitute = linalg.get_blas_funcs("trsv", [normal])
-    lift, failed = np.finfo(normal.dtype).eps ** 0.75, True
-    while failed:
-        np.fill_diagonal(normal, diagonal * (1 + lift))
-        root, failed = factorise(normal.T, lower=True, clean=False)
-        lift *= 100
-    return lambda residual: substitute(
-        root, substitute(root, residual, lower=True), lower=True, trans=1
-    ).astype(float)
