@@ -171,6 +171,15 @@ def test_sliding_windows_are_split_in_time_and_share_no_bar_or_label(time, serie
     np.testing.assert_array_equal(posed(cut, time=time).parts, problem.parts)
 
 
+@pytest.mark.parametrize("stride", [1, 8, 9])
+def test_windows_in_order_make_one_chain_even_of_a_coarse_series(stride):
+    table = windows(range(9, 1500, stride)).assign(stock=lambda table: table.end)
+    table["price"] = (table.price / 3).round()
+    table.loc[table.bar % 100 == 0, "price"] += 2
+    problem = posed(table[["stock", "step", "price", "ahead"]], time="step")
+    np.testing.assert_array_equal(problem.backtest.timeline.at, table.end)
+
+
 def test_a_random_split_never_separates_windows_that_overlap():
     def parts(table, **settings):
         problem = posed(table[["stock", "step", "price", "ahead"]], time="step", **settings)

@@ -75,7 +75,27 @@ def _hashes(rows: pd.DataFrame) -> NDArray[np.uint64]:
 
 
 def _links(hashes: NDArray, lengths: NDArray) -> NDArray[np.int64]:
-    """(2, links): rows of two subjects that are one row. None, if chance could explain them.
+    """(2, links): rows of two subjects that are one row. None, if chance could explain them."""
+    links = _links_by_stride(hashes, lengths)
+    return links if links.size else _links_by_search(hashes, lengths)
+
+
+def _links_by_stride(hashes: NDArray, lengths: NDArray) -> NDArray[np.int64]:
+    """Most windows are numbered in order and a set stride apart. That links even flat stretches."""
+    none = np.empty((2, 0), np.int64)
+    if np.ptp(lengths) or (size := lengths[0]) < 2:
+        return none
+    windows = hashes.reshape(-1, size)
+    earlier, later = windows[:-1], windows[1:]
+    telling = earlier[:, -1] != later[:, -1]
+    shared = 1 + (later[:, :-1] == earlier[:, -1:])[telling].sum(0).argmax()
+    agree = (earlier[:, -shared:] == later[:, :shared]).all(1)
+    starts = size * (1 + np.flatnonzero(agree))
+    return np.array([starts, starts - shared]) if _beyond_chance(agree[telling]) else none
+
+
+def _links_by_search(hashes: NDArray, lengths: NDArray) -> NDArray[np.int64]:
+    """For windows in any order.
 
     Two rows in a row that recur elsewhere suggest a link. It is borne out if the two subjects,
     shifted to match there, agree on every row that they then have in common.
@@ -91,8 +111,11 @@ def _links(hashes: NDArray, lengths: NDArray) -> NDArray[np.int64]:
     before, after = steps[a], np.minimum(left[a], left[b])
     agree = sums[a + after] - sums[a - before] == sums[b + after] - sums[b - before]
     borne_out = agree & (steps[a] < steps[b]) & (a - steps[a] != b - steps[b])
-    enough = borne_out.sum() >= max(LEAST_LINKS, LEAST_BORNE_OUT * len(a))
-    return np.array([a, b])[:, borne_out & enough]
+    return np.array([a, b])[:, borne_out & _beyond_chance(borne_out)]
+
+
+def _beyond_chance(borne_out: NDArray) -> bool:
+    return bool(borne_out.sum() >= max(LEAST_LINKS, LEAST_BORNE_OUT * len(borne_out)))
 
 
 def _joined(cohort: Cohort, links: NDArray) -> tuple[NDArray, NDArray]:

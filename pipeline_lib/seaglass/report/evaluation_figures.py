@@ -68,7 +68,7 @@ def discrimination(result: "Evaluation") -> Figure:
     right.axhline(result.y.mean(), color=style.GREY, linestyle=":")
     left.set(xlabel="false positive rate", ylabel="sensitivity")
     right.set(xlabel="sensitivity", ylabel="precision", ylim=(0, 1.03))
-    style.legend(left)
+    style.legend(left, ncols=3)
     made.set_label("ROC curves, and precision against sensitivity")
     return made
 
