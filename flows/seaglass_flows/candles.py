@@ -10,9 +10,9 @@ from seaglass_tasks.settings.candles import CandlesSettings
 
 @flow
 def candles(settings: CandlesSettings) -> str:
-    """Label windows of price bars by the candlestick rules, and split them in time for training."""
+    """Label windows of price bars, and split them in time for training."""
     tables = cut_windows(settings)
     with open_run(settings, f"of {UPath(settings.bars[0]).name}") as run:
         if not run.finished:
-            store_windows(run, tables, settings.seed)
+            store_windows(run, tables, settings)
     return str(run.folder)

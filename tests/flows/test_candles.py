@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -44,6 +47,26 @@ def test_bars_become_the_tables_that_training_takes(
     assert not any(name in shared for name in windows.window.unique())
 
 
+@pytest.mark.parametrize(
+    ("label", "figures", "metrics"),
+    [("direction", 2, {"down", "up"}), ("volatility", 4, {"median_volatility"})],
+)
+def test_the_bars_ahead_can_label_the_windows(seaglass, tmp_path, label, figures, metrics):
+    BARS.to_parquet(tmp_path / "bars.parquet")
+    flags = ["--label", label, "--window", 12, "--ahead", 30, "--out", tmp_path / "out"]
+    outcome = seaglass("candles", tmp_path / "bars.parquet", *flags)
+    expected = label_windows(BARS, label=label, window=12, ahead=30)
+    pd.testing.assert_frame_equal(pd.read_parquet(outcome.folder / "windows.parquet"), expected)
+    assert outcome.run["metrics"].keys() == {"windows", *metrics}
+    assert outcome.run["metrics"]["windows"] == expected.window.nunique()
+    assert (outcome.folder / "report.html").read_text().count("<img") == figures
+
+
+def test_the_flow_does_not_import_torch():
+    code = "import sys, seaglass_flows.candles; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_bars_with_no_pattern_give_an_empty_table(seaglass, tmp_path):
     BARS[:40].to_csv(tmp_path / "few.csv", index=False)
     outcome = seaglass("candles", tmp_path / "few.csv", "--out", tmp_path / "out")
@@ -57,6 +80,7 @@ def test_bars_with_no_pattern_give_an_empty_table(seaglass, tmp_path):
         ([], "do not enclose"),
         (["--bad-bars", "drop", "--split-at", "2024-01-03", "2025-01-01"], "test part would be"),
         (["--split-at", "2024-01-03", "2024-01-02"], "--split-at: the first date"),
+        (["--ahead", "5"], "Leave --ahead out"),
     ],
 )
 def test_bad_input_gets_one_message(seaglass, files, tmp_path, flags, cause):

@@ -25,11 +25,6 @@ def inverse_gaf(image: Tensor) -> Tensor:
     return ((image.diagonal(dim1=-2, dim2=-1) + 1) / 2).clamp(0, 1).sqrt()
 
 
-def window_images(windows: Tensor) -> Tensor:
-    """(..., steps, channels) to (..., channels, steps, steps), the channels scaled together."""
-    return gaf(to_unit(windows, (-2, -1)).mT)
-
-
 def culr_images(bars: Tensor) -> Tensor:
     """The paper's images of OHLC bars: close, upper and lower shadow, body, each scaled alone."""
     opening, high, low, close = bars.unbind(-1)

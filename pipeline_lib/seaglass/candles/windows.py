@@ -1,73 +1,97 @@
 """Labelled windows of bars, as a long table in which each window is a subject."""
 
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from seaglass.candles.ahead import DIRECTIONS, direction, volatility
+from seaglass.candles.options import Windowing
 from seaglass.candles.patterns import NO_PATTERN, PATTERNS, PRICES, find_patterns
+from seaglass.settings import settings_from
 
-STEPS = 10
+CLASSES = {"pattern": PATTERNS, "direction": DIRECTIONS}  # any other label is a quantity
+FROM_AHEAD = {"direction": direction, "volatility": volatility}
 # A pause is a hole in the bars if it is longer than any holiday, and than this many usual ones.
 HOLIDAY, USUAL_PAUSES = pd.Timedelta(days=10), 5
 
 
-def label_windows(bars: pd.DataFrame) -> pd.DataFrame:
-    """The windows of bars that end in a candlestick pattern, as a long table to train on.
+def label_windows(bars: pd.DataFrame, **settings: Any) -> pd.DataFrame:
+    """Labelled windows of bars, as a long table to train on.
 
-    `bars` has the columns timestamp, open, high, low and close, as `read_bars` gives them. Bars
-    that close at their open are left out. The result has a row for each bar of each window, and
-    the columns window (the subject), step (the time), open, high, low, close and pattern (the
-    label). A window is named after its last bar's time, no two windows share a bar, and none
-    spans a hole in the bars.
+    Args:
+        bars: The columns timestamp, open, high, low and close, as `read_bars` gives them.
+        label: "pattern", the default, keeps the windows that end in a candlestick pattern, and
+            leaves out bars that close at their open. "direction" is whether the close is "up" or
+            "down" after the bars ahead, and "volatility" is the root of the sum of their squared
+            log returns.
+        window: The bars in a window (10).
+        ahead: The bars after a window that give its direction or volatility. By default `window`.
+
+    Returns:
+        A row for each bar of each window, and the columns window (the subject), step (the time),
+        open, high, low, close and the label, named after `label`. A window is named after its last
+        bar's time. With its bars ahead it shares no bar with another, and spans no hole.
     """
-    return _timed_windows(bars).drop(columns="timestamp")
+    return _windows(bars, settings_from(Windowing, settings))[0]
 
 
 def split_windows(
-    bars: pd.DataFrame, public_from: datetime, test_from: datetime
+    bars: pd.DataFrame, public_from: datetime, test_from: datetime, **settings: Any
 ) -> dict[str, pd.DataFrame]:
-    """All windows, and those that lie wholly in the private, public and test periods."""
-    timed = _timed_windows(bars)
-    windows = timed.drop(columns="timestamp")
-    period = (timed.timestamp >= public_from).to_numpy(int) + (timed.timestamp >= test_from)
-    by_window = period.to_numpy().reshape(-1, STEPS)
-    whole = np.repeat(by_window[:, 0] == by_window[:, -1], STEPS)
-    private, public, test = (
-        windows[whole & (period == n)].reset_index(drop=True) for n in range(3)
-    )
+    """All windows, and those wholly in the private, public and test periods, bars ahead and all.
+
+    The settings are those of `label_windows`.
+    """
+    windowing = settings_from(Windowing, settings)
+    windows, *limits = _windows(bars, windowing)
+    first, last = ((at >= public_from).astype(int) + (at >= test_from) for at in limits)
+    period = np.where(first == last, first, -1).repeat(windowing.window)
+    private, public, test = (windows[period == n].reset_index(drop=True) for n in range(3))
     return {
         "windows": windows,
         "private": private,
-        "public": public.drop(columns="pattern"),
+        "public": public.drop(columns=windowing.label),
         "test": test,
     }
 
 
-def _timed_windows(bars: pd.DataFrame) -> pd.DataFrame:
-    bars = bars.loc[bars["open"] != bars["close"], ["timestamp", *PRICES]]
-    bars = bars.sort_values("timestamp", kind="stable")
-    found = find_patterns(bars)
-    ends = _apart(np.flatnonzero((found != NO_PATTERN) & ~_spans_a_hole(bars.timestamp)))
-    rows = (ends[:, None] + np.arange(1 - STEPS, 1)).ravel()
-    windows = bars.iloc[rows].reset_index(drop=True)
-    windows.insert(0, "window", _names(bars.timestamp.iloc[ends]).repeat(STEPS))
-    windows.insert(1, "step", np.tile(np.arange(STEPS), len(ends)))
-    return windows.assign(pattern=pd.Index(PATTERNS).take(found[ends]).repeat(STEPS))
+def _windows(bars: pd.DataFrame, windowing: Windowing) -> tuple[pd.DataFrame, pd.Index, pd.Index]:
+    """The table, and the times of each window's first bar and of the last that its label uses."""
+    steps, ahead = windowing.window, windowing.bars_ahead
+    bars = bars[["timestamp", *PRICES]].sort_values("timestamp", kind="stable")
+    if windowing.label == "pattern":
+        bars = bars[bars["open"] != bars["close"]]
+        found = find_patterns(bars)
+        ends = _apart(np.flatnonzero((found != NO_PATTERN) & _ends_a_run(bars, steps)), steps)
+        labels = pd.Index(PATTERNS).take(found[ends])
+    else:
+        ends = _apart(np.flatnonzero(_ends_a_run(bars, steps + ahead)), steps + ahead) - ahead
+        closes = bars["close"].to_numpy("float64")[ends[:, None] + np.arange(ahead + 1)]
+        labels = FROM_AHEAD[windowing.label](closes)
+        ends, labels = ends[labels.notna()], labels.dropna()
+    rows = (ends[:, None] + np.arange(1 - steps, 1)).ravel()
+    windows = bars.iloc[rows].drop(columns="timestamp").reset_index(drop=True)
+    windows.insert(0, "window", _names(bars.timestamp.iloc[ends]).repeat(steps))
+    windows.insert(1, "step", np.tile(np.arange(steps), len(ends)))
+    windows[windowing.label] = labels.repeat(steps)
+    times = pd.Index(bars.timestamp)
+    return windows, times[ends + 1 - steps], times[ends + ahead]
 
 
-def _spans_a_hole(times: pd.Series) -> np.ndarray:
-    """For each bar, whether the window that it ends has a hole."""
-    pauses = pd.to_datetime(times, utc=True).diff()
+def _ends_a_run(bars: pd.DataFrame, length: int) -> np.ndarray:
+    """For each bar, whether it is the last of this many with no hole among them."""
+    pauses = pd.to_datetime(bars.timestamp, utc=True).diff()
     holes = (pauses > HOLIDAY) & (pauses > USUAL_PAUSES * pauses.median())
-    return (holes.cumsum().diff(STEPS - 1) > 0).to_numpy()
+    return (holes.cumsum().diff(length - 1) == 0).to_numpy()
 
 
-def _apart(ends: np.ndarray) -> np.ndarray:
-    """Going forward, the ends of the windows that share no bar with the last one kept."""
+def _apart(ends: np.ndarray, length: int) -> np.ndarray:
+    """Going forward, the ends of the runs of bars that share none with the last one kept."""
     kept: list[int] = []
     for end in ends.tolist():
-        if not kept or end - kept[-1] >= STEPS:
+        if not kept or end - kept[-1] >= length:
             kept.append(end)
     return np.array(kept, dtype=int)
 

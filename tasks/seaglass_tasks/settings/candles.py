@@ -5,14 +5,15 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from seaglass.candles.options import Windowing
 from seaglass.settings import ReadOptions
 from seaglass_tasks.settings.run import Location, RunSettings
 
 Boundaries = tuple[datetime, datetime]
 
 
-class CandlesSettings(ReadOptions, RunSettings):
-    """Cut price bars into windows labelled with candlestick patterns."""
+class CandlesSettings(Windowing, ReadOptions, RunSettings):
+    """Cut price bars into windows, labelled by pattern or by the direction or volatility ahead."""
 
     flow = "candles"
     reads = ("bars",)
@@ -21,7 +22,7 @@ class CandlesSettings(ReadOptions, RunSettings):
     """Files of one instrument's bars, in any vendor's layout. They are read as one series."""
     split_at: Boundaries | None = None
     """Two dates (UTC): the private windows end before the first, and the test ones start from the
-    second. Those between are public, and have no labels."""
+    second. Those between are public, and have no labels. A window's bars ahead count as its own."""
     bad_bars: Literal["refuse", "drop"] = "refuse"
     """What to do with bars that lack a price, contradict themselves or contradict each other."""
 
