@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 import seaglass
 from benchmarks import cohorts, harness
+from benchmarks.pate_accuracy import KNOWN_RULES
 from seaglass.data.sequences import Sequences
 from seaglass.data.split import TEST
 from seaglass.models.scores import scores
@@ -128,6 +129,7 @@ def main() -> None:
         "**Candlesticks**: test accuracy, the mean and standard deviation of five runs. The "
         "paper's recipe has its CULR images, network, batches of 100, momentum and a clip of 1.",
         candles(),
+        KNOWN_RULES,
         "**ICU mortality**: test AUC on one split, from a declared schema "
         "(`benchmarks/icu_schema.yaml`) and no public rows; three runs for each ε. "
         "The split's own standard error is about 0.02.",

@@ -19,6 +19,10 @@ from seaglass.study.grid import Arm, Recipe
 
 RUNS, DELTA, EPSILONS = 5, 1e-5, (14, 6.32)
 COLUMNS = Columns(subject="window", time="step", label="pattern")
+KNOWN_RULES = (
+    "The encoding of Seaglass's recipe was chosen knowing the eight rules: it compares each bar's "
+    "prices with one another and with the bar before, as they do. Expect less on other labels."
+)
 
 
 def ether() -> list[pd.DataFrame]:
@@ -108,4 +112,5 @@ def main() -> None:
         f"50 teachers and {PAPER_ANSWERS} LNMax answers. On its own data, which is not public, the "
         "paper reports 93.17% without privacy and 60.54% at ε = 16.28.",
         harness.table(rows),
+        KNOWN_RULES,
     )

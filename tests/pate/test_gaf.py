@@ -4,10 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seaglass.candles.gaf import culr_images, gaf, inverse_gaf, to_unit, window_images
+from seaglass.candles.gaf import culr_images, gaf, inverse_gaf, to_unit
 from seaglass.errors import InputError
 from seaglass.models.architectures.gaf_cnn import GafCnn
 from seaglass.models.seeding import seeded
+from seaglass.report.gallery import price_images
 
 
 def bars(count=6, steps=10, seed=0):
@@ -27,9 +28,11 @@ def test_the_image_is_the_cosine_of_summed_angles_and_inverts(values):
     np.testing.assert_allclose(inverse_gaf(gaf(unit)), values, atol=1e-7)
 
 
-def test_raising_only_the_highs_gives_another_image():
-    raised = bars() + torch.tensor([0, 1.0, 0, 0])
-    assert (window_images(raised) - window_images(bars())).abs().amax((1, 2, 3)).min() > 0.1
+def test_the_gallery_draws_the_networks_fields_of_prices_scaled_together():
+    windows = bars().double()
+    windows[0] = 5
+    expected = gaf(to_unit(windows, (1, 2)).mT)
+    np.testing.assert_allclose(price_images(windows.numpy()), expected, atol=1e-7)
 
 
 def test_a_series_and_its_negative_have_different_images():
@@ -61,11 +64,20 @@ def test_flat_windows_give_finite_logits_and_gradients(steps, channels, recipe):
 
 
 @pytest.mark.parametrize("recipe", ["seaglass", "paper"])
-def test_a_windows_logits_ignore_its_price_level_and_the_rest_of_the_batch(recipe):
+def test_a_windows_logits_ignore_its_currency_and_the_rest_of_the_batch(recipe):
     network = GafCnn(10, 4, 8, recipe=recipe).double().eval()
     windows = bars(50).double()
     network.adapt(windows)
-    torch.testing.assert_close(network(windows[:1] * 40 + 7), network(windows)[:1])
+    torch.testing.assert_close(network(windows[:1] * 40), network(windows)[:1])
+
+
+@pytest.mark.parametrize(("recipe", "level"), [("seaglass", 100), ("seaglass", 0), ("paper", 100)])
+def test_only_our_recipe_tells_a_window_from_a_larger_one_of_its_shape(recipe, level):
+    network = GafCnn(10, 4, 8, recipe=recipe).double()
+    moves = bars(50).double() - 100
+    network.adapt(level + moves)
+    change = (network(level + 3 * moves) - network(level + moves)).abs().amax(1)
+    assert change.max() < 1e-6 if recipe == "paper" else change.min() > 1e-3
 
 
 def test_the_papers_recipe_refuses_other_channels():
@@ -93,4 +105,4 @@ def test_every_pixel_reaches_the_logits(recipe, steps):
     network = GafCnn(steps, 4, 8, recipe=recipe)
     images = network.encode(bars(20, steps)).requires_grad_()
     network.layers(images).sum().backward()
-    assert images.grad.abs().sum((0, 1)).min() > 0
+    assert images.grad.abs().sum(0).min() > 0

@@ -15,6 +15,7 @@ from seaglass.data.drift import Drift
 from seaglass.data.partitions import Partitioned
 from seaglass.data.schema import Schema
 from seaglass.data.shaping import Shaping
+from seaglass.models.architectures import architecture
 from seaglass.models.architectures.blend import Blend
 from seaglass.models.encoding import Encoding
 from seaglass.models.networks import build_network, is_timed, logits_of
@@ -172,7 +173,8 @@ class Model(SequenceModel):
     def save(self, folder: Folder) -> None:
         """Write model.json and weights.safetensors, for `load` or for a flow's `model`."""
         weights = {name: w.cpu().clone() for name, w in self.network.state_dict().items()}
-        newer = self.shaping, self.schema.profiles, self.timed
+        revision = getattr(self.network, "revision", 0)
+        newer = self.shaping, self.schema.profiles, self.timed, revision
         description: dict[str, Any] = {
             "format": 2 if any(newer) else 1,
             "kind": "sequence",
@@ -181,6 +183,7 @@ class Model(SequenceModel):
             "schema": self.schema.model_dump(),
         }
         description |= {"blend": True} if self.timed else {}
+        description |= {"revision": revision} if revision else {}
         guarantee = self.guarantee and self.guarantee.model_dump(mode="json")
         training = {"guarantee": guarantee, "scores": self.scores, "summary": self.summary}
         description |= {name: value for name, value in training.items() if value}
@@ -195,8 +198,10 @@ class Model(SequenceModel):
     def restore(cls, description: dict[str, Any], weights: bytes) -> "Model":
         """The model from the contents of its two files."""
         schema, design = Schema(**description["schema"]), Design(**description["design"])
+        kind = Blend if description.get("blend") else architecture(design.architecture)
+        shape = len(schema.sources), len(schema.label.outputs), schema.steps
         with seeded(0):
-            network = network_for(schema, design, blend=description.get("blend", False))
+            network = kind.rebuild(design, *shape, description.get("revision", 0))
         network.load_state_dict(safetensors.torch.load(weights))
         training = {name: description[name] for name in description.keys() & {"scores", "summary"}}
         if "guarantee" in description:

@@ -45,6 +45,8 @@ class Architecture(nn.Module, ABC):
     By default such a window is explained by its steps, against its own mean."""
     search_space: ClassVar[dict[str, Range]] = {}
     """The training settings to tune, besides the learning rate and the batch size."""
+    revision: int = 0
+    """Which form of the architecture this network has. It is saved, and given to `rebuild`."""
 
     @classmethod
     @abstractmethod
@@ -52,6 +54,13 @@ class Architecture(nn.Module, ABC):
         cls, design: Design, inputs: int, outputs: int, steps: int | None, dropout: float
     ) -> Self:
         """A new network. `steps` is given if the length is fixed. A misfit is an `InputError`."""
+
+    @classmethod
+    def rebuild(
+        cls, design: Design, inputs: int, outputs: int, steps: int | None, revision: int
+    ) -> Self:
+        """A network for saved weights. Override it once `build` no longer gives revision 0."""
+        return cls.build(design, inputs, outputs, steps, 0)
 
     @classmethod
     def private_design(cls, design: Design) -> Design:

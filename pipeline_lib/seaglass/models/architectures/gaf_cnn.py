@@ -9,6 +9,7 @@ from torch.nn import functional
 from seaglass.candles.gaf import culr_images, gaf
 from seaglass.errors import InputError
 from seaglass.models.architectures.contract import FixedEncoding, Optimisation, Range
+from seaglass.models.architectures.sizes import Sizes
 from seaglass.settings import Design
 
 LARGEST_SIDE = 32  # a longer window is averaged down to this many steps
@@ -16,7 +17,10 @@ MOST_COMPARED = 8  # past this many channels, each is compared with its own last
 
 
 class GafCnn(FixedEncoding):
-    """Raw windows (batch, steps, channels) to logits (batch, outputs)."""
+    """Raw windows (batch, steps, channels) to logits (batch, outputs).
+
+    Our recipe sees a window's shape and, if it is `sized`, its size. The paper's sees no size.
+    """
 
     search_space: ClassVar[dict[str, Range]] = {"hidden": Range(8, 64, log=True)}
 
@@ -27,10 +31,12 @@ class GafCnn(FixedEncoding):
         outputs: int,
         hidden: int | None = None,
         recipe: str = "seaglass",
+        sized: bool = True,
     ) -> None:
         super().__init__()
         side, filters = min(steps, LARGEST_SIDE), hidden or 16
         self.contrasts: Contrasts | None = None
+        self.sizes: Sizes | None = None
         if recipe == "paper":
             if channels != 4 or steps < 3:
                 raise InputError(
@@ -49,12 +55,14 @@ class GafCnn(FixedEncoding):
             )
         else:
             self.contrasts = Contrasts(channels)
-            self.layers = nn.Sequential(
-                nn.Conv2d(len(self.contrasts.scale), filters, 2, stride=2),
-                nn.Tanh(),
-                nn.Flatten(),
-                nn.Linear(filters * ((side + 1) // 2) ** 2, outputs),
-            )
+            series, patches = len(self.contrasts.scale), (side + 1) // 2
+            shape = nn.Sequential(nn.Conv2d(series, filters, 2, stride=2), nn.Tanh(), nn.Flatten())
+            if sized:
+                self.sizes, self.revision = Sizes(steps), 1
+                dense = nn.Linear(filters * patches**2 + Sizes.WIDTH, outputs)
+                self.layers = ShapeAndSize(shape, dense, (series, 2 * patches, 2 * patches))
+            else:
+                self.layers = shape.append(nn.Linear(filters * patches**2, outputs))
 
     @classmethod
     def build(
@@ -63,6 +71,14 @@ class GafCnn(FixedEncoding):
         """16 filters by default. It has no dropout."""
         assert steps is not None
         return cls(steps, inputs, outputs, design.hidden, design.recipe)
+
+    @classmethod
+    def rebuild(
+        cls, design: Design, inputs: int, outputs: int, steps: int | None, revision: int
+    ) -> Self:
+        """Revision 0 sees no size."""
+        assert steps is not None
+        return cls(steps, inputs, outputs, design.hidden, design.recipe, sized=revision > 0)
 
     @classmethod
     def optimisation(cls, design: Design) -> Optimisation:
@@ -75,13 +91,29 @@ class GafCnn(FixedEncoding):
         """Fit the encoding's scales to these windows. It needs no labels, and is optional."""
         if self.contrasts is not None:
             self.contrasts.adapt(_shorten(x))
+        if self.sizes is not None:
+            self.sizes.adapt(x)
 
     def encode(self, x: Tensor) -> Tensor:
-        """Each window's images (batch, series, side, side), whatever else is in the batch."""
+        """Each window's images (batch, series, side, side), or those in a row with its sizes."""
         if self.contrasts is None:
             return culr_images(_shorten(x))
         # The root puts each contrast itself on its image's diagonal, and keeps the image centred.
-        return gaf(((1 + self.contrasts(_shorten(x))) / 2).sqrt())
+        images = gaf(((1 + self.contrasts(_shorten(x))) / 2).sqrt())
+        return images if self.sizes is None else torch.cat([images.flatten(1), self.sizes(x)], 1)
+
+
+class ShapeAndSize(nn.Module):
+    """A window's images pass through `shape`, and its sizes join them at the `dense` layer."""
+
+    def __init__(self, shape: nn.Module, dense: nn.Linear, images: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.shape, self.dense, self.images = shape, dense, images
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        """Logits (batch, outputs)."""
+        pixels, sizes = encoded.tensor_split([-Sizes.WIDTH], 1)
+        return self.dense(torch.cat([self.shape(pixels.unflatten(1, self.images)), sizes], 1))
 
 
 class Contrasts(nn.Module):
