@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+TWO_AT_A_TIME := --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint benchmarks constraints
+.PHONY: demo test quick lint benchmarks constraints
 
 demo: $(INSTALLED)
 	$(BIN)/seaglass demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest $(TWO_AT_A_TIME)
+
+# The library alone: no server, no browser.
+quick: $(INSTALLED)
+	$(BIN)/pytest $(TWO_AT_A_TIME) $(addprefix --ignore=tests/,flows deployments report test_docs.py)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
