@@ -52,11 +52,11 @@ def untrained_model(public: Public, design: Design, seed: int, blend: bool = Fal
     design = architecture(design.architecture).private_design(design)
     with seeded(seed):
         network = network_for(public.schema, design, blend=blend and design.architecture in CELLS)
+    rows = public.rows or public.test
     if isinstance(network, Blend):
         for weights in (p for layer in network.output_layers() for p in layer.parameters()):
             nn.init.zeros_(weights)
-        rows = public.rows or public.test
         network.clock.adapt(torch.tensor(rows.times() if rows else [0, 1, ANY_SPAN]))
-    elif public.rows is not None:
-        adapt(network, public.rows)
+    elif rows:
+        adapt(network, rows)
     return Model(public.schema, design, network.eval(), private=True)
