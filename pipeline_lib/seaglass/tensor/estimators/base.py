@@ -17,6 +17,7 @@ from seaglass.errors import InputError
 from seaglass.tensor.regression.graphs import laplacians
 from seaglass.tensor.regression.solver import CPRegression, Fit, Smoothness, SolverOptions
 
+DEFAULT_RIDGE = 0.02
 _INPUT = {"allow_nd": True, "dtype": [np.float64, np.float32]}
 
 

@@ -10,11 +10,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from seaglass.errors import InputError
-from seaglass.tensor.estimators.base import TensorEstimator, check_numbers
+from seaglass.tensor.estimators.base import DEFAULT_RIDGE, TensorEstimator, check_numbers
 from seaglass.tensor.regression.losses import LogLoss, log_probabilities
 from seaglass.tensor.regression.solver import CPRegression, Smoothness
-
-DEFAULT_RIDGE = 0.005
 
 
 class TensorClassifier(ClassifierMixin, TensorEstimator):
@@ -27,7 +25,7 @@ class TensorClassifier(ClassifierMixin, TensorEstimator):
     probabilities.
 
     The arguments are a `TensorRegressor`'s, but `rank` is by default one less than the number of
-    classes, and `ridge` is 0.005: without one, classes that can be separated have no best fit.
+    classes, and `ridge` is 0.02: without one, classes that can be separated have no best fit.
 
     Fitted: `classes_`, `coef_`, `intercept_`, `factors_`, `scales_`, `converged_`, `objective_`
     and `n_iter_`.

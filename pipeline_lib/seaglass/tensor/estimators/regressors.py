@@ -11,13 +11,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from seaglass.errors import InputError
-from seaglass.tensor.estimators.base import TensorEstimator, check_numbers
+from seaglass.tensor.estimators.base import DEFAULT_RIDGE, TensorEstimator, check_numbers
 from seaglass.tensor.forecasting.settings import RANKS, RIDGES, SMOOTHNESSES
 from seaglass.tensor.regression import search
 from seaglass.tensor.regression.folds import dates_of, folds_of
 from seaglass.tensor.regression.solver import CPRegression, Smoothness
-
-DEFAULT_RIDGE = 0.02
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, TensorEstimator):
@@ -32,8 +30,8 @@ class _Regressor(MultiOutputMixin, RegressorMixin, TensorEstimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[NDArray, NDArray, NDArray]:
         x, y, weights = self._validated(X, y, sample_weight, y_numeric=True, multi_output=True)
-        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        return x, y.ravel() if y.size == len(y) else y, weights
+        targets = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        return x, targets.ravel() if targets.size == len(x) else targets, weights
 
 
 class TensorRegressor(_Regressor):
@@ -157,7 +155,11 @@ class TensorRegressorCV(_Regressor):
         `sample_weight` counts in the fits and in the validation errors.
         """
         smoothnesses = SMOOTHNESSES if self.smoothnesses is None else self.smoothnesses
-        listed = {"ranks": self.ranks, "ridges": self.ridges, "smoothnesses": smoothnesses}
+        listed: dict[str, Any] = {
+            "ranks": self.ranks,
+            "ridges": self.ridges,
+            "smoothnesses": smoothnesses,
+        }
         for name, values in listed.items():
             if np.ndim(values) != 1 or not len(values):
                 raise InputError(f"{name} must list the values to try, not {values!r}.")

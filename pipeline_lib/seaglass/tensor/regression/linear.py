@@ -13,7 +13,7 @@ PIECE_CELLS = 2**22  # copied out of a view of windows at a time
 
 def ridge_path(
     x: NDArray, y: NDArray, rows: NDArray, ridges: Sequence[float], target_mode: int | None = None
-) -> Sequence[tuple[NDArray, float | NDArray]]:
+) -> list[tuple[NDArray, float | NDArray]]:
     """Weights and intercept that minimise mean squared error + ridge · ‖w‖², for each ridge.
 
     A ridge of 0 gives the shortest least-squares solution. The smaller of the two Gram matrices

@@ -28,7 +28,7 @@ def check_size(entities: int, cells: int) -> None:
 class OwnInputs:
     """y is (samples, entries of x's `target_mode`), and NaN where it is not known."""
 
-    dtype = np.dtype(float)
+    dtype: np.dtype = np.dtype(float)
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class OwnInputs:
         by_entry = np.moveaxis(weights.dense, self.target_mode, 0)
         return self._intercepts(by_entry.reshape(len(by_entry), -1))
 
-    def ridge_path(self, ridges: list[float]) -> list[tuple[NDArray, NDArray]]:
+    def ridge_path(self, ridges: list[float]) -> list[tuple[NDArray, float | NDArray]]:
         """A separate linear regression for each entry: the weights and intercepts at each ridge."""
         entries = len(self._grams)
         penalties = np.c_[ridges] / (entries * self.x_scale**2)
