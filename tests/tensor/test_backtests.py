@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from seaglass import InputError
 from seaglass.data.panel import to_panel, to_target
+from seaglass.evaluation.autoregression import SPANS
 from seaglass.report import tensor, tensor_figures
 from seaglass.settings import ReadOptions
 from seaglass.tensor.example import example_market, example_noise
@@ -107,11 +108,11 @@ def test_a_target_that_is_known_on_its_day_stays_a_field():
 
 def test_the_autoregression_is_least_squares_on_past_means():
     series = pd.Series(np.random.default_rng(0).standard_normal(200).cumsum())
-    y, rows = series.shift(-1).to_numpy(), np.arange(30, 120)
-    x = np.c_[np.ones(200), series, series.rolling(5).mean(), series.rolling(22).mean()]
+    y, rows = series.shift(-1).to_numpy(), np.arange(70, 150)
+    x = np.c_[np.ones(200), series, *(series.rolling(n).mean() for n in SPANS[1:])]
     fitted = baselines.fit_autoregression(series.to_numpy(), y, rows)
     expected = x @ np.linalg.lstsq(x[rows], y[rows])[0]
-    np.testing.assert_allclose(baselines.autoregress(series.to_numpy(), fitted)[21:], expected[21:])
+    np.testing.assert_allclose(baselines.autoregress(series.to_numpy(), fitted)[65:], expected[65:])
 
 
 OWN = planted("health", "b", 2, per_entity=True, ahead=3)

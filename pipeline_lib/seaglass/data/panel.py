@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from seaglass.io.times import to_times
 from seaglass.io.values import DEFAULTS, find_column, numbers_of, to_numbers
 from seaglass.settings import ReadOptions
 
-Target = pd.Series | pd.DataFrame  # by ascending time; a frame has a column for each entity
+Target: TypeAlias = pd.Series | pd.DataFrame  # by time; a frame has a column for each entity
 
 
 @dataclass(frozen=True)

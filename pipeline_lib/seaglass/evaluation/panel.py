@@ -6,7 +6,7 @@ import pandas as pd
 from seaglass.data.columns import Label
 from seaglass.data.panel import Target, to_target
 from seaglass.errors import InputError
-from seaglass.evaluation.outcomes import AUTOREGRESSIVE, LAST_VALUE, MODEL, output_columns
+from seaglass.evaluation.outcomes import AUTOREGRESSIVE, CONSTANT, LAST_VALUE, MODEL, output_columns
 from seaglass.evaluation.request import ScoringArguments
 from seaglass.evaluation.result import Evaluation
 from seaglass.io.values import matching_columns
@@ -14,6 +14,10 @@ from seaglass.tensor.forecasting import baselines, targets
 from seaglass.tensor.forecasting.model import TensorModel
 
 NOT_FOR_TENSORS = {"by", "at", "threshold", "positive", "unit"}
+FITTED = (
+    " The baselines were fitted on the model's training days. The scores are fair only if these "
+    "days are later."
+)
 
 
 def evaluate_panel(model: TensorModel, table: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
@@ -32,7 +36,8 @@ def evaluate_panel(model: TensorModel, table: pd.DataFrame, asked: ScoringArgume
     forecasts = {MODEL: model.forecasts(features)}
     # Any model of a level beats a constant, so the target's own past is the one to beat.
     if model.autoregression is not None:
-        forecasts[LAST_VALUE] = baselines.last_values(latest, model.autoregression[..., 0])
+        forecasts[CONSTANT] = np.broadcast_to(model.autoregression[..., 0], y.shape)
+        forecasts[LAST_VALUE] = baselines.last_values(latest, forecasts[CONSTANT])
         forecasts[AUTOREGRESSIVE] = baselines.autoregress(latest, model.autoregression)
     elif np.isfinite(y).any() and baselines.is_level(latest, y):
         forecasts[LAST_VALUE] = baselines.last_values(latest, np.nanmean(y))
@@ -42,12 +47,13 @@ def evaluate_panel(model: TensorModel, table: pd.DataFrame, asked: ScoringArgume
     for name, forecast in forecasts.items():
         outcomes[output_columns(name, label)[0]] = subjects.pick(forecast)
     subject = "an entity" if spec.per_entity else "a window of the panel"
+    note = f"A subject is {subject}. The model forecasts {spec.predicted}."
     return Evaluation.of(
         outcomes.dropna(subset="label"),
         label,
         in_time=True,
         overlap=max(spec.ahead + spec.delay, targets.overlap_of(y)[0]),
-        note=f"A subject is {subject}. The model forecasts {spec.predicted}.",
+        note=note + FITTED * (CONSTANT in forecasts),
         seed=asked.seed,
     )
 

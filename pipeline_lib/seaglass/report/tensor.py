@@ -19,7 +19,7 @@ MODELS = (
 )
 NAIVE = (
     "The last value and the autoregression use only what is known of the target when a window "
-    "ends. The autoregression is on its last value and its means over 5 and 22 days."
+    "ends. The autoregression is linear in the means of its last 1, 5, 22 and 66 values."
 )
 
 
@@ -64,18 +64,18 @@ def _periods(findings: Findings) -> Iterator[Section]:
     if not findings.dates:
         return
     rows, names = [], scores.period_names(len(findings.dates))
-    for name, dates in zip(names, findings.dates, strict=True):
+    for number, name in enumerate(names, 1):
         errors, skill = (scores.lookup(findings.comparison, name, m) for m in ("mse", "skill"))
         shown = {m: _with_interval(errors.loc[m], ".3g") for m in [findings.main, *scores.NAIVE]}
         removed = _with_interval(skill.loc[findings.main], "z.1%")
-        rows.append({"test days": dates["test"], **shown, "error removed": removed})
+        rows.append({"period": number, **shown, "error removed": removed})
     yield Section(
         "Periods",
         f"Mean squared errors in each test period, and the share of the best naive forecast's that "
         f"{findings.main} removes. Intervals resample blocks of days. {NAIVE}",
         pd.DataFrame(rows),
         "The days on which each period's windows end:",
-        pd.DataFrame(findings.dates),
+        pd.DataFrame({"period": n, **dates} for n, dates in enumerate(findings.dates, 1)),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-SPANS = (1, 5, 22)  # the day, the week and the month of a HAR model
+SPANS = (1, 5, 22, 66)  # as in `evaluation.autoregression`, which would load scikit-learn
 
 
 def terms(latest: NDArray) -> NDArray:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seaglass.report import wording
 
 MOST_LEADERS = 3
-STANDS_OUT = 1.2  # times an even share
+STANDS_OUT = 1.4  # times an even share
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class TensorModel(TableModel):
         whole = features.whole_windows(window)
         if not self.windowing.per_entity:
             return Subjects(features, window, self.label, whole)
-        present = windows_of(features.measured.any(2), window).any(1)
+        present = np.any(windows_of(np.any(features.measured, axis=2), window), axis=1)
         entities, places = np.nonzero(present[whole].T)
         if not len(places):
             raise InputError("The model's entities have no values in the panel. Give their fields.")

@@ -56,7 +56,7 @@ class Windowing(Settings):
     @property
     def predicted(self) -> str:
         """What is forecast, in words that "of 5 days" may follow."""
-        name = "each entity's " * self.per_entity + self.target_column
+        name = "each entity's " * self.per_entity + f"“{self.target_column}”"
         days = "day" if self.ahead == 1 else f"{self.ahead} days"
         if self.target_returns:
             return f"the log return of {name} over the {days} after each window"
