@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from seaglass import InputError
-from seaglass.data.panel import to_panel, to_target
+from seaglass.data.panel import read_target, to_panel, to_target
 from seaglass.evaluation.autoregression import SPANS
 from seaglass.report import tensor, tensor_figures
 from seaglass.settings import ReadOptions
@@ -113,6 +113,20 @@ def test_the_autoregression_is_least_squares_on_past_means():
     fitted = baselines.fit_autoregression(series.to_numpy(), y, rows)
     expected = x @ np.linalg.lstsq(x[rows], y[rows])[0]
     np.testing.assert_allclose(baselines.autoregress(series.to_numpy(), fitted)[65:], expected[65:])
+
+
+def test_entities_targets_may_come_from_a_file_of_their_own(tmp_path):
+    given = TABLE[TABLE.ticker != "S001"].assign(ticker=TABLE.ticker.str.lower())
+    given.sample(frac=1, random_state=0).to_csv(file := tmp_path / "target.csv", index=False)
+    target = read_target(file, "date", "volume", entity="ticker")
+    windowing = Windowing(time="date", entity="ticker", target_column="volume", per_entity=True)
+    panel = to_panel(TABLE, "date", "ticker", ["close"])
+    forecast = Forecast.of(panel, target, windowing, Splitting())
+    expected = given.pivot(index="date", columns="ticker", values="volume")
+    np.testing.assert_array_equal(forecast.y[:-1], expected[5:])
+    assert "S001" in forecast.notes[0]
+    with pytest.raises(InputError, match="shares no entity"):
+        Forecast.of(panel, target.add_prefix("other"), windowing, Splitting())
 
 
 OWN = planted("health", "b", 2, per_entity=True, ahead=3)

@@ -14,6 +14,7 @@ from seaglass.tensor.forecasting.findings import Findings
 
 ROWS = 30  # the most names down one figure
 COMPONENTS = 4  # the most that are drawn
+SURFACE_COLUMNS = 18
 WORST_SKILL = -0.5  # an overfitted baseline would squeeze the others into a point
 
 
@@ -55,10 +56,12 @@ def surface(findings: Findings) -> Figure:
     points, chosen = findings.shown.surface, findings.shown.chosen
     points = points.assign(excess=points.error / (points.error.min() or 1) - 1)
     ranks = points["rank"].unique()
-    height = 1.2 + 0.36 * points.ridge.nunique()
-    made, grid = style.figure(9, height, columns=len(ranks), sharey=True, squeeze=False)
+    # A search that went on to larger penalties is too wide to set its ranks side by side.
+    rows = len(ranks) if len(ranks) * points.smoothness.nunique() > SURFACE_COLUMNS else 1
+    size = 9, rows * (1.2 + 0.36 * points.ridge.nunique())
+    made, grid = style.figure(*size, rows, len(ranks) // rows, sharey=True, squeeze=False)
     darkest = np.clip(points.excess.max(), 1e-3, 1)
-    for axes, rank in zip(grid[0], ranks, strict=True):
+    for axes, rank in zip(grid.flat, ranks, strict=True):
         cells = points[points["rank"] == rank].pivot(index="ridge", columns="smoothness")["excess"]
         axes.imshow(cells, cmap=style.SEQUENTIAL, vmin=0, vmax=darkest, aspect="auto")
         axes.set_xticks(range(cells.shape[1]), [f"{value:g}" for value in cells.columns])
@@ -71,7 +74,8 @@ def surface(findings: Findings) -> Figure:
             colour = "white" if excess > 0.65 * darkest else style.INK
             weight = "bold" if best else "normal"
             axes.text(column, row, text, c=colour, size=7, weight=weight, ha="center", va="center")
-    grid[0, 0].set_ylabel("ridge")
+    for axes in grid[:, 0]:
+        axes.set_ylabel("ridge")
     made.set_label("Validation error above the least, by rank, ridge and graph penalty")
     return made
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from seaglass.report import wording
 from seaglass.tensor import synthetic
 from seaglass.tensor.forecasting import baselines, effects, scores
 from seaglass.tensor.forecasting.effects import Mode
@@ -91,7 +92,7 @@ def of_forecast(
     first = forecast.periods[0] | {"test": forecast.test_windows}
     spans = [f"{len(rows):,} {part} ({_dates(forecast, rows)})" for part, rows in first.items()]
     between = first["validation"][0] - first["train"][-1] - 1
-    apart = f" {between:,} windows lie between training and validation." * bool(between)
+    apart = f" The gap before validation is {wording.count(between, 'window')}." * bool(between)
     notes = [
         f"A window is {window} days × {len(panel.entities):,} entities × {len(panel.fields)} "
         f"fields, and its last day is t − 1. The models forecast {forecast.windowing.predicted}. "

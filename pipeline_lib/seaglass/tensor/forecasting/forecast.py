@@ -238,11 +238,11 @@ def _check(y: NDArray, periods: list[Period], panel: Panel, windowing: Windowing
 def _notes(
     panel: Panel, kept: Panel, y: NDArray, windowing: Windowing, across: NDArray
 ) -> list[str]:
-    notes = []
+    notes, target = [], " or targets" * windowing.per_entity
     if left_out := sorted(set(panel.entities) - set(kept.entities)):
         notes.append(
             f"{len(left_out):,} of {len(panel.entities):,} entities are left out, because they "
-            f"start late or miss many training days: {listed(left_out)}."
+            f"start late or miss many training days{target}: {listed(left_out)}."
         )
     gaps = {"are empty": np.isnan(kept.values)}
     if windowing.log_returns:
