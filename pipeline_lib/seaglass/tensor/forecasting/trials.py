@@ -37,7 +37,7 @@ class Trial:
         """The mode whose entries each have their own target, if `y` has a column for each."""
         return ENTITY_MODE if self.y.ndim > 1 else None
 
-    def linear_fits(self, rows: NDArray, ridges: Sequence[float]) -> list:
+    def linear_fits(self, rows: NDArray, ridges: Sequence[float]) -> Sequence[tuple]:
         """For each ridge, the dense weights and the intercept of a linear regression."""
         return ridge_path(self.x, self.y, rows, ridges, target_mode=self.target_mode)
 
@@ -144,8 +144,8 @@ def _plan(
 def _linear_surface(trial: Trial, ridges: list[float]) -> pd.DataFrame:
     squares = [
         [
-            np.nansum((trial.predict(*fit, held_out) - trial.y[held_out]) ** 2)
-            for fit in trial.linear_fits(train, ridges)
+            np.nansum((trial.predict(dense, intercept, held_out) - trial.y[held_out]) ** 2)
+            for dense, intercept in trial.linear_fits(train, ridges)
         ]
         for train, held_out in trial.folds
     ]
