@@ -12,6 +12,7 @@ from seaglass.io.levels import level_codes
 from seaglass.settings import Settings, Task
 
 SQUASH_LIMIT = 5.0  # asinh of 74 scales: anything further out is an error, not a measurement
+FORECAST_REACH = 3.0  # in scales: later dates may stay where training rows were rare
 WIDE_RANGE = 100  # the ninth decile of sizes over the first; a bell curve around 0 has 13
 
 
@@ -91,6 +92,8 @@ class Number(Feature):
     """The usual spread around the median. Without one the network gets the raw value."""
     log: LogScale | None = Field(default=None, exclude_if=lambda log: log is None)
     """If given, it scales the values in place of `median` and `scale`."""
+    reach: float = Field(default=1, gt=0, exclude_if=lambda reach: reach == 1)
+    """For about how many scales from the median the input is linear in the value."""
 
     @property
     def _value_inputs(self) -> int:
@@ -107,8 +110,8 @@ class Number(Feature):
             values = self.log.scaled(values).clip(-SQUASH_LIMIT, SQUASH_LIMIT)
         elif self.scale is not None:
             # Linear near the median and logarithmic in the tails: outliers keep their order.
-            values = np.arcsinh((values - self.median) / self.scale)
-            values = values.clip(-SQUASH_LIMIT, SQUASH_LIMIT)
+            values = np.arcsinh((values - self.median) / (self.reach * self.scale))
+            values = self.reach * values.clip(-SQUASH_LIMIT, SQUASH_LIMIT)
         return values
 
 
@@ -149,6 +152,8 @@ class Label(Settings):
     """Whether a subject has one label, which then holds for all its steps."""
     horizon: str | None = Field(default=None, exclude_if=lambda horizon: horizon is None)
     """How far ahead of its row the label looks, if it was made from an event's time."""
+    forecast: bool = Field(default=False, exclude_if=lambda forecast: not forecast)
+    """Whether it is a number to predict at later dates of the series that were trained on."""
     classes: list[str] = Field(default_factory=list)
     """For two classes, the positive one is last."""
     as_written: bool = False

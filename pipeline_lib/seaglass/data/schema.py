@@ -10,7 +10,7 @@ from pydantic import Field
 
 from seaglass import limits
 from seaglass.data.cohort import Cohort
-from seaglass.data.columns import AnyFeature, Category, Label, LogScale, Number
+from seaglass.data.columns import FORECAST_REACH, AnyFeature, Category, Label, LogScale, Number
 from seaglass.data.frames import as_frame
 from seaglass.data.partitions import doubt
 from seaglass.data.profile import Profile
@@ -98,13 +98,14 @@ class Schema(Settings):
         """With the inputs that the `training` rows call for, beyond a value and a flag.
 
         Those are a log scale for a number that spans orders of magnitude, and whether a column has
-        been measured yet.
+        been measured yet. A forecast's numbers are squashed less.
         """
         features = []
         for each in self.features:
             cells, more = cohort.rows[each.name], dict[str, Any]()
             if isinstance(each, Number) and each.scale is not None:
                 more["log"] = LogScale.of(cells[training])
+                more["reach"] = FORECAST_REACH if self.label.forecast else 1
             known = cohort.latest(cells.notna().to_numpy())[training] >= 0
             more["starts_unknown"] = each.flagged and not each.static and not known.all()
             features.append(each.model_copy(update=more))

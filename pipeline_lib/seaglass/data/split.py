@@ -10,8 +10,7 @@ from seaglass.data.backtest import LEAST_VALIDATION, Backtest
 from seaglass.data.chains import Chains
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
-from seaglass.data.periods import GAP, TRAIN, VALIDATION
-from seaglass.data.periods import TEST as TEST
+from seaglass.data.periods import GAP, TEST, TRAIN, VALIDATION
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
@@ -87,6 +86,17 @@ def splits_in_time(cohort: Cohort, label: Label, split: Split) -> bool:
     if split.split:
         return split.split == "time"
     return len(cohort) < 3 or shares_dates(cohort, label)
+
+
+def is_forecast(cohort: Cohort, label: Label, parts: NDArray) -> bool:
+    """Whether the label is a number, and most held-out labels continue a series that trains.
+
+    Stays that merely begin later do not: the time since admission means the same in them.
+    """
+    labelled = cohort.rows[label.name].notna().to_numpy()
+    trained = cohort.owners[labelled & (parts == TRAIN)]
+    later = cohort.owners[labelled & np.isin(parts, [VALIDATION, TEST])]
+    return label.task == "regression" and bool(2 * np.isin(later, trained).sum() > len(later))
 
 
 def shares_dates(cohort: Cohort, label: Label) -> bool:

@@ -36,6 +36,8 @@ def train_blend(
     shape = training, train.x.shape[1], len(label.outputs), training.dropout
     recurrent, additive = Clocked(*shape), Blend(*shape).eval()
     recurrent.clock.adapt(torch.from_numpy(train.times()))
+    if label.forecast:  # elapsed time is then the date, and its curve would keep the last regime
+        recurrent.clock.ignore_elapsed()
     _calibrate(recurrent, [train], [torch.zeros(len(train.y), len(label.outputs))], label)
     additive.load_state_dict(recurrent.state_dict(), strict=False)
     recurrent = _fit_recurrent(recurrent, train, validation, label, fit)
@@ -100,8 +102,11 @@ def _sample(train: Sequences, label: Label, most: int) -> tuple[NDArray, Targets
 def _member_weights(
     additive: Blend, recurrent: Clocked, validation: Sequences, label: Label
 ) -> list[float]:
-    """Those with the least validation loss. Few labels leave them near a half each."""
-    if not validation:
+    """Those with the least validation loss. Few labels leave them near a half each.
+
+    A forecast's validation rows are one stretch of dates, whose best weights do not last.
+    """
+    if label.forecast or not validation:
         return [0.5, 0.5]
     rows, targets = _sample(validation, label, MOST_ROWS)
     members = torch.stack([logits_of(each, validation)[rows] for each in (additive, recurrent)], -1)

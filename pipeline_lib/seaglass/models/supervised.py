@@ -21,7 +21,14 @@ from seaglass.data.recorded import shape
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences, row_numbers
 from seaglass.data.shaping import Shaping
-from seaglass.data.split import SAME_DATES, hold_out, part_of, shares_dates, with_history
+from seaglass.data.split import (
+    SAME_DATES,
+    hold_out,
+    is_forecast,
+    part_of,
+    shares_dates,
+    with_history,
+)
 from seaglass.data.training_table import TrainingTable
 from seaglass.data.weights import check_weights, weighted
 from seaglass.errors import InputError
@@ -106,6 +113,7 @@ class Problem:
         timing, followed = timing or InTime(), test is not None
         held = hold_out(cohort, label, split, timing, options, seed, chains, followed)
         whole, parts, note = replace(whole, keys=held.cohort), held.parts, held.note
+        label = label.model_copy(update={"forecast": is_forecast(held.cohort, label, parts)})
         if weight:
             check_weights(whole := weighted(whole, weight, label, options), parts)
             note += f" Training and the baselines weight rows by {weight}. The scores do not."

@@ -60,6 +60,10 @@ class Clock(nn.Module):
             self.unit.copy_(gaps.kthvalue(1 + len(gaps) // 20).values)
             self.longest.copy_((torch.stack([time.max(), gaps.max()]) / self.unit).asinh())
 
+    def ignore_elapsed(self) -> None:
+        """Keep the pieces of the elapsed time at 0, so that only gaps count."""
+        self.longest[0] = torch.inf
+
     def forward(self, time: Tensor) -> Tensor:
         """(batch, steps, `width`): the pieces of the elapsed time, then those of the gap."""
         time = time / self.unit
