@@ -32,6 +32,7 @@ def test_the_example_profiles_are_valid(profiles):
         "local",
         "existing",
         "slurm",
+        "existing",
     ]
     assert find_profile("lab").security.require_encryption
 

@@ -34,6 +34,13 @@ class Outcome:
         return json.loads((self.folder / "run.json").read_text())
 
 
+def newest_artifacts(client):
+    """The server gives 200 at a time, and earlier tests have made more."""
+    from prefect.client.schemas.sorting import ArtifactSort
+
+    return client.read_artifacts(sort=ArtifactSort.CREATED_DESC)
+
+
 def assert_all_listed(folder):
     """A run that has a list names all its files there, and looked for each name before it began."""
     run = json.loads((folder / "run.json").read_text())

@@ -24,6 +24,7 @@ from seaglass.privacy.accounting.ledger import URL_VARIABLE, Ledger
 from seaglass.privacy.accounting.mechanisms import Gaussian, Laplace, SampledGaussian
 from seaglass.privacy.run import PrivateRun
 from seaglass_flows.cli import run_command
+from tests.flows.conftest import newest_artifacts
 
 ANSWERS = Gaussian(purpose="answers", noise=10)
 RELEASED = Path(__file__).parents[1] / "released/0.1.0"
@@ -257,7 +258,7 @@ def test_the_flow_sets_a_cap_and_both_uis_show_it(budget, dataset, prefect_clien
         flow(BudgetSettings(dataset=name.upper(), epsilon=40, by="Officer"))
         flow()
     assert Ledger().account(name).cap.by.startswith("Officer (Prefect run ")
-    shown = [a.data for a in prefect_client.read_artifacts() if dataset in str(a.data)]
+    shown = [a.data for a in newest_artifacts(prefect_client) if dataset in str(a.data)]
     assert len(shown) == 2 and all("60 runs, ε = 30 of a cap of 40" in text for text in shown)
     experiment = mlflow_client.get_experiment_by_name("seaglass-budgets").experiment_id
     (page,) = [run for run in mlflow_client.search_runs([experiment]) if run.info.run_name == name]

@@ -6,6 +6,7 @@ import pytest
 
 from seaglass.candles.example import example_bars
 from seaglass.candles.windows import label_windows
+from tests.flows.conftest import newest_artifacts
 
 BARS = example_bars(6000)
 SPLIT = ["--split-at", "2024-01-03", "2024-01-04T06:00:00"]
@@ -37,13 +38,13 @@ def test_bars_become_the_tables_that_training_takes(
 
     logged = mlflow_client.get_run(outcome.run["mlflow_run_id"])
     assert logged.data.metrics == {"public": len(public) / 10, "test": len(test) / 10}
-    artifacts = [a for a in prefect_client.read_artifacts() if a.description == "Summary"]
+    artifacts = [a for a in newest_artifacts(prefect_client) if a.description == "Summary"]
     (summary,) = (a.data for a in artifacts if logged.info.run_id in a.data)
     for text in (summary, logged.data.tags["mlflow.note.content"]):
         assert "public" in text and "private" not in text and "in windows" not in text
     assert f">{private.window.nunique()}<" in (outcome.folder / "report.html").read_text()
     assert mlflow_client.list_artifacts(logged.info.run_id) == []
-    shared = str([logged.data, *prefect_client.read_artifacts()])
+    shared = str([logged.data, *newest_artifacts(prefect_client)])
     assert not any(name in shared for name in windows.window.unique())
 
 

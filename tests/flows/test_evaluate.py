@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 
 from seaglass import Model
 from seaglass.data.example import example_cohort
+from tests.flows.conftest import newest_artifacts
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_with_a_private_model_the_servers_get_nothing_of_the_table(
     assert not logged.data.metrics and not logged.inputs.dataset_inputs
     assert not mlflow_client.list_artifacts(logged.info.run_id)
     flow_run = outcome.run["prefect_flow_run_id"]
-    artifacts = [a for a in prefect_client.read_artifacts() if str(a.flow_run_id) == flow_run]
+    artifacts = [a for a in newest_artifacts(prefect_client) if str(a.flow_run_id) == flow_run]
     assert {artifact.type for artifact in artifacts} == {"markdown"}
     sent = json.dumps([logged.data.tags, [artifact.data for artifact in artifacts]])
     assert "north" not in sent and "AUC" not in sent

@@ -17,6 +17,7 @@ from seaglass.settings import Supervised
 from seaglass_tasks.folds import fold, stage_folds
 from seaglass_tasks.runs.home import tracking_uri
 from seaglass_tasks.runs.run import track
+from tests.flows.conftest import newest_artifacts
 
 SCORES = {
     "auc": metrics.roc_auc_score,
@@ -153,7 +154,7 @@ def test_mlflow_and_prefect_point_at_each_other(trained, mlflow_client, prefect_
     assert {point.step for point in curve} >= set(range(5))
     assert run["prefect_flow_run_id"] in logged.data.tags["mlflow.note.content"]
     assert prefect_client.read_flow_run(run["prefect_flow_run_id"]).state.is_completed()
-    assert any(run["mlflow_run_id"] in str(a.data) for a in prefect_client.read_artifacts())
+    assert any(run["mlflow_run_id"] in str(a.data) for a in newest_artifacts(prefect_client))
 
 
 def test_the_mlflow_model_predicts_from_a_raw_table(trained, cohort_file):
