@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 TWO_AT_A_TIME := --numprocesses 2 --dist loadfile
 
-.PHONY: demo test quick lint benchmarks constraints
+.PHONY: demo test quick lint docs pictures benchmarks constraints
 
 demo: $(INSTALLED)
 	$(BIN)/seaglass demo
@@ -20,6 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+pictures: $(INSTALLED)
+	$(BIN)/python -m docs.tools.pictures
 
 benchmarks: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
