@@ -67,7 +67,7 @@ def deployed(flow, settings, environment):
     api = json.loads(Path(environment["SEAGLASS_HOME"], "up.json").read_text())["PREFECT_API_URL"]
     with temporary_settings({"api.url": api}):
         run = run_deployment(
-            f"{flow}/seaglass", parameters={"settings": settings}, poll_interval=0.25
+            f"{flow}/{flow}", parameters={"settings": settings}, poll_interval=0.25
         )
     assert run.state.is_completed(), run.state.message
 

@@ -98,7 +98,7 @@ def check_doors() -> None:
 
 
 def train() -> UPath:
-    complete("train/cluster", **TABLE, epochs=3, model_name="deterioration")
+    complete("train/train", **TABLE, epochs=3, model_name="deterioration")
     MlflowClient().set_registered_model_alias("deterioration", "champion", "1")
     [folder] = (BUCKET / "runs").glob("train-*")
     return folder
@@ -143,12 +143,12 @@ def check_equal_to_a_local_run(trained: UPath, explained: UPath) -> None:
 def check_second_runs_are_refused(trained: UPath) -> None:
     before = read_json(NIGHTLY / "run.json")
     predict = {"data": str(COHORT), "model": str(trained)}
-    state = start("predict/cluster", **predict, out=str(NIGHTLY)).state
+    state = start("predict/predict", **predict, out=str(NIGHTLY)).state
     refused = state.is_failed() and "holds another run" in state.message
     check("another run into a finished S3 folder is refused", refused, state)
     check("and leaves it as it was", read_json(NIGHTLY / "run.json") == before)
     with exclusive(busy := BUCKET / "runs" / "busy"):
-        state = start("predict/cluster", **predict, out=str(busy)).state
+        state = start("predict/predict", **predict, out=str(busy)).state
     refused = state.is_failed() and "Another run is writing" in state.message
     check("a run into an S3 folder that is in use is refused", refused, state)
 
@@ -188,7 +188,7 @@ def received() -> int:
 def pate() -> None:
     out = BUCKET / "runs" / "private"
     terms = {"dataset": "rehearsal", "epsilon": 8, "public": str(PUBLIC), "test": str(PUBLIC)}
-    complete("pate/cluster", **TABLE, **terms, teachers=8, answers=50, out=str(out))
+    complete("pate/pate", **TABLE, **terms, teachers=8, answers=50, out=str(out))
     stated = read_json(out / "privacy.json")
     drawn = RECORDS.validate_json(json.dumps(stated["mechanisms"]))
     charged = Ledger().account("rehearsal").runs

@@ -7,9 +7,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_origin, get_type_hints
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 from pydantic import ValidationError
 
 from seaglass import __version__
@@ -32,8 +32,13 @@ app = App(
 )
 
 
-def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callable[..., None]:
-    """A function whose parameters are the model's fields, for Cyclopts to turn into flags."""
+def command_for(
+    model: type[Settings], action: Callable[[Any], None], several: bool = True
+) -> Callable[..., None]:
+    """A function whose parameters are the model's fields, for Cyclopts to turn into flags.
+
+    With `several`, a list's flag takes all the values that follow it.
+    """
 
     def command(*arguments: Any, **options: Any) -> None:
         given = signature.bind(*arguments, **options).arguments
@@ -46,6 +51,7 @@ def command_for(model: type[Settings], action: Callable[[Any], None]) -> Callabl
         shown = Parameter(
             help=field.description,
             show_default=default not in (None, []) and default is not False,
+            consume_multiple=1 if several and get_origin(hints[name]) is list else None,
             negative_bool="no-" if default is True else "",
         )
         parameters.append(
@@ -100,7 +106,7 @@ def track(folder: str, /) -> None:
 def run_command(arguments: list[str]) -> int:
     """Run a command line and return its exit status."""
     try:
-        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        _dispatch(arguments)
     except ValidationError as error:
         return _fail(2, describe(error, "`{}`".format))
     except Withheld as error:
@@ -112,6 +118,22 @@ def run_command(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return _fail(130, "Interrupted. Run the same command again to finish.")
     return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    def call(commands: App) -> None:
+        commands(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+
+    try:
+        call(app)
+    except MissingArgumentError as missing:  # in `--subjects A DATA`, the flag took DATA too
+        one_each = App(default_parameter=app.default_parameter, suppress_keyboard_interrupt=False)
+        for flow in FLOWS:
+            one_each.command(command_for(flow, run, several=False), name=flow.flow)
+        try:
+            call(one_each)
+        except CycloptsError:
+            raise missing from None
 
 
 def main() -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from upath import UPath
+
 from seaglass.candles.example import example_bars
 from seaglass.data import example
 from seaglass.data.partitions import InMemory
@@ -12,7 +14,8 @@ from seaglass_flows.flow import flow
 from seaglass_tasks.explain import prepare
 from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.runs.folder import read_run
-from seaglass_tasks.runs.run import Run, open_run
+from seaglass_tasks.runs.names import described, name_run
+from seaglass_tasks.runs.run import Run, open_run, show_finished
 from seaglass_tasks.runs.storage import write_table
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
@@ -32,7 +35,9 @@ def demo(settings: DemoSettings = DemoSettings()) -> str:  # noqa: B008  # the f
     """Run Seaglass on generated data. It needs no input."""
     if settings.example == "tensor":
         protocol = SyntheticSettings(**settings.model_dump(exclude={"example"}), seeds=3, ranks=[1])
-        return flow_for(SyntheticSettings)(protocol)
+        name_run(described(settings, settings.example))
+        show_finished(UPath(folder := flow_for(SyntheticSettings)(protocol)))
+        return folder
     with open_run(settings, settings.example) as run:
         if not run.finished:
             (_cohort if settings.example == "cohort" else _private)(run, settings)
@@ -52,7 +57,7 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
     drivers = " and ".join(example.PLANTED_FEATURES)
     run.log_summary(
         f"The generated outcome depends on {drivers} at hour {example.PLANTED_HOUR}, and on "
-        "nothing else. Open report.html to see whether the explanation finds that."
+        "nothing else. The report, report.html, shows whether the explanation finds that."
     )
 
 
@@ -80,6 +85,7 @@ def _private(run: Run, settings: DemoSettings) -> None:
         out = run.result(f"demo-runs/{method.flow}")
         if not read_run(out):
             flow_for(method)(method.model_validate(common | own | {"out": str(out)}))
+        run.log_nested_report(out)
         metrics = (read_run(out) or {})["metrics"]
         run.log_summary(
             f"{method.flow} labels {metrics['test_accuracy']:.1%} of the test windows rightly, at "

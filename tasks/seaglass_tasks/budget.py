@@ -9,6 +9,8 @@ from seaglass.errors import InputError
 from seaglass_tasks.private.budget import describe_account, find_account, set_cap
 from seaglass_tasks.private.dataset_page import in_markdown, update_page
 from seaglass_tasks.private.ledger import open_ledger
+from seaglass_tasks.runs.names import name_run
+from seaglass_tasks.runs.prefect_page import show_links
 from seaglass_tasks.runs.urls import as_markdown
 from seaglass_tasks.settings.budget import BudgetSettings
 from seaglass_tasks.task import task
@@ -32,10 +34,13 @@ def change_cap(settings: BudgetSettings) -> None:
 @task
 def show_budgets(dataset: str) -> None:
     """Show every dataset's total, or one's runs and caps, and bring MLflow up to date."""
-    ledger, parts = open_ledger(), []
+    name_run(f"budget of {dataset or 'every dataset'}")
+    ledger, parts, links = open_ledger(), [], {}
     for account in [find_account(ledger, dataset)] if dataset else ledger.accounts():
         logger.info("%s", line := describe_account(account))
         parts.append(in_markdown(account) if dataset else as_markdown(line))
         if url := update_page(ledger, account.dataset):
             parts.append(f"[Open its budget in MLflow]({url})")
+            links[f"Open the budget of {account.dataset}"] = url
+    show_links(links)
     create_markdown_artifact("\n\n".join(parts) or "The ledger is empty.", description="Budgets")

@@ -17,8 +17,8 @@ DEPLOYED = yaml.safe_load((DEPLOYMENTS / "prefect.yaml").read_text())["deploymen
 
 
 def test_the_work_pool_gets_every_flow_and_no_overlapping_runs():
-    plain = [deployment["entrypoint"] for deployment in DEPLOYED if deployment["name"] == "cluster"]
-    assert sorted(plain) == sorted(map(entrypoint, catalog.DEPLOYED))
+    plain = {each["name"]: each["entrypoint"] for each in DEPLOYED if "schedules" not in each}
+    assert plain == {settings.flow: entrypoint(settings) for settings in catalog.DEPLOYED}
     assert {deployment["concurrency_limit"] for deployment in DEPLOYED} == {1}
 
 

@@ -4,6 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from prefect import get_client
+from prefect.client.schemas.filters import DeploymentFilter
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
@@ -12,7 +14,9 @@ from pydantic import Field
 from seaglass.errors import InputError, describe
 from seaglass.home import home
 from seaglass.settings import Settings
-from seaglass_flows.catalog import DEPLOYED, FlowSettings, flow_for
+from seaglass_flows.catalog import DEPLOYED, FlowSettings, entrypoint, flow_for
+
+FORMER_NAME = "seaglass"  # of every flow's deployment, in release 0.1.0
 
 
 class Scheduled(Settings):
@@ -25,15 +29,24 @@ class Scheduled(Settings):
 
 
 def deployments(schedules: Path | None) -> list[RunnerDeployment]:
-    """A deployment for each flow, and one for each entry of the schedules file."""
-    found = [_deployment(settings, "seaglass") for settings in DEPLOYED]
+    """A deployment named after each flow, and one for each entry of the schedules file."""
+    found = [_deployment(settings, settings.flow) for settings in DEPLOYED]
     path = schedules or home() / "schedules.toml"
     if schedules or path.exists():
         try:
             found += [_scheduled(*entry) for entry in tomllib.loads(path.read_text()).items()]
         except (OSError, ValueError) as error:
             raise InputError(f"Correct the schedules in {path}. {describe(error)}") from None
-    return found
+    return list({each.full_name: each for each in found}.values())  # a schedule may take a name
+
+
+def former_deployments(served: list[RunnerDeployment]) -> list[RunnerDeployment]:
+    """Those that an earlier release left on this server, which users' programs may still start."""
+    named = DeploymentFilter.model_validate({"name": {"any_": [FORMER_NAME]}})
+    with get_client(sync_client=True) as client:
+        left = {found.entrypoint for found in client.read_deployments(deployment_filter=named)}
+    left -= {each.entrypoint for each in served if each.name == FORMER_NAME}
+    return [_deployment(each, FORMER_NAME) for each in DEPLOYED if entrypoint(each) in left]
 
 
 def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
@@ -46,7 +59,7 @@ def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
         flows[scheduled.flow],
         name,
         schedule=Cron(scheduled.cron, timezone=scheduled.timezone),
-        parameters={"settings": scheduled.settings},
+        parameters={"settings": flows[scheduled.flow].folded(scheduled.settings)},
     )
 
 

@@ -17,7 +17,7 @@ from seaglass.errors import InputError
 from seaglass.home import home
 from seaglass_flows import services
 from seaglass_flows.catalog import FLOWS, flow_for
-from seaglass_flows.servers.deployments import deployments
+from seaglass_flows.servers.deployments import deployments, former_deployments
 from seaglass_flows.servers.guard import is_loopback
 from seaglass_flows.servers.processes import LOOPBACK, listen
 from seaglass_tasks.runs.tracking import Tracker
@@ -48,9 +48,10 @@ def up(settings: UpSettings) -> None:
         stack.enter_context(services.prefect_client(services.START_SECONDS))
         addresses.write_text(json.dumps(variables))
         stack.callback(addresses.unlink)
+        served += former_deployments(served)
         _end_abandoned_runs([cast(UUID, deployment.apply()) for deployment in served])
         print(f"Prefect  {variables['PREFECT_UI_URL']}/deployments")
-        print(f"MLflow   {variables['SEAGLASS_MLFLOW_UI_URL']}")
+        print(f"MLflow   {Tracker().runs_url}")
         print(f"Dask     http://{LOOPBACK}:{settings.dask_port}/status")
         print("Ready. Ctrl-C stops all three.", flush=True)
         with suppress(KeyboardInterrupt):

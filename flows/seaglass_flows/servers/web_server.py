@@ -28,7 +28,10 @@ def application(name: str) -> ASGIApp:
     """`api` is Prefect without its UI and its scheduler, which is all that one command needs."""
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     if name == "mlflow":
-        return guarded(mlflow_application(), any_host=bool(password), password=password)
+        from seaglass_flows.servers.folders import with_folders  # it imports MLflow
+
+        mlflow = with_folders(mlflow_application())
+        return guarded(mlflow, any_host=bool(password), password=password)
     prefect = retrying(prefect_application(api_only=name == "api"))
     return guarded(prefect, any_host=bool(password))  # Prefect asks for the password itself
 

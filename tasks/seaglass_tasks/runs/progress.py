@@ -8,9 +8,10 @@ from typing import cast
 from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.logging import get_run_logger
 from tqdm import tqdm
 
-UPDATE_SECONDS = 2
+UPDATE_SECONDS = 5  # as often as Prefect's page reads the log
 
 
 @contextmanager
@@ -24,6 +25,8 @@ def progress(what: str, total: int) -> Iterator[Callable[[], None]]:
         bar.update()
         if time.monotonic() - updated > UPDATE_SECONDS:
             update_progress_artifact(artifact, min(100, 100 * bar.n / total))
+            # The page reads artifacts only when it loads.
+            get_run_logger().info("%s: %d of at most %d", what, bar.n, total)
             updated = time.monotonic()
 
     interval = 0.1 if sys.stderr.isatty() else 10  # a log file needs few lines

@@ -1,6 +1,5 @@
 """One run of a flow: its folder, and what it tells MLflow and Prefect."""
 
-import base64
 import logging
 import math
 import time
@@ -12,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
 from prefect import get_client
-from prefect.artifacts import create_image_artifact, create_link_artifact, create_markdown_artifact
+from prefect.artifacts import create_link_artifact
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 from prefect.states import Crashed
@@ -22,12 +20,14 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.models import saved
+from seaglass_tasks.runs import prefect_page
 from seaglass_tasks.runs.contents import FORMAT, read_run
 from seaglass_tasks.runs.folder import Claim, FolderLost, claimed
+from seaglass_tasks.runs.names import described, name_run
 from seaglass_tasks.runs.results import MODEL
 from seaglass_tasks.runs.storage import digest, fingerprint, read_json, write_json, writing
 from seaglass_tasks.runs.tracking import Dataset, Record, Tracker
-from seaglass_tasks.runs.urls import as_markdown, markdown_table, without_credentials
+from seaglass_tasks.runs.urls import mlflow_ui, without_credentials
 from seaglass_tasks.settings.run import RunSettings
 
 if TYPE_CHECKING:
@@ -110,6 +110,11 @@ class Run:
         """A link for the run's summary in both UIs, and for its model's page."""
         self._record.links[text] = url
 
+    def log_nested_report(self, folder: UPath) -> None:
+        """A link to the report of a finished run inside this one."""
+        if url := self._tracker.report_url(_record_in(folder), folder, mlflow_ui()):
+            self.log_link(f"Open the {folder.name} report", url)
+
     def log_model_tags(self, tags: dict[str, str]) -> None:
         """Tags for the registered version of the run's model."""
         self._record.model_tags |= tags
@@ -152,8 +157,7 @@ class Run:
         with writing(path) as file:
             figure.savefig(file, format="png", dpi=110)
         self.log_file(f"figures/{name}.png")
-        image = f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
-        create_image_artifact(image, description=as_markdown(name.replace("_", " ").capitalize()))
+        prefect_page.show_figure(name, path.read_bytes())
 
     def log_model(self, name: str) -> None:
         """The folder's `model`, as a new version of this registered model."""
@@ -179,9 +183,7 @@ def open_run(
     that it reads, and `state` is whatever else decides the result besides the settings' files.
     `shown` replaces settings' values in MLflow.
     """
-    context = FlowRunContext.get()
-    assert context and context.flow_run
-    flow_run = context.flow_run
+    flow_run = prefect_page.present_flow_run()
     inputs = [UPath(location).expanduser().resolve() for location in settings.inputs]
     reading = [*inputs, *models]
     hashed = fingerprint([*inputs, *(model / name for model in models for name in saved.FILES)])
@@ -193,6 +195,7 @@ def open_run(
         if run.finished:
             claim.remove_work()
             logger.info("%s already holds this run.", run.folder)
+            show_finished(run.folder)
             yield run
             return
         if resumed := claim.is_started():
@@ -205,8 +208,7 @@ def open_run(
             tracker.start(record)
             ids = {"prefect_flow_run_id": str(flow_run.id), "mlflow_run_id": record.run_id}
             write_json(run.work / "attempt.json", ids)
-            with get_client(sync_client=True) as client:
-                client.set_flow_run_name(flow_run.id, record.name)
+            prefect_page.clear_earlier_attempts()
             create_link_artifact(
                 tracker.url(record.run_id), "Open this run in MLflow", description="MLflow"
             )
@@ -231,12 +233,26 @@ def track(folder: UPath) -> str:
     """Send a whole run to MLflow afterwards, and return its address there."""
     if not (manifest := read_run(folder)):
         raise InputError(f"{folder} holds no finished run. Give the folder that has run.json.")
-    if not (tracked := read_json(folder / "tracking.json")):
-        raise InputError(f"The run in {folder} has lost its tracking.json. Restore it.")
-    record, tracker = Record(**tracked), Tracker()
+    record, tracker = _record_in(folder), Tracker()
+    record.tags["seaglass.folder"] = str(folder := folder.resolve())  # it may have been moved
     if not _publish(folder, manifest, tracker, record):
         raise InputError("MLflow failed again. Check MLFLOW_TRACKING_URI and the server's log.")
     return tracker.url(record.run_id)
+
+
+def show_finished(folder: UPath) -> None:
+    """Give the present flow run the links and the summary of the run that a folder holds."""
+    record, tracker = _record_in(folder), Tracker()
+    if not tracker.holds(record):
+        record.run_id = record.model_uri = None
+        logger.info("This MLflow does not have that run. To log it: seaglass track %s", folder)
+    _show(folder, (read_run(folder) or {})["metrics"], tracker, record)
+
+
+def _record_in(folder: UPath) -> Record:
+    if not (tracked := read_json(folder / "tracking.json")):
+        raise InputError(f"The run in {folder} has lost its tracking.json. Restore it.")
+    return Record(**tracked)
 
 
 def _new_record(settings: RunSettings, title: str, claim: Claim, flow_run: FlowRun) -> Record:
@@ -249,7 +265,7 @@ def _new_record(settings: RunSettings, title: str, claim: Claim, flow_run: FlowR
         "prefect.flow_run_url": f"{ui}/runs/flow-run/{flow_run.id}",
     }
     parameters = settings.model_dump(mode="json")
-    return Record(name=f"{settings.flow} {title}", parameters=parameters, tags=tags)
+    return Record(name=name_run(described(settings, title)), parameters=parameters, tags=tags)
 
 
 def _take_over(attempt: dict[str, str], flow_run: FlowRun) -> str | None:
@@ -264,11 +280,7 @@ def _take_over(attempt: dict[str, str], flow_run: FlowRun) -> str | None:
 
 
 def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: FlowRun) -> None:
-    paragraphs = [*map(as_markdown, run.summary), f"Results: {as_markdown(run.folder)}"]
-    back = f"[Open this run in Prefect]({record.tags['prefect.flow_run_url']})"
-    links = [f"[Open the model's run]({url})" for url in [record.tags.get("model.url")] if url]
-    links += record.markdown_links()
-    record.tags["mlflow.note.content"] = "\n\n".join([back, *links, *paragraphs])
+    record.summary = run.summary
     claim.reserve("tracking.json", "run.json")
     claim.check_whole()
     manifest = {
@@ -287,11 +299,16 @@ def _finish(run: Run, claim: Claim, tracker: Tracker, record: Record, flow_run: 
     claim.remove_work()
     for name, value in list(run.metrics.items())[:8]:
         logger.info("%-28s %.4g", name, value)
-    scores = [markdown_table(("Metric", "Value"), run.metrics)] if run.metrics else []
-    there = f"[Open this run in MLflow]({tracker.url(record.run_id)})"
-    create_markdown_artifact(
-        "\n\n".join([*paragraphs, *scores, there, *links]), description="Summary"
-    )
+    if record.registered:
+        logger.info("Model: %s", record.registered)
+    _show(run.folder, run.metrics, tracker, record)
+
+
+def _show(folder: UPath, metrics: dict[str, float], tracker: Tracker, record: Record) -> None:
+    links = tracker.links(record, folder, mlflow_ui())
+    if record.run_id:
+        links["Open this run in MLflow"] = tracker.url(record.run_id)
+    prefect_page.show_summary(links, record.paragraphs(folder), metrics)
 
 
 def _publish(folder: UPath, manifest: dict[str, Any], tracker: Tracker, record: Record) -> bool:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import lazy_loader
 from filelock import FileLock
@@ -24,11 +25,19 @@ from seaglass.errors import InputError
 from seaglass.home import home
 from seaglass_tasks.runs.home import local_tracking_uri, tracking_uri
 from seaglass_tasks.runs.storage import copy_model, digest
-from seaglass_tasks.runs.urls import mlflow_ui, without_credentials
+from seaglass_tasks.runs.urls import (
+    FOLDERS,
+    as_markdown,
+    markdown_links,
+    mlflow_ui,
+    without_credentials,
+)
 
 mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
 logger = logging.getLogger("seaglass.tracking")
 UPDATE_SECONDS = 0.5
+REPORT = "report.html"
+MODE = "workflowType=machine_learning"  # without it, MLflow opens its pages for language models
 
 
 class Dataset(BaseModel):
@@ -53,18 +62,27 @@ class Record(BaseModel):
     model_name: str | None = None
     model_tags: dict[str, str] = {}
     links: dict[str, str] = {}  # addresses, by their text
+    summary: list[str] | None = None  # paragraphs of plain text, for the run's description
     children: list["Record"] = []
     run_id: str | None = None
     model_uri: str | None = None
+    model_version: int | None = None
 
     def add_metrics(self, metrics: dict[str, float], step: int = 0, at: int | None = None) -> None:
         """Record metrics at a step. `at` is in milliseconds since 1970, and by default now."""
         now = at or int(time.time() * 1000)
         self.metrics += [(name, float(value), now, step) for name, value in metrics.items()]
 
-    def markdown_links(self) -> list[str]:
-        """Each of the links, in Markdown."""
-        return [f"[{text}]({url})" for text, url in self.links.items()]
+    @property
+    def registered(self) -> str | None:
+        """The URI of the model's version in the registry."""
+        known = self.model_uri and self.model_version
+        return f"models:/{self.model_name}/{self.model_version}" if known else None
+
+    def paragraphs(self, folder: UPath) -> list[str]:
+        """The summary in Markdown, with where the model and the results are."""
+        model = [f"Model: `{self.registered}`"] if self.registered else []
+        return [*model, *map(as_markdown, self.summary or []), f"Results: {as_markdown(folder)}"]
 
 
 @contextmanager
@@ -93,7 +111,7 @@ def run_url(run_id: str) -> str | None:
 
 def page_of(experiment: str, run_id: str | None) -> str:
     """A run's page in MLflow's UI."""
-    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}?workflowType=machine_learning"
+    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}?{MODE}"
 
 
 def create_experiment(client: Any, name: str) -> str:
@@ -126,6 +144,36 @@ class Tracker:
     def url(self, run_id: str | None) -> str:
         """The run's page in MLflow's UI."""
         return page_of(self.experiment, run_id)
+
+    @property
+    def runs_url(self) -> str:
+        """The page that lists the experiment's runs."""
+        return f"{mlflow_ui()}/#/experiments/{self.experiment}/runs?{MODE}"
+
+    def holds(self, record: Record) -> bool:
+        """Whether the record's run is in this experiment."""
+        query = f"attributes.run_id = '{record.run_id}'"
+        return bool(record.run_id and self.client.search_runs([self.experiment], query))
+
+    def report_url(self, record: Record, folder: UPath, ui: str) -> str | None:
+        """MLflow's copy of the report if it has one, or else the folder's own."""
+        if record.run_id and REPORT in record.files:
+            run = f"{ui}/#/experiments/{self.experiment}/runs/{record.run_id}"
+            return f"{run}/artifacts/{REPORT}?{MODE}"
+        files = _files_url(record, ui)
+        return files + REPORT if files and (folder / REPORT).exists() else None
+
+    def links(self, record: Record, folder: UPath, ui: str) -> dict[str, str]:
+        """Where a finished run leads, the report first. `ui` is the address of MLflow's UI."""
+        version = f"{quote(record.model_name or '')}/versions/{record.model_version}?{MODE}"
+        links = {
+            "Open the report": self.report_url(record, folder, ui),
+            "Open the registered model": record.registered and f"{ui}/#/models/{version}",
+            "Open the model's run": record.tags.get("model.url"),
+            **record.links,
+            "Open the files": _files_url(record, ui),
+        }
+        return {text: url for text, url in links.items() if url}
 
     def start(self, record: Record) -> None:
         """Open the record's run, going on with an earlier attempt's if this store has it."""
@@ -167,6 +215,8 @@ class Tracker:
                 if record.model_name and not record.model_uri:
                     copy_model(folder / "model", UPath(scratch, "model"))
                     record.model_uri = self._log_model(record, f"{scratch}/model")
+            if record.summary is not None:
+                self._describe(record, folder)
             self.client.set_terminated(run_id)
         return not self.down
 
@@ -183,9 +233,15 @@ class Tracker:
         for run in self.client.search_runs([self.experiment], query):
             self.client.set_terminated(run.info.run_id, "KILLED")
 
+    def _describe(self, record: Record, folder: UPath) -> None:
+        links = self.links(record, folder, ".")  # relative, so right on whichever port it is served
+        links["Open this run in Prefect"] = record.tags["prefect.flow_run_url"]
+        text = "\n\n".join([markdown_links(links), *record.paragraphs(folder)])
+        description = mlflow.entities.RunTag("mlflow.note.content", text)
+        self.client.log_batch(record.run_id, tags=[description])
+
     def _open(self, record: Record, tags: dict[str, str] | None = None) -> str:
-        query = f"attributes.run_id = '{record.run_id}'"
-        if not (record.run_id and self.client.search_runs([self.experiment], query)):
+        if not (record.run_id and self.holds(record)):
             record.run_id = self.client.create_run(
                 self.experiment, run_name=record.name
             ).info.run_id
@@ -239,14 +295,15 @@ class Tracker:
         except mlflow.MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        self.client.create_model_version(
+        entered = self.client.create_model_version(
             name,
             logged.model_uri,
             record.run_id,
             tags=record.model_tags,
-            description="\n\n".join(record.markdown_links()) or None,
+            description=markdown_links(record.links) or None,
             model_id=logged.model_id,
         )
+        record.model_version = int(entered.version)
         return logged.model_uri
 
     @contextmanager
@@ -257,6 +314,12 @@ class Tracker:
             self.down = True
             logger.warning("MLflow failed (%s). The run goes on without it.", type(error).__name__)
             logger.debug("MLflow's error", exc_info=True)
+
+
+def _files_url(record: Record, ui: str) -> str | None:
+    """Only `seaglass up` serves folders: those of the runs in the home's store."""
+    served = record.run_id and tracking_uri() == local_tracking_uri()
+    return f"{ui}/{FOLDERS}/{record.run_id}/" if served else None
 
 
 def _as_input(dataset: Dataset) -> Any:

@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from seaglass_tasks.runs.home import tracking_uri
 
 PREFECT_PORT, MLFLOW_PORT, DASK_PORT = 4200, 5000, 8787  # where `seaglass up` listens by default
+FOLDERS = "folders"  # the path, beside MLflow, under which it serves runs' own folders
 
 
 def without_credentials(url: str) -> str:
@@ -23,6 +25,11 @@ def mlflow_ui() -> str:
 def as_markdown(text: object) -> str:
     """Text that Markdown shows as it is, on one line."""
     return re.sub(r"([\\`*_\[\]<>|!#~&@$]|:(?=//))", r"\\\1", " ".join(str(text).split()))
+
+
+def markdown_links(links: Mapping[str, str]) -> str:
+    """Addresses by their text, on one line: MLflow fades a description after its first few."""
+    return " · ".join(f"[{text}]({url})" for text, url in links.items())
 
 
 def markdown_table(heading: tuple[str, str], values: dict[str, float]) -> str:

@@ -1,7 +1,8 @@
 """The settings of `seaglass demo`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
+from seaglass_tasks.settings.form import TOP
 from seaglass_tasks.settings.run import ClusterSettings, RunSettings
 
 
@@ -9,6 +10,7 @@ class DemoSettings(ClusterSettings, RunSettings):
     """Train and explain on generated data."""
 
     flow = "demo"
+    placed: ClassVar = {"example": TOP}
 
     example: Literal["cohort", "private", "tensor"] = "cohort"
     """A cohort with known drivers, DP-SGD and PATE on bars, or the tensor regression protocol."""

@@ -1,6 +1,6 @@
 """The settings of the explain flow."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, SerializationInfo, field_serializer, model_validator
 
@@ -50,6 +50,7 @@ class ExplainSettings(
 
     flow = "explain"
     reads = ("data", "reference_file", "static")
+    placed: ClassVar = {"unit": "privacy"}
 
     reference_file: Location | None = None
     """A table of one or more rows, in raw units, to use as the reference."""

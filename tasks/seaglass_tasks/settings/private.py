@@ -8,6 +8,7 @@ from pydantic import Field
 from seaglass.privacy.dp_sgd.options import DpSgd
 from seaglass.privacy.options import Privacy
 from seaglass.settings import Design, ReadOptions, Recorded
+from seaglass_tasks.settings.form import TOP
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 from seaglass_tasks.settings.train import TableSettings
 
@@ -37,6 +38,7 @@ class PrivateSettings(ReadOptions, RunSettings, Design, Terms, Recorded, TableSe
 
     reads = ("data", "test", "public", "schema", "static")
     private = True
+    placed = dict.fromkeys(["label", "public"], TOP) | {"unit": "privacy"}
 
     test: Location | None = None
     """A public, labelled table for the scores. By default units are held out, for noisy scores."""

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from seaglass.settings import Seeded, Settings
 from seaglass_tasks.runs.home import cluster_profiles
+from seaglass_tasks.settings.form import FormSettings
 
 _CREDENTIALS = r".*://(?:[^/]*:[^/]*@|.*\?.*=)"
 
@@ -33,7 +34,7 @@ def _offer_profiles(schema: dict[str, Any]) -> None:
         schema["enum"] = list(dict.fromkeys(["default", "local", *profiles]))
 
 
-class RunSettings(Seeded):
+class RunSettings(FormSettings, Seeded):
     """The settings that every flow has. `run_flow` takes any subclass."""
 
     model_config = ConfigDict(hide_input_in_errors=True)

@@ -1,8 +1,11 @@
 """The settings of the train flow."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from seaglass.settings import Columns, Supervised
+from seaglass_tasks.settings.form import TOP
 from seaglass_tasks.settings.run import ClusterSettings, Location, RunSettings
 
 
@@ -22,6 +25,7 @@ class TrainSettings(ClusterSettings, RunSettings, Supervised, TableSettings):
 
     flow = "train"
     reads = ("data", "test", "static")
+    placed: ClassVar = {"label": TOP}
 
     static: Location | None = None
     """A table with a row for each subject: features, and perhaps the label, unit or event time."""
