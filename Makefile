@@ -3,10 +3,18 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 TWO_AT_A_TIME := --numprocesses 2 --dist loadfile
 
-.PHONY: demo test quick lint docs pictures benchmarks constraints
+.PHONY: demo up notebook test quick lint docs pictures benchmarks constraints
 
 demo: $(INSTALLED)
 	$(BIN)/seaglass demo
+
+up: $(INSTALLED)
+	$(BIN)/seaglass up
+
+notebook: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab
+	mkdir -p runs
+	$(BIN)/jupyter lab runs
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(TWO_AT_A_TIME)
