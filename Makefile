@@ -12,7 +12,7 @@ up: $(INSTALLED)
 	$(BIN)/seaglass up
 
 notebook: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab
+	$(BIN)/pip install --quiet --constraint constraints.txt jupyterlab ipywidgets
 	mkdir -p runs
 	$(BIN)/jupyter lab runs
 

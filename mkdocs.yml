@@ -40,11 +40,16 @@ plugins:
             show_bases: false
             show_labels: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 nav:
   - Start:
-      - index.md
+      - Overview: index.md
+      - A cohort: tutorial-cohort.md
+      - A market: tutorial-market.md
+      - recipes.md
+      - glossary.md
   - Train:
       - training.md
       - events.md

@@ -13,7 +13,7 @@ from seaglass_flows.services import environment
 
 DOCS = Path(__file__).resolve().parents[1]
 FIGURES = {"cohort": ["benefit", "by_hour", "drivers"], "market": ["drivers"]}  # by variable
-SHEET_HEIGHT = 490  # pixels, to the end of the drivers
+MARGIN, SHEET_HEIGHT = 16, 405  # pixels; the sheet is cut below its drivers
 
 
 def draw():
@@ -29,7 +29,9 @@ def draw():
         first = made["cohort"]["flagged"].index[0]
         page.goto(f"{Path('why.html').resolve().as_uri()}#subject={first}")
         sheet = page.locator("#sheet:not([aria-busy=true]) #sheet-body").bounding_box()
-        page.screenshot(path="cohort-sheet.png", clip=sheet | {"height": SHEET_HEIGHT})
+        clip = {"x": sheet["x"] - MARGIN, "y": sheet["y"] - MARGIN / 2}
+        clip |= {"width": sheet["width"] + 2 * MARGIN, "height": SHEET_HEIGHT + MARGIN}
+        page.screenshot(path="cohort-sheet.png", clip=clip)
 
 
 if __name__ == "__main__":
