@@ -1,6 +1,9 @@
 import shlex
 import subprocess
 
+import pytest
+
+from seaglass_flows import cli, services
 from seaglass_flows.cli import app, command_for
 from seaglass_tasks.command import command_of
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -23,3 +26,18 @@ def test_a_shell_turns_the_offered_command_back_into_the_runs_settings(tmp_path,
     parser(words, exit_on_error=False)
     model = f"{tmp_path / code}:load"
     assert again == [ExplainSettings(data=str(tmp_path / data), model=model, **flags)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a.csv --model m --subjects A B",
+        "a.csv --subjects A --subjects B --model m",
+        "--model m --subjects A --subjects B a.csv",
+    ],
+)
+def test_a_flag_takes_several_values_but_not_the_table(line, monkeypatch):
+    started = []
+    monkeypatch.setattr(services, "run_flow", started.append)
+    assert cli.run_command(["explain", *line.split()]) == 0
+    assert started == [ExplainSettings(data="a.csv", model="m", subjects=["A", "B"])]

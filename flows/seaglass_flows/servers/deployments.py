@@ -30,14 +30,16 @@ class Scheduled(Settings):
 
 def deployments(schedules: Path | None) -> list[RunnerDeployment]:
     """A deployment named after each flow, and one for each entry of the schedules file."""
-    found = [_deployment(settings, settings.flow) for settings in DEPLOYED]
+    found = {(each.flow, each.flow): _deployment(each, each.flow) for each in DEPLOYED}
     path = schedules or home() / "schedules.toml"
     if schedules or path.exists():
         try:
-            found += [_scheduled(*entry) for entry in tomllib.loads(path.read_text()).items()]
+            for name, entry in tomllib.loads(path.read_text()).items():
+                scheduled = Scheduled.model_validate(entry)
+                found[scheduled.flow, name] = _scheduled(name, scheduled)
         except (OSError, ValueError) as error:
             raise InputError(f"Correct the schedules in {path}. {describe(error)}") from None
-    return list({each.full_name: each for each in found}.values())  # a schedule may take a name
+    return list(found.values())
 
 
 def former_deployments(served: list[RunnerDeployment]) -> list[RunnerDeployment]:
@@ -49,8 +51,7 @@ def former_deployments(served: list[RunnerDeployment]) -> list[RunnerDeployment]
     return [_deployment(each, FORMER_NAME) for each in DEPLOYED if entrypoint(each) in left]
 
 
-def _scheduled(name: str, entry: dict[str, Any]) -> RunnerDeployment:
-    scheduled = Scheduled.model_validate(entry)
+def _scheduled(name: str, scheduled: Scheduled) -> RunnerDeployment:
     flows = {settings.flow: settings for settings in DEPLOYED}
     if scheduled.flow not in flows:
         raise InputError(f"There is no flow {scheduled.flow!r}; choose from {list(flows)}.")
