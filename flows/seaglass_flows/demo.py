@@ -4,6 +4,7 @@ from typing import Any
 
 from upath import UPath
 
+from seaglass import tutorial
 from seaglass.candles.example import example_bars
 from seaglass.data import example
 from seaglass.data.partitions import InMemory
@@ -16,7 +17,7 @@ from seaglass_tasks.models.finding import found_model
 from seaglass_tasks.runs.folder import read_run
 from seaglass_tasks.runs.names import described, name_run
 from seaglass_tasks.runs.run import Run, open_run, show_finished
-from seaglass_tasks.runs.storage import write_table
+from seaglass_tasks.runs.storage import write_table, writing
 from seaglass_tasks.settings.candles import CandlesSettings
 from seaglass_tasks.settings.demo import DemoSettings
 from seaglass_tasks.settings.explain import ExplainSettings
@@ -59,6 +60,10 @@ def _cohort(run: Run, settings: DemoSettings) -> None:
         f"The generated outcome depends on {drivers} at hour {example.PLANTED_HOUR}, and on "
         "nothing else. The report, report.html, shows whether the explanation finds that."
     )
+    for name, text in tutorial.files().items():
+        with writing(run.result(f"tutorial/{name}")) as file:
+            file.write(text.encode())
+    run.log_summary(f"The tutorials' raw files are in {run.folder / 'tutorial'}.")
 
 
 def _private(run: Run, settings: DemoSettings) -> None:

@@ -1,5 +1,6 @@
 import pandas as pd
 
+from seaglass import tutorial
 from seaglass.data.example import PLANTED_FEATURES, PLANTED_STEP
 from seaglass_flows import demo
 from tests.flows.conftest import newest_artifacts
@@ -13,6 +14,8 @@ def test_the_demo_finds_what_was_planted(seaglass):
     ranking = pd.Series(outcome.run["metrics"]).filter(like="mean_abs_shap/").nlargest(2)
     assert set(ranking.index) == {f"mean_abs_shap/{name}" for name in PLANTED_FEATURES}
     assert outcome.run["metrics"]["test_auc"] > 0.9
+    written = {path.name: path.read_text() for path in outcome.folder.glob("tutorial/*")}
+    assert written == tutorial.files()
 
 
 def test_the_private_demo_runs_both_methods(seaglass, monkeypatch, prefect_client):

@@ -78,7 +78,7 @@ def up(tmp_path_factory, trained):
     )
     try:
         prefect, mlflow, dask = (process.stdout.readline().split()[1] for _ in ports)
-        prefect = prefect.removesuffix("/deployments")
+        listing, prefect = prefect, prefect.partition("/deployments")[0]
         with httpx.Client(base_url=f"{prefect}/api", timeout=60, follow_redirects=True) as api:
             yield SimpleNamespace(
                 folder=folder,
@@ -88,6 +88,7 @@ def up(tmp_path_factory, trained):
                 prefect=prefect,
                 mlflow=mlflow.partition("/#")[0],
                 runs=mlflow,
+                listing=listing,
                 dask=dask,
             )
         process.send_signal(signal.SIGINT)
@@ -293,6 +294,12 @@ def test_pate_from_the_form_to_its_epsilon_curve_and_its_budget(up, page):
     page.goto(links["Open this run in MLflow"])
     shows(follow(page, "Open the dataset's budget"), "bars: 1 run, ε =")
     page.goto(links["Open this run in MLflow"])
+    page.get_by_role("tab", name="Model metrics").click()
+    page.get_by_placeholder("Search metric charts").fill("delta")
+    shows(page, "dataset_delta")
+    expect(page.locator(".js-plotly-plot .scatterlayer .trace")).to_have_count(2, timeout=PATIENCE)
+    expect(page.locator(".js-plotly-plot .bartext")).to_have_count(0)  # a bar's label would be 0.00
+    page.goto(links["Open this run in MLflow"])
     page.get_by_role("link", name="epsilon", exact=True).click()
     page.locator(".js-plotly-plot .scatterlayer path.js-line").first.wait_for(state="attached")
 
@@ -367,9 +374,11 @@ def test_three_nights_on_a_growing_file(up, cohort_file):
     assert rows == {"2025-03-01_020000": 100, "2025-03-02_020000": 200, "2025-03-03_020000": 200}
 
 
-def test_each_flow_has_a_deployment_of_its_own_name(up):
+def test_each_flow_has_a_deployment_of_its_own_name(up, page):
     names = sorted(each["name"] for each in up.api.post("/deployments/filter").json())
     assert names == sorted(["nightly", "seaglass", *(settings.flow for settings in DEPLOYED)])
+    page.goto(up.listing)
+    expect(page.get_by_role("row")).to_have_count(1 + len(names), timeout=PATIENCE)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def up(settings: UpSettings) -> None:
         stack.callback(addresses.unlink)
         served += former_deployments(served)
         _end_abandoned_runs([cast(UUID, deployment.apply()) for deployment in served])
-        print(f"Prefect  {variables['PREFECT_UI_URL']}/deployments")
+        print(f"Prefect  {variables['PREFECT_UI_URL']}/deployments?limit=50")  # not 10 a page
         print(f"MLflow   {Tracker().runs_url}")
         print(f"Dask     http://{LOOPBACK}:{settings.dask_port}/status")
         print("Ready. Ctrl-C stops all three.", flush=True)

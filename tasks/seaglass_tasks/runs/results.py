@@ -53,6 +53,8 @@ def results_of(
         names += ["ranking.parquet", "privacy.json", "privacy.md", *_figures("epsilon")]
     if flow == "demo":
         cohort = ["cohort.parquet", *FIRST_RESULTS["train"], *results["explain"]]
+        if results is RESULTS and "example" in parameters:
+            cohort += ["tutorial/*.csv"]
         private = ["demo-runs/bars.parquet", *NESTED]
         examples = {"cohort": cohort, "private": private}
         names += examples.get(parameters.get("example", ""), cohort + private)
