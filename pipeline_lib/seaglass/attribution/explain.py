@@ -99,7 +99,7 @@ def explain(
             there, by what was measured in between. An absent player leaves its column as it was.
         tolerance: sampling stops once every standard error of a game is this small.
         max_steps: for "steps" and "cells", the recent steps kept apart. Older ones are one player.
-            By default none are merged below about 4,000 measurements.
+            By default none are merged below about 8,000 measurements.
         link: "sigmoid" or "softmax" explains the probabilities of a model that gives logits,
             and "softmax-logit" each class's log-odds against the rest. "logit" explains the
             log-odds of a model that gives probabilities.

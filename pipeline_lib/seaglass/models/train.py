@@ -68,9 +68,9 @@ def train(table: Table, **settings: Any) -> Model:
         seed: Makes the split and the weights repeatable (0).
         decimal, date_order, timezone, sheet, encoding: How to read what a file or a text cell
             leaves open. See `seaglass.settings.ReadOptions`.
-        epsilon: Train with differential privacy, by DP-SGD or with `method="pate"`. The tables are
-            then DataFrames, `public`, `test` or `schema` must describe the columns, and `dataset`
-            charges the ledger. See `help(seaglass.privacy.training.train_privately)`.
+        epsilon: Train with differential privacy, by DP-SGD or with `method="pate"`. Then `public`,
+            `test` or `schema` must describe the columns, and `dataset` charges the ledger.
+            See `help(seaglass.privacy.training.train_privately)`.
 
     Returns:
         A `Model`. Its `scores` hold `test_auc`, `test_accuracy`, `test_auprc` and `test_brier`, or
