@@ -12,8 +12,10 @@ from upath import UPath
 import seaglass
 from seaglass import InputError, limits
 from seaglass.data import drift, recorded, training_table
+from seaglass.data.cohort import Cohort
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.data.partitions import InMemory
+from seaglass.data.sampling import counted_and_sampled, in_sample
 from seaglass.evaluation.held_out import held_out_outcomes
 from seaglass.models.supervised import Problem
 from seaglass.settings import ReadOptions, Supervised
@@ -96,3 +98,20 @@ def test_rows_times_classes_are_refused_before_they_are_made(monkeypatch):
     Problem.of(TABLE, COLUMNS)
     with pytest.raises(InputError, match=r"40 outputs, do not fit in the .* GB"):
         Problem.of(table, COLUMNS)
+
+
+@pytest.mark.parametrize(("cuts", "reads"), [([75, 150, 225], 1), ([2, 4, 6], 2)])
+def test_a_table_is_counted_and_sampled_in_one_reading_unless_it_is_cut_unevenly(
+    tmp_path, cuts, reads
+):
+    def load(rows):
+        loaded.append(len(rows))
+        return Cohort.of(rows, "patient", "hour")
+
+    loaded, most = [], TABLE.size // 3
+    parts = [partial(load, rows) for _, rows in TABLE.groupby(np.digitize(TABLE.patient, cuts))]
+    table = InFiles(parts, call_here, UPath(tmp_path))
+    size, counts, sample = counted_and_sampled(table, len, most)
+    expected = TABLE[in_sample(TABLE.patient, size.share(most))].reset_index(drop=True)
+    pd.testing.assert_frame_equal(sample.only(lambda cohort: cohort.rows), expected)
+    assert (size.cells, sum(counts), sum(loaded)) == (TABLE.size, 300, reads * len(TABLE))

@@ -13,7 +13,7 @@ from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Category, Number
 from seaglass.data.partitions import Partitioned
 from seaglass.data.profile import LEAST_SUBJECTS, Profile, grows
-from seaglass.data.sampling import Size, sample_of
+from seaglass.data.sampling import counted_and_sampled
 from seaglass.data.schema import Schema
 from seaglass.errors import InputError
 
@@ -63,13 +63,13 @@ class Drift:
         Counts are of the whole cohort. A large one's distributions are those of a sample.
         """
 
-        def count(cohort: Cohort) -> tuple[Size, NDArray]:
+        def count(cohort: Cohort) -> NDArray:
             filled = (cohort.rows[each.name].notna().to_numpy() for each in features)
             counts = [(f.sum(), np.logical_or.reduceat(f, cohort.starts).sum()) for f in filled]
-            return Size.of(cohort), np.array(counts)
+            return np.array(counts)
 
-        sizes, counts = zip(*cohorts.map(count), strict=True)
-        size, (cells, having) = Size.total(sizes), np.sum(counts, axis=0).T
+        size, counts, sampled = counted_and_sampled(cohorts, count, SAMPLED_CELLS)
+        cells, having = np.sum(counts, axis=0).T
 
         def compare(sample: Cohort) -> tuple[list[float], list[str]]:
             columns = [_Column(each, profiles.get(each.name), sample) for each in features]
@@ -78,7 +78,7 @@ class Drift:
             ]
             return [c.shift for c in columns], [*_swaps(columns), *own, repeated_rows(sample)]
 
-        shifts, faults = sample_of(cohorts, size, SAMPLED_CELLS).only(compare)
+        shifts, faults = sampled.only(compare)
         table = {"column": [each.name for each in features], "subjects": having}
         table |= {"empty_share": 1 - cells / size.rows, "shift": shifts}
         return cls(pd.DataFrame(table), size.subjects, [fault for fault in faults if fault])

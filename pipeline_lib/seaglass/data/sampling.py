@@ -1,7 +1,7 @@
 """Subjects that stand for a large table. Their ids choose them, however the table is cut."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from seaglass.data.cohort import Cohort
 from seaglass.data.partitions import Partitioned
 from seaglass.io.levels import to_levels
 
+T = TypeVar("T")
 TRAINING_CELLS = 40_000_000  # from which a model's statistics and its baselines are taken
 LEAST_SUBJECTS = 100  # or a few long series would be left out altogether
 
@@ -35,7 +36,7 @@ class Size(NamedTuple):
         subjects, rows, cells = np.sum([size[:3] for size in sizes], axis=0).tolist()
         return sizes[0]._replace(subjects=subjects, rows=rows, cells=cells)
 
-    def share(self, most: int) -> float:
+    def share(self, most: float) -> float:
         """The share of the subjects that holds about `most` cells."""
         return min(1, max(most / max(self.cells, 1), LEAST_SUBJECTS / max(self.subjects, 1)))
 
@@ -49,10 +50,37 @@ def in_sample(ids: pd.Series, share: float) -> NDArray[np.bool_]:
     return (pd.util.hash_array(names) < share * 2**64)[codes]
 
 
-def sample_of(cohorts: Partitioned[Cohort], size: Size, most: int) -> Partitioned[Cohort]:
-    """One partition of about `most` cells. A small table of one partition is its own sample."""
+def counted_and_sampled(
+    cohorts: Partitioned[Cohort], count: Callable[[Cohort], T], most: float
+) -> tuple[Size, list[T], Partitioned[Cohort]]:
+    """The whole size, each partition's count, and one partition of about `most` cells.
+
+    It reads the table once: each partition keeps a generous sample, which the total then trims.
+    A small table of one partition is its own sample.
+    """
+
+    half = max(len(cohorts) // 2, 1)
+
+    def survey(cohort: Cohort) -> tuple[pd.DataFrame, tuple[Size, T, float]]:
+        size = Size.of(cohort)
+        # Enough, unless this partition is more than twice the usual size.
+        share = Size.total([size] * half).share(most)
+        return _rows_in(cohort.rows, size.subject, share), (size, count(cohort), share)
+
+    def trimmed(frames: Iterator[pd.DataFrame]) -> Cohort:
+        rows = pd.concat(_rows_in(each, size.subject, share) for each in frames)
+        return Cohort.sorted(rows, size.subject, size.time)
+
+    kept, found = cohorts.then(survey).kept_with()
+    sizes, counts, shares = zip(*found, strict=True)
+    size = Size.total(sizes)
     share = size.share(most)
     if share == 1 and len(cohorts) == 1:
-        return cohorts
-    chosen = cohorts.then(lambda each: each.where(in_sample(each.ids, share)[each.owners]).rows)
-    return chosen.joined().then(lambda rows: Cohort.sorted(rows, size.subject, size.time))
+        return size, list(counts), cohorts
+    if min(shares) < share:
+        kept = cohorts.then(lambda each: _rows_in(each.rows, size.subject, share)).kept()
+    return size, list(counts), kept.together().then(trimmed)
+
+
+def _rows_in(rows: pd.DataFrame, subject: str, share: float) -> pd.DataFrame:
+    return rows if share >= 1 else rows[in_sample(rows[subject], share)]

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -11,8 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from upath import UPath
 
-from seaglass.data.partitions import Partitioned, doubting, unless_all_doubt
+from seaglass.data.partitions import Doubts, Partitioned, doubting, unless_all_doubt
 from seaglass.data.stored_rows import StoredRows
+from seaglass.errors import InputError
 from seaglass_tasks.runs.storage import read_parquet, write_table, writing
 
 T = TypeVar("T")
@@ -42,9 +44,15 @@ class InFiles(Partitioned[T]):
         return InFiles, (self._loaders, call_here, self._scratch)
 
     def map(self, summarise: Callable[[T], U]) -> list[U]:
-        """A call for each partition."""
-        calls = [partial(doubting, load) for load in self.then(summarise)._loaders]
-        return unless_all_doubt(self._calling(calls))
+        """A call for each partition.
+
+        Bad input is raised when all have ended, or one might write rows after the clean-up.
+        """
+        calls = [partial(_or_refusal, load) for load in self.then(summarise)._loaders]
+        for outcome in (outcomes := self._calling(calls)):
+            if isinstance(outcome, InputError):
+                raise outcome
+        return unless_all_doubt(outcomes)
 
     def then(self, step: Callable[[T], U]) -> "InFiles[U]":
         """Nothing is done yet."""
@@ -82,6 +90,13 @@ class InFiles(Partitioned[T]):
     def _new_files(self) -> list[UPath]:
         folder = self._scratch / uuid4().hex
         return [folder / str(number) for number in range(len(self))]
+
+
+def _or_refusal(load: Callable[[], T]) -> tuple[T, Doubts] | InputError:
+    try:
+        return doubting(load)
+    except InputError as error:
+        return copy(error)  # without its traceback, whose frames hold the partition
 
 
 def _after(load: Callable[[], T], step: Callable[[T], U]) -> U:

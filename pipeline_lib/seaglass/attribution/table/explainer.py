@@ -28,7 +28,7 @@ from seaglass.attribution.table.status import without_fed
 from seaglass.attribution.tables import attributions
 from seaglass.data.cohort import Cohort
 from seaglass.data.partitions import InMemory, Partitioned
-from seaglass.data.sampling import Size, sample_of
+from seaglass.data.sampling import counted_and_sampled
 from seaglass.errors import InputError
 from seaglass.io.values import find_column
 from seaglass.models.encoding import Encoding
@@ -119,8 +119,8 @@ def plan_explanation(
     """The explainer for a request, and the subjects that it asks for of a cohort from `read`."""
     game = _game(model, request)
 
-    def count(cohort: Cohort) -> tuple[Size, Tally]:
-        return Size.of(cohort), Choice.of(cohort, request, options).tally(cohort)
+    def count(cohort: Cohort) -> Tally:
+        return Choice.of(cohort, request, options).tally(cohort)
 
     def with_inputs(cohort: Cohort) -> tuple[Cohort, Encoding]:
         return cohort, model.inputs(cohort)
@@ -137,9 +137,9 @@ def plan_explanation(
         """Whatever the module or the request rules out shows here, before the work starts."""
         explainer.explain(model, encoded.take([encoded.cohort.lengths.argmin()]))
 
-    sizes, tallies = zip(*cohorts.map(count), strict=True)
+    most = SAMPLED_CELLS if model.by_subject else np.inf
+    _, tallies, sample = counted_and_sampled(cohorts, count, most)
     notes, inputs = describe_choice(tallies, request), cohorts.then(with_inputs)
-    sample = sample_of(cohorts, Size.total(sizes), SAMPLED_CELLS) if model.by_subject else cohorts
     explainer = (inputs if sample is cohorts else sample.then(with_inputs)).only(settle)
     encoded = inputs.take([n for n, tally in enumerate(tallies) if tally.kept]).then(encode)
     encoded.take([0]).only(rehearse)
