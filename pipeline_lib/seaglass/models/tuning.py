@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import lazy_loader
-
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
 from seaglass.errors import InputError
+from seaglass.lazy import LazyModule
 from seaglass.models.architectures import architecture
 from seaglass.models.architectures.contract import Range
 from seaglass.models.scores import scores
@@ -15,7 +14,7 @@ from seaglass.models.supervised import train_model
 from seaglass.models.training import mean_loss
 from seaglass.settings import Training
 
-optuna = lazy_loader.load("optuna")  # most training runs tune nothing
+optuna = LazyModule("optuna")  # most training runs tune nothing
 Trial = tuple[Training, dict[str, float]]
 LOSS = "validation_loss"
 ALWAYS_TUNED = {

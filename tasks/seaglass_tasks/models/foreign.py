@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import lazy_loader
 import numpy as np
 import pandas as pd
 import torch
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from seaglass.attribution.arrays import as_numbers
 from seaglass.attribution.predictors.outputs import select
 from seaglass.errors import InputError
+from seaglass.lazy import LazyModule
 from seaglass.models.inputs import Inputs
 from seaglass.models.own import OwnModel
 from seaglass.settings import ReadOptions
@@ -23,7 +23,7 @@ from seaglass_tasks.models.rows import require_single_rows, row_by_row
 from seaglass_tasks.models.signature import Signature, read_signature
 from seaglass_tasks.settings.foreign import ForeignSettings
 
-mlflow = lazy_loader.load("mlflow")
+mlflow = LazyModule("mlflow")
 
 
 class ForeignModel(OwnModel):
