@@ -1,4 +1,4 @@
-"""Run the named benchmarks, or all of them, each in a process of its own."""
+"""Run the named benchmarks, or all of them, each in a process of its own, and sum them up."""
 
 import os
 import subprocess
@@ -14,6 +14,6 @@ EVERY = [
     for path in sorted(Path(__file__).parent.glob(f"*_{kind}.py"))
 ]
 
-for name in sys.argv[1:] or EVERY:
+for name in dict.fromkeys([*(sys.argv[1:] or EVERY), "overview"]):
     command = [sys.executable, "-c", f"from benchmarks.{name} import main; main()"]
     subprocess.run(command, cwd=ROOT, env=os.environ | ONE_THREAD, check=True)

@@ -35,14 +35,17 @@ def table(rows: list[dict[str, object]]) -> str:
     return pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True)
 
 
+def section_pattern(name: str) -> re.Pattern[str]:
+    return re.compile(rf"<!-- {name} -->\n.*?<!-- end -->\n", re.DOTALL)
+
+
 def publish(name: str, title: str, *paragraphs: str) -> None:
     """Write the section of the benchmark `benchmarks.<name>`: its method, then its figures."""
     body = "\n\n".join(
-        [f"## {title}", f"`python -m benchmarks {name}`", *map(str.strip, paragraphs)]
+        [f"## {title}", f"`python -m benchmarks {name}`", *filter(None, map(str.strip, paragraphs))]
     )
     print(body)
     section = f"<!-- {name} -->\n{body}\n<!-- end -->\n"
     with FileLock(Path(tempfile.gettempdir(), "seaglass-performance.lock")):
-        pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->\n", re.DOTALL)
-        page, found = pattern.subn(lambda _: section, PAGE.read_text())
+        page, found = section_pattern(name).subn(lambda _: section, PAGE.read_text())
         PAGE.write_text(page if found else f"{page}\n{section}")

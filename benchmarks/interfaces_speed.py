@@ -1,75 +1,70 @@
-"""Every flow through Python, the command line and a deployment, on a small and a large input."""
+"""Every feature through Python, the command line and a deployment, on a small and a large input."""
 
 import json
 import logging
 import os
 import subprocess
 import tempfile
+import time
+import traceback
+from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
-from benchmarks import harness
-from benchmarks.commands import SEAGLASS, as_a_user, cost
-from seaglass.candles.example import example_bars
-from seaglass.candles.windows import label_windows
-from seaglass.data.example import COLUMNS, example_cohort
-from seaglass.tensor.example import example_market
-from seaglass_flows.catalog import FLOWS
+from benchmarks import harness, jobs
+from benchmarks.commands import SEAGLASS, as_a_user
+from seaglass.home import home
+from seaglass_flows.catalog import DEPLOYED, flow_for
 from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import run_flow
 
-SETTINGS = {settings.flow: settings for settings in FLOWS}
-SEED = 2718  # no default was chosen on it
+SETTINGS = {settings.flow: settings for settings in DEPLOYED}
+SIZES, LONGEST = (1, 10), 120  # seconds, after which a run has failed
+# With so many seconds for the whole benchmark, it publishes what it has timed by then.
+DEADLINE = time.monotonic() + float(os.environ.get("SEAGLASS_BENCHMARK_SECONDS", "inf"))
 
 
-def cases(folder, size):
-    """Each case's flow and settings, on generated data of this many times the small size."""
-
-    def saved(name, table):
-        table.to_parquet(path := folder / f"{name}-{size}.parquet", index=False)
-        return str(path)
-
-    cohort = {"data": saved("cohort", example_cohort(300 * size, SEED))}
-    model = cohort | {"model": str(folder / f"train-{size}-python")}
-    bars = example_bars(60_000 * size, SEED)
-    public = saved("public", label_windows(example_bars(60_000, SEED + 1)))
-    windows = {"data": saved("windows", label_windows(bars)), "public": public}
-    windows |= {"subject": "window", "time": "step", "label": "pattern", "architecture": "gaf-cnn"}
-    private = windows | {"dataset": "generated", "epsilon": 8}
-    panel, index, sectors = example_market(stocks=12 * size, seed=SEED)
-    market = {"panel": saved("panel", panel), "target": saved("index", index)}
-    market |= {"graph": saved("graph", sectors), "time": "date", "entity": "ticker"}
-    yield "train", "train", cohort | COLUMNS.model_dump(exclude_defaults=True)
-    yield "predict", "predict", model
-    for players in ("step-features", "features", "steps", "cells"):
-        yield f"explain {players}", "explain", model | {"players": players}
-    yield "candles", "candles", {"bars": [saved("bars", bars)]}
-    yield "dp-sgd", "dp-sgd", private
-    yield "pate", "pate", private
-    yield "study", "study", windows | {"test": public, "grid": "small"}
-    yield "tensor", "tensor", market | {"target_column": "close", "log_returns": True}
+def given(job, out):
+    """The settings of a run with a folder of its own, which no earlier one may answer for."""
+    more = {"out": out} | ({"draw_again": True} if "epsilon" in job.settings else {})
+    return job.settings | {k: v for k, v in more.items() if k in SETTINGS[job.flow].model_fields}
 
 
-def in_python(flow, settings, environment):
-    run_flow(SETTINGS[flow](**settings))
+def in_python(job, out):
+    if job.library:
+        job.library(out, **job.settings)
+    else:
+        run_flow(SETTINGS[job.flow](**given(job, out)))
 
 
-def on_the_command_line(flow, settings, environment):
-    first = settings.pop(SETTINGS[flow].reads[0])
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    cost([*SEAGLASS, flow, *([first] if isinstance(first, str) else first), *flags], environment)
+def on_the_command_line(job, out):
+    words = []
+    for number, (name, value) in enumerate(given(job, out).items()):
+        flag = f"--{name.replace('_', '-')}"
+        for one in value if isinstance(value, list) else [value]:
+            words.append(one if number == 0 else flag if one is True else f"{flag}={one}")
+    command(job.flow, *words)
 
 
-def deployed(flow, settings, environment):
+def command(*words):
+    quiet = {"capture_output": True, "text": True, "timeout": LONGEST}
+    done = subprocess.run([*SEAGLASS, *words], env=as_a_user(home()), **quiet)
+    assert done.returncode == 0, done.stderr
+
+
+def deployed(job, out):
     from prefect.deployments import run_deployment
     from prefect.settings import temporary_settings
 
-    api = json.loads(Path(environment["SEAGLASS_HOME"], "up.json").read_text())["PREFECT_API_URL"]
+    api = json.loads((home() / "up.json").read_text())["PREFECT_API_URL"]
+    name, parameters = f"{job.flow}/{job.flow}", {"settings": given(job, out)}
     with temporary_settings({"api.url": api}):
-        run = run_deployment(
-            f"{flow}/{flow}", parameters={"settings": settings}, poll_interval=0.25
-        )
+        run = run_deployment(name, parameters=parameters, poll_interval=0.25, timeout=LONGEST)
     assert run.state.is_completed(), run.state.message
+
+
+WAYS = {"Python": in_python, "command": on_the_command_line, "deployed": deployed}
 
 
 def free_port():
@@ -77,33 +72,69 @@ def free_port():
         return socket.getsockname()[1]
 
 
+@contextmanager
+def serving():
+    """Start `seaglass up`. The result waits until it is ready."""
+    ports = [f"--{name}-port={free_port()}" for name in ("prefect", "mlflow", "dask")]
+    with subprocess.Popen(
+        [*SEAGLASS, "up", *ports], env=as_a_user(home()), stdout=subprocess.PIPE, text=True
+    ) as up:
+        try:
+            yield lambda: next(line for line in up.stdout if line.startswith("Ready"))
+        finally:
+            up.terminate()
+
+
+def timed(work):
+    if time.monotonic() > DEADLINE:
+        return "not run"
+    try:
+        return f"{harness.seconds(work, 1):.2f}"
+    except Exception:
+        traceback.print_exc()
+        return "failed"
+
+
+def measure(folder):
+    """Each job's row of the table, and the rows about starting up."""
+    with serving() as ready:
+        sized = {size: jobs.jobs(folder / str(size), size) for size in SIZES}
+        small = sized[SIZES[0]]
+        for job in small.values():
+            flow_for(SETTINGS[job.flow])
+        for name in ("`explain`, by measurements", "`pate`"):  # for late imports, and to compile
+            in_python(small[name], str(folder / "first"))
+        ready()
+        helping = timed(partial(command, "--help"))
+        rows = {name: {"Job": name} for name in small}
+        for size, (way, run) in product(SIZES, WAYS.items()):
+            for number, (name, job) in enumerate(sized[size].items()):
+                seconds = timed(partial(run, job, str(folder / f"{size}-{way}-{number}")))
+                rows[name][f"{way}, {size}×"] = seconds
+                print(name, way, size, seconds, flush=True)
+    alone = timed(partial(on_the_command_line, small["`predict`"], str(folder / "alone")))
+    starts = {"`seaglass --help`": helping, "`predict` at 1×, without `seaglass up`": alone}
+    return list(rows.values()), [{"Start-up": k, "Seconds": v} for k, v in starts.items()]
+
+
 def main():
     logging.disable(logging.INFO)
-    interfaces = {"python": in_python, "command": on_the_command_line, "deployed": deployed}
-    rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["SEAGLASS_HOME"] = folder
-        environment = as_a_user(folder)
-        ports = [f"--{name}-port={free_port()}" for name in ("prefect", "mlflow", "dask")]
-        with subprocess.Popen(
-            [*SEAGLASS, "up", *ports], env=environment, stdout=subprocess.PIPE
-        ) as up:
-            try:
-                up.stdout.readline()
-                for size in (1, 10):
-                    for name, flow, settings in cases(Path(folder), size):
-                        for way, run in interfaces.items():
-                            given = settings | {"out": f"{folder}/{name}-{size}-{way}"}
-                            took = harness.seconds(partial(run, flow, given, environment), 1)
-                            rows.setdefault(name, {"Flow": name})[f"{way}, {size}×"] = f"{took:.1f}"
-                        print(rows[name])
-            finally:
-                up.terminate()
+        os.environ["SEAGLASS_HOME"] = f"{folder}/home"
+        rows, starts = measure(Path(folder))
     harness.publish(
         "interfaces_speed",
-        "Every flow through every interface",
-        "Seconds for one whole run, with its report, while `seaglass up` serves. Python is "
-        "`run_flow` in one process, which pays each import once. The generated inputs at 1× are "
-        "300 subjects, 60,000 bars (about 800 windows) and 12 stocks. The study's grid is small.",
-        harness.table(list(rows.values())),
+        "Every feature through every interface",
+        "Seconds from the files to the results, in one run each. One `seaglass up` serves "
+        "throughout, and the commands share its Prefect and its Dask workers. Python is the "
+        "library, in one process that has made its imports. It writes a report only for `evaluate` "
+        "and `explain`, and fits no baseline but in a walk forward. `explain --epsilon` and "
+        "`tensor` are flows in Python too, through `run_flow`. A command and a deployment each "
+        "start a process, and record the run in Prefect and MLflow.",
+        f"The inputs are generated. At 1× they are {jobs.SUBJECTS} subjects of 7 to 14 steps, "
+        f"{jobs.STOCKS} stocks on {jobs.DAYS} days, {jobs.BARS:,} bars, and a ledger of "
+        f"{jobs.RUNS} runs. ε is 8. To keep the runs short, `train` has {jobs.EPOCHS} epochs and "
+        "`tensor` tries one rank. The other settings are the defaults.",
+        harness.table(rows),
+        harness.table(starts),
     )

@@ -129,7 +129,8 @@ def main() -> None:
         "own_models_speed",
         "Other libraries' models",
         f"The `cells` game on {STEPS} steps × {FEATURES} generated features, by the "
-        "[recipes](other-models.md). The models are small and briefly trained, and PatchTST is "
+        "[recipes](recipes.md#onnx-keras-and-other-libraries). "
+        "The models are small and briefly trained, and PatchTST is "
         f"untrained, with large weights. The forecasters give {HORIZON} horizons of each feature. "
         "BRITS gets 30% of its cells as NaN, which is also its reference; the others' is 0. "
         "Times are processor time a subject, on one thread, from one run. Seaglass's are of its "
