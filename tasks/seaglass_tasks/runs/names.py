@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from typing import Any
 
 from coolname.data import config
 from prefect import get_client
@@ -20,7 +21,8 @@ FORM_ADJECTIVES = (
     "Awesome|Ergonomic|Fantastic|Generic|Gorgeous|Handcrafted|Handmade|Incredible|Intelligent|"
     "Licensed|Practical|Refined|Rustic|Sleek|Small|Tasty|Unbranded"
 )
-ANIMALS = {word for name in config["subj"]["lists"] for word in config[name]["words"]}
+WORDS: dict[str, Any] = config
+ANIMALS = {word for name in WORDS["subj"]["lists"] for word in WORDS[name]["words"]}
 
 
 def described(settings: RunSettings, title: str) -> str:
