@@ -265,7 +265,7 @@ def test_the_flow_sets_a_cap_and_both_uis_show_it(budget, dataset, prefect_clien
     assert all(page.info.run_id in text for text in shown)
     assert page.data.metrics["cap_epsilon"] == 40
     history = mlflow_client.get_metric_history(page.info.run_id, "dataset_epsilon")
-    assert sorted((m.step, m.value) for m in history) == [(n, n / 2) for n in range(1, 61)]
+    assert sorted((m.step, m.value) for m in history) == [(n, (n + 1) / 2) for n in range(60)]
     assert all(word in page.data.tags["mlflow.note.content"] for word in ("run59", "Officer"))
 
 

@@ -294,12 +294,7 @@ def test_pate_from_the_form_to_its_epsilon_curve_and_its_budget(up, page):
     page.goto(links["Open this run in MLflow"])
     shows(follow(page, "Open the dataset's budget"), "bars: 1 run, ε =")
     page.goto(links["Open this run in MLflow"])
-    page.get_by_role("tab", name="Model metrics").click()
-    page.get_by_placeholder("Search metric charts").fill("delta")
-    shows(page, "dataset_delta")
-    expect(page.locator(".js-plotly-plot .scatterlayer .trace")).to_have_count(2, timeout=PATIENCE)
-    expect(page.locator(".js-plotly-plot .bartext")).to_have_count(0)  # a bar's label would be 0.00
-    page.goto(links["Open this run in MLflow"])
+    shows(page, "privacy.delta")
     page.get_by_role("link", name="epsilon", exact=True).click()
     page.locator(".js-plotly-plot .scatterlayer path.js-line").first.wait_for(state="attached")
 

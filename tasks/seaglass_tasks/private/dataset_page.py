@@ -76,7 +76,7 @@ def _update(client: Any, account: Account) -> str:
         points.append((time.time(), figures_of(account)))
         metrics = [
             mlflow.entities.Metric(name, value, int(seconds * 1000), step)
-            for step, (seconds, figures) in enumerate(points, len(history) + 1)
+            for step, (seconds, figures) in enumerate(points, len(history))
             for name, value in figures.items()
         ]
         client.log_batch(run_id, metrics)

@@ -33,7 +33,7 @@ def release_ranking(
     for paragraph in findings(ranking):
         run.log_summary(paragraph)
     for step, spent in enumerate(private.curve):
-        run.log_curve(step, {"epsilon": spent, "delta": guarantee.delta})
+        run.log_curve(step, {"epsilon": spent})
     run.log_metrics({"epsilon": guarantee.epsilon, "delta": guarantee.delta})
     log_ranking(run, ranking.table)
     write_table(run.result("ranking.parquet"), ranking.table)

@@ -30,7 +30,7 @@ def release(run: Run, settings: PrivateSettings, private: TableRun, model: Model
     for paragraph in private.summary:
         run.log_summary(paragraph)
     for step, spent in enumerate(curve):
-        run.log_curve(step, {"epsilon": spent, "delta": guarantee.delta})
+        run.log_curve(step, {"epsilon": spent})
     name = settings.model_name or f"{label.name}-{settings.flow}-{settings.architecture}"
     guarantee = guarantee.model_copy(update={"model": f"{guarantee.model}, named {name!r}"})
     run.save_model(replace(model, guarantee=guarantee))

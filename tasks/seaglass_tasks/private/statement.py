@@ -22,6 +22,7 @@ def write_statement(run: Run, guarantee: Guarantee, curve: list[float]) -> list[
     for paragraph in statement:
         run.log_summary(paragraph)
     run.log_tags({"privacy.method": guarantee.method, "privacy.unit": guarantee.unit})
+    run.log_tags({"privacy.delta": f"{guarantee.delta:g}"})  # MLflow's chart labels it 0.00
     write_json(run.result("privacy.json"), guarantee.model_dump())
     with writing(run.result("privacy.md")) as file:
         file.write("\n\n".join(["# Privacy statement", *map(as_markdown, statement)]).encode())

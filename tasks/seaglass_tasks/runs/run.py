@@ -103,7 +103,7 @@ class Run:
         """
         results = {name: value for name, value in self.metrics.items() if name not in metrics}
         self.metrics = results | metrics  # last, since the terminal shows only the first few
-        self._record.add_metrics(metrics, step=1)  # at step 0, MLflow's chart labels a δ 0.00
+        self._record.add_metrics(metrics)
         return self._tracker.flush(self._record)
 
     def log_link(self, text: str, url: str) -> None:
