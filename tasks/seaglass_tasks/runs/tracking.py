@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import lazy_loader
 from filelock import FileLock
 from pydantic import BaseModel
 from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.home import home
+from seaglass.lazy import LazyModule
 from seaglass_tasks.runs.home import local_tracking_uri, tracking_uri
 from seaglass_tasks.runs.storage import copy_model, digest
 from seaglass_tasks.runs.urls import (
@@ -33,7 +33,7 @@ from seaglass_tasks.runs.urls import (
     without_credentials,
 )
 
-mlflow = lazy_loader.load("mlflow")  # workers import this module, and never use MLflow
+mlflow = LazyModule("mlflow")  # workers import this module, and never use MLflow
 logger = logging.getLogger("seaglass.tracking")
 UPDATE_SECONDS = 0.5
 REPORT = "report.html"
