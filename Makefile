@@ -19,9 +19,9 @@ notebook: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest $(TWO_AT_A_TIME)
 
-# The library alone: no server, no browser.
+# Most of the library: no server, no browser.
 quick: $(INSTALLED)
-	$(BIN)/pytest $(TWO_AT_A_TIME) $(addprefix --ignore=tests/,flows deployments report test_docs.py)
+	$(BIN)/pytest $(TWO_AT_A_TIME) $(addprefix --ignore=tests/,flows deployments report released pate test_docs.py)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
