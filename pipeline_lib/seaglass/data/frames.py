@@ -44,6 +44,12 @@ def as_frame(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def prefixed(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """The columns whose names start with this, without it. The rows are numbered anew."""
+    found = table.loc[:, table.columns.str.startswith(prefix)].reset_index(drop=True)
+    return found.rename(columns=lambda name: name.removeprefix(prefix))
+
+
 def _without_arrow(cells: pd.Series) -> pd.Series:
     """Pandas lacks some arithmetic on Arrow's numbers, and does not take its times for dates."""
     if cells.dtype.kind in "iu":

@@ -45,9 +45,13 @@ def in_sample(ids: pd.Series, share: float) -> NDArray[np.bool_]:
     """Whether each of these subjects is among that share."""
     if share >= 1:
         return np.ones(len(ids), bool)
+    return id_hashes(ids) < share * 2**64
+
+
+def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
+    """A hash of each id's name, so that 1 and 1.0 have the same."""
     codes, distinct = pd.factorize(ids, use_na_sentinel=False)
-    names = to_levels(pd.Series(distinct)).fillna("").to_numpy(object)
-    return (pd.util.hash_array(names) < share * 2**64)[codes]
+    return pd.util.hash_array(to_levels(pd.Series(distinct)).fillna("").to_numpy(object))[codes]
 
 
 def counted_and_sampled(

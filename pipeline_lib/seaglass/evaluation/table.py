@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import Label
+from seaglass.data.frames import prefixed
 from seaglass.data.inference import NEGATIVE_WORDS
 from seaglass.data.partitions import Partitioned
 from seaglass.data.split import splits_in_time
@@ -105,11 +106,10 @@ def _brief(
 def _evaluated(model: SequenceModel, rows: pd.DataFrame, asked: ScoringArguments) -> Evaluation:
     cohort = Cohort.sorted(rows, "subject", "time").in_units("unit" if "unit" in rows else None)
 
-    def columns(role: str) -> pd.DataFrame:
-        found = cohort.rows.loc[:, cohort.rows.columns.str.startswith(role)]
-        return found.rename(columns=lambda name: name.removeprefix(role))
-
-    predicted, ((_, cells),) = columns(PREDICTED), columns(LABEL).items()
+    predicted, ((_, cells),) = (
+        prefixed(cohort.rows, PREDICTED),
+        prefixed(cohort.rows, LABEL).items(),
+    )
     if isinstance(model, Model):
         label, values = model.schema.label, predicted.to_numpy()
     else:
@@ -117,7 +117,7 @@ def _evaluated(model: SequenceModel, rows: pd.DataFrame, asked: ScoringArguments
     one_each = cells.groupby(cohort.owners).nunique().max() <= 1
     label = label.model_copy(update={"by_subject": label.by_subject and bool(one_each)})
     inner = label.model_copy(update={"name": LABEL})  # the label itself may be called "time"
-    by = {column: without_missing(groups) for column, groups in columns(BY).items()}
+    by = {column: without_missing(groups) for column, groups in prefixed(cohort.rows, BY).items()}
     cohort = replace(cohort, rows=cohort.rows[["subject", "time"]].assign(**{LABEL: cells}))
     return Evaluation.of(
         tabulate(cohort, inner, values, units=cohort.units[cohort.owners], by=by),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from seaglass.io.levels import to_levels
+from seaglass.data.sampling import id_hashes
 
 Load = Callable[[], pd.DataFrame]
 SAMPLED = 200  # rows of a whole piece, whose subjects show where to part the ids
@@ -29,7 +29,7 @@ class Subjects:
         """For pieces that were cut to about so many `cells`."""
         ids = piece[subject]
         drawn = min(-(-SAMPLED * piece.size // cells), len(ids))
-        hashes = _hashes(ids)
+        hashes = id_hashes(ids)
         distinct, runs = np.unique(hashes), 1 + np.count_nonzero(hashes[1:] != hashes[:-1])
         known = runs <= len(distinct) or SCATTERED * len(distinct) <= len(ids)
         return cls(ids.sample(drawn, random_state=0).dropna(), distinct if known else None)
@@ -71,17 +71,12 @@ def partition_of(ids: pd.Series, firsts: pd.Index) -> NDArray[np.int64]:
     return np.append(firsts.searchsorted(distinct, side="right"), 0)[codes]
 
 
-def _hashes(ids: pd.Series) -> NDArray[np.uint64]:
-    codes, distinct = pd.factorize(ids, use_na_sentinel=False)
-    return pd.util.hash_array(to_levels(pd.Series(distinct)).fillna("").to_numpy(object))[codes]
-
-
 def _whole_subjects(
     subject: str, own: Load, lent: NDArray, borrowed: Sequence[tuple[Load, NDArray]]
 ) -> pd.DataFrame:
     def rows(load: Load, hashes: NDArray, others: bool) -> pd.DataFrame:
         piece = load()
-        return piece[np.isin(_hashes(piece[subject]), hashes, invert=others)]
+        return piece[np.isin(id_hashes(piece[subject]), hashes, invert=others)]
 
     if not len(lent) and not borrowed:
         return own()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from seaglass import limits
 from seaglass.data.cohort import Cohort
+from seaglass.data.frames import prefixed
 from seaglass.data.schema import Schema
 from seaglass.data.sequences import Sequences
 from seaglass.io.times import dates_in_numbers, out_of_order, to_seconds
@@ -103,7 +104,7 @@ def assemble(
     labelled: bool,
 ) -> PrivateData:
     """The second half, in which each subject is read alone."""
-    keys, table = (_columns_of(converted_rows, role) for role in (KEY, VALUE))
+    keys, table = (prefixed(converted_rows, role) for role in (KEY, VALUE))
     whose = None if static is None else _whose(static, schema.subject, unit)
     if whose is not None and "unit" in whose:
         sole = whose.dropna().drop_duplicates().drop_duplicates("subject", keep=False)
@@ -137,11 +138,6 @@ def assemble(
 
     data = PrivateData(sequences, unit_names.to_numpy(object)[cohort.ids.to_numpy(int) // rows])
     return data.take(_usable(cohort, sequences, schema, labelled))
-
-
-def _columns_of(rows: pd.DataFrame, role: str) -> pd.DataFrame:
-    found = rows.loc[:, rows.columns.str.startswith(role)].reset_index(drop=True)
-    return found.rename(columns=lambda name: name.removeprefix(role))
 
 
 def _whose(cells: pd.DataFrame, subject: str, unit: str | None) -> pd.DataFrame:
