@@ -1,7 +1,8 @@
 site_name: Seaglass
 site_dir: build/site
-use_directory_urls: false # so that the site opens from the disk too
+use_directory_urls: false # so that the pages open from the disk too; only search needs a server
 exclude_docs: tools/
+extra_css: [style.css]
 
 theme:
   name: material
@@ -28,14 +29,18 @@ plugins:
         python:
           paths: [pipeline_lib, tasks, flows]
           options:
-            allow_inspection: false # the source is read, and never imported
+            allow_inspection: false # torch is slow to import, and the source says enough
             extensions: [docs/tools/docstrings.py]
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
+              warn_unknown_params: false
             docstring_section_style: list
-            filters: ["!^_", "!^model_config$"]
+            filters: ["!^_"]
             inherited_members: true
             members_order: source
-            merge_init_into_class: true
+            merge_init_into_class: true # a page turns it off for a class that users do not construct
             separate_signature: true
             show_bases: false
             show_labels: false

@@ -3,11 +3,42 @@
 import ast
 import re
 import textwrap
+from pkgutil import resolve_name
+from typing import Literal, get_args, get_origin
 
 import griffe
 
 SHARED_ENTRY = re.compile(r"^    \w+(, \w+)+:", re.MULTILINE)  # such as "ids, times:"
 CODE_OR_BRACKET = re.compile(r"(`[^`]*`|>>> .*)|\[")
+
+
+class SettingsAsTables(griffe.Extension):
+    """A settings class is shown as a table of its fields, which only pydantic knows in full."""
+
+    def on_class(self, *, cls, **_):
+        if "settings" in cls.module.path.split(".") and cls.docstring:
+            fields = getattr(resolve_name(cls.path), "model_fields", {})
+            rows = [row(name, field) for name, field in fields.items() if field.is_required()]
+            rows += [row(name, field) for name, field in fields.items() if not field.is_required()]
+            cls.docstring.value += "\n".join(["\n\n| Field | Meaning |", "|---|---|", *rows])
+            cls.bases, cls.members = [], {}
+
+
+def row(name, field):
+    words = " ".join((field.description or "").split())
+    if allowed := choices(field.annotation):
+        words += f" One of {', '.join(f'`{each}`' for each in allowed)}."
+    if field.is_required():
+        words += " **Required.**"
+    elif (default := field.get_default(call_default_factory=True)) not in (None, "", []):
+        words += f" Default: `{default}`."
+    return f"| `{name}` | {words} |"
+
+
+def choices(kind):
+    if get_origin(kind) is Literal:
+        return get_args(kind)
+    return [each for part in get_args(kind) for each in choices(part)]
 
 
 class AsMarkdown(griffe.Extension):

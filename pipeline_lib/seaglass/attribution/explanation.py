@@ -32,28 +32,32 @@ UNITS = {
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """prediction = base + history + the sum of the values and static values, to rounding.
+    """The Shapley values that `seaglass.explain` returns, with their standard errors.
 
+    prediction = base + history + the sum of the values and static values, to rounding.
     Arrays have a last axis for outputs only if there are several. Padding holds 0.
     """
 
     values: NDArray
-    """Like x for step-features and cells; (subjects, features); (subjects, steps).
-    In cells, a measurement's own cell holds its value, and its copies hold 0."""
+    """Shaped like x in the games step-features and cells, (subjects, features) in features, and
+    (subjects, steps) in steps. In cells, a measurement's copies hold 0."""
     standard_errors: NDArray
+    """Shaped like `values`. They cover the sampling of coalitions, and are 0 in an exact game."""
     static_values: NDArray
     """(subjects, static players), or in the step game (subjects, steps, static players)."""
     static_standard_errors: NDArray
+    """Shaped like `static_values`."""
     prediction: NDArray
     """(subjects, steps) in the step game; (subjects,) in a sequence game."""
     base: NDArray
-    """The output for as many reference rows. With `since`, had nothing been measured since."""
+    """The output with every player and earlier row absent. With `since`, had nothing been measured
+    after that step."""
     history: NDArray
     """What the real earlier rows add over reference rows. In a sequence game it is 0."""
     since: NDArray | None
     """Each subject's earlier step, if a change is explained."""
     time_passing: NDArray | None
-    """Then, the base less the prediction at that step."""
+    """With `since`, the base less the prediction at that step."""
     coalitions: NDArray
     """How many were evaluated for each prediction."""
     importance: Importance | None
@@ -62,6 +66,7 @@ class Explanation:
     """The output at every step, if the model gives one."""
     lengths: NDArray
     outputs: list[str]
+    """The outputs' names."""
     reference: str
     link: Link | None
     labels: Labels

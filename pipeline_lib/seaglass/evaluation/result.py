@@ -54,7 +54,7 @@ class Evaluation:
     differences: pd.DataFrame
     """`baseline, score, value, low, high`: the model's score less a baseline's, on paired draws."""
     outcomes: pd.DataFrame
-    """Every labelled prediction, which the report leaves out. See `evaluation.outcomes`."""
+    """A row for each labelled prediction, with its `label`. The report leaves these out."""
     label: Label
     threshold: float
     """For two classes, the risk from which a prediction counts as flagged."""
@@ -158,7 +158,7 @@ class Evaluation:
         return evaluation_wording.findings(self)
 
     def figures(self) -> dict[str, Figure]:
-        """The report's figures, by file stem. None has a point for a single subject."""
+        """The report's figures by name, such as "roc". None has a point for a single subject."""
         return dict(self._figures)
 
     @cached_property

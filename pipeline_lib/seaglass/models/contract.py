@@ -137,8 +137,8 @@ class TableModel(ABC):
             table, static, options: as for `predict`, whose keywords apply too.
             players: "step-features" explains each step's prediction by that step's features.
                 "features", "steps" and "cells" explain one prediction by whole features, whole
-                steps, or each feature at each step. The default is "step-features" where a model
-                predicts at each step, "steps" for a model of windows, and "cells" for a tensor one.
+                steps, or each feature at each step. The default is "step-features", but "steps"
+                for a model of windows, and "cells" for a tensor model or with `since`.
             subjects: the ids to explain. By default all.
             step: the step to explain, from 0, or from −1 at the end. By default all, or the last.
             at: explain each subject's last prediction at or before this time: a number, a date or

@@ -37,13 +37,13 @@ class OwnModel(SequenceModel):
         prepare: from the whole raw table, sorted by subject and time, to `seaglass.Inputs`.
         subject, time: the table's columns that name and order the rows.
         gives: "logits" become probabilities, by the sigmoid for one output and by softmax for
-            several. "probabilities" and "values" stay as they are.
+            several. "probabilities" and "values", the default, stay as they are.
         outputs: the outputs' names; for a forecast, a list for each axis, [horizons, targets].
         reference: the inputs that stand for absent features: a row, a number such as NaN, or a dict
             of these by argument. By default the mean of the table's; for codes the most common
             one, and NaN for an input that holds NaN.
-        scale: the spread of a regression's target, for instance importance. By default, that of
-            the outputs.
+        scale: the spread of a regression's target, for instance importance. By default 1 for
+            outputs in [0, 1], and otherwise their standard deviation over the whole table.
         per_step: whether the output's second axis is the steps, where probing cannot tell.
         output: the key, attribute or position that holds the module's result.
         channels_first: whether the module takes (batch, inputs, steps). `prepare` still gives rows.

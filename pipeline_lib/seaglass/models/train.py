@@ -58,7 +58,7 @@ def train(table: Table, **settings: Any) -> Model:
             `scores` gains `walk_forward_rmse`, `walk_forward_autoregressive_rmse` and so on.
         weight: A column that weights each row's label in training. Scores are not weighted.
         architecture: The kind of network, "gru" by default; `seaglass train --help` lists them.
-        hidden, layers, recipe: Its shape. See `seaglass.settings.Design`.
+        hidden, layers, recipe: Its shape. See `seaglass.settings.Training`.
         blend: For gru, lstm and rnn, add times, an additive model and calibration (True).
         epochs: The most passes over the data (200). Training stops when validation stops improving.
         batch_size, learning_rate, dropout: See `seaglass.settings.Training`.

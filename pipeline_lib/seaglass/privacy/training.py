@@ -70,9 +70,9 @@ def train_privately(
         static: A table with a row for each subject. It is as private as `table`, but for the rows
             of the subjects of `public` and `test`, who need ids of their own.
         **settings: `subject`, `time`, `epsilon` and a label are required. `dataset` names what
-            the ledger charges, on every call; without it nothing is recorded. The others are
-            those of `Privacy`, `Recorded`, `Design`, `ReadOptions`, and `DpSgd` or `Ensemble`,
-            and `seed`, which touches no noise.
+            the ledger charges, on every call; without it nothing is recorded. The others are the
+            flags of `seaglass dp-sgd` or `seaglass pate`, with _ for -, less those about a run,
+            such as `out`, `dry_run`, `diagnostics` and `draw_again`. `seed` touches no noise.
 
     Returns:
         The model. Its `guarantee` covers the weights and its `scores`, but no prediction.

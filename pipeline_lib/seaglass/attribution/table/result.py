@@ -36,7 +36,8 @@ class TableExplanation:
     """`subject, step, time, output, prediction, base, history`, and instance importance."""
     drivers: pd.DataFrame | None
     """A row for each measurement, with what it added to its subject's final or chosen prediction.
-    It has the columns of `attributions`, and is None for the `steps` game."""
+    It has the columns of `attributions`. It is None for the `steps` game, and for the `features`
+    game of a tensor model with one target."""
     description: Description
     about: dict[str, str]
     """The model, the data and the call, for the report."""

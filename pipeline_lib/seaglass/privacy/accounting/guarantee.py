@@ -36,13 +36,15 @@ class Guarantee(Settings):
     """The column that names what is protected."""
     neighbouring_relation: Literal["add or remove one unit"] = "add or remove one unit"
     epsilon: float
+    """What the run spent, which is at most what it was given."""
     delta: float = Field(gt=0, lt=1)
+    """The δ at which `epsilon` holds."""
     size: int
     """The number of units that the run was planned for: declared, or a noisy count."""
     mechanisms: list[Mechanism]
     ledger: LedgerEntry | None = None
     size_is: Literal["noisy", "declared"] | None = None
-    """Where `size` came from. Early files have none of this, `date` and `model`."""
+    """Where `size` came from. Files from release 0.1.0 lack this, `date` and `model`."""
     date: str | None = None
     """The day, in UTC, on which the private work ended, such as 2027-01-31."""
     model: str | None = None

@@ -56,12 +56,25 @@ def train_dp_sgd(
 ) -> PrivateTraining:
     """Train a copy of `module`, (ε, δ)-private for adding or removing one example (x[i], y[i]).
 
-    Give `epsilon`, which is never exceeded, or a `noise_multiplier`, whose ε is then reported.
-    `size` declares a public number of examples; without it a noisy count is paid for within ε.
-    `loss(outputs, y)` sees one example at a time, as a batch of one. By default integer labels
-    mean cross-entropy on logits, and others squared error. An example on which the module or the
-    loss fails adds nothing, silently. `on_epoch(epochs, model)` gets the model so far, which ε
-    covers too. The other settings are those of `Descent`.
+    An example on which the module or the loss fails adds nothing, silently. No ledger is charged.
+
+    Args:
+        module: It must hold nothing fitted on the private data.
+        x, y: The examples and their labels, along the first axis.
+        epsilon: The privacy budget ε, which is never exceeded. Give this or `noise_multiplier`.
+        delta: The guarantee's δ. Keep it well below 1 / the number of examples.
+        epochs, batch_size, learning_rate: By default they follow from ε and the size.
+        size: A public, rough number of examples. Without it a noisy count is paid for within ε.
+        clip: The greatest length of one example's gradient.
+        noise_multiplier: The noise, in clips. The result has the ε that follows from it.
+        optimiser: "adam" with averaged weights, "momentum" or "sgd".
+        loss: `loss(outputs, y)` sees one example at a time, as a batch of one. By default integer
+            labels mean cross-entropy on logits, and others squared error.
+        on_epoch: `on_epoch(epochs, model)` gets the model so far, which ε covers too.
+
+    Returns:
+        The trained `model`, the `epsilon` and `delta` that it cost, and the `plan` that was
+        followed. All of it may be published.
     """
     if (epsilon is None) == (noise_multiplier is None):
         raise InputError("Give either epsilon or noise_multiplier.")

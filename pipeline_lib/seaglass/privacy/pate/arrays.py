@@ -56,18 +56,32 @@ def train_pate(
 ) -> PateTraining:
     """Train a model that is (ε, δ)-private for adding or removing one example (x[i], y[i]).
 
-    `make_module()` gives a new module, which must hold nothing fitted on the private data. `y`
-    has an integer class for each example, or for each of its steps; any other integer, such as
-    −1, means no label. `public_x` needs no labels. With `units`, an id for each example, all the
-    examples of one id are protected together. `size` declares a public number of units; without
-    it a noisy count is paid for within ε. `seed` touches neither the noise nor the shards. The
-    other settings are those of `Ensemble`; the teachers are always the module's kind.
+    Teachers learn from shards of the examples, and a student from their noisy answers about
+    `public_x`. No ledger is charged.
 
-    For a regression `y` is floats, NaN where unlabelled, and the module has one output.
-    `label_range` is then the label's usual (low, high), known without the private data.
+    Args:
+        make_module: Gives a new module, for each teacher and the student. It must hold nothing
+            fitted on the private data.
+        x: The private examples, along the first axis.
+        y: An integer class for each example, or for each of its steps. Any other integer, such as
+            −1, means no label. For a regression it is floats, NaN where unlabelled.
+        public_x: Public examples like those of `x`. They need no labels.
+        epsilon: The privacy budget ε, which is never exceeded.
+        delta: The guarantee's δ. Keep it well below 1 / the number of units.
+        teachers, answers: How many teachers there are, and the most public examples that get an
+            answer. By default they follow from ε and the size.
+        aggregator: "gnmax" (the default for classes), "confident", "lnmax" or "scores" (the default
+            for a regression). Choose "scores" for a rare class too.
+        label_range: For a regression, whose module has one output: the label's usual (low, high),
+            known without the private data.
+        units: An id for each example. All the examples of one id are protected together.
+        size: A public, rough number of units. Without it a noisy count is paid for within ε.
+        seed: It touches neither the noise nor the shards.
 
-    The default `aggregator` is gnmax for classes, and scores for a regression. Choose scores for a
-    rare class too. With scores the `model` is calibrated: it holds the student as `model.module`.
+    Returns:
+        The student as `model`, the `epsilon` and `delta` that it cost, and the `plan` that was
+        followed. All of it may be published. With "scores", `model` is calibrated, and holds the
+        student as `model.module`.
     """
     check_budget(epsilon, delta)
     try:
