@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
 from torch import Tensor
 
 from seaglass.models.loss import step_losses
@@ -29,16 +31,15 @@ class Targets:
 
 def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, iterations: int = 30) -> Tensor:
     """The weights at which a smooth, convex `loss` is least, by L-BFGS."""
-    weights = start.clone().requires_grad_()
-    optimiser = torch.optim.LBFGS([weights], max_iter=iterations, line_search_fn="strong_wolfe")
 
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        (total := loss(weights)).backward()
-        return total
+    def with_gradient(flat: NDArray) -> tuple[float, NDArray]:
+        weights = torch.from_numpy(flat).to(start).view_as(start).requires_grad_()
+        (gradient,) = torch.autograd.grad(total := loss(weights), weights)
+        return total.item(), gradient.double().numpy().ravel()
 
-    optimiser.step(closure)
-    return weights.detach()
+    flat, limit = start.double().numpy().ravel(), {"maxiter": iterations, "maxcor": iterations}
+    found = minimize(with_gradient, flat, method="L-BFGS-B", jac=True, options=limit)
+    return torch.from_numpy(found.x).to(start).view_as(start)
 
 
 def grouped_ridge(

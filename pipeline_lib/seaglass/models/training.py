@@ -18,7 +18,7 @@ from seaglass.models.batch_norm import steady_batch_norms
 from seaglass.models.devices import best_device
 from seaglass.models.loss import step_losses, step_weights
 from seaglass.models.networks import batches, may_pad, parts_of_batch, run_on
-from seaglass.models.optimisers import optimiser_for
+from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Training
 
 EpochCallback = Callable[[int, dict[str, float]], None]
@@ -45,7 +45,7 @@ def fit(
     network = network.to(device).train()
     usual = architecture(training.architecture).optimisation(training)
     rate = training.learning_rate or usual.learning_rate
-    optimiser = optimiser_for(network.parameters(), usual.optimiser, rate, usual.decay)
+    optimiser = Optimiser(network.parameters(), usual.optimiser, rate, usual.decay)
     batch_size = training.batch_size or usual.batch_size or _batch_size(len(train))
     weights = step_weights(train, label.by_subject)
     updates_an_epoch = math.ceil(len(train) / batch_size)
@@ -72,7 +72,6 @@ def fit(
                     total += loss.item()
                 nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
-                optimiser.zero_grad()
                 averaged.update_parameters(network)
         if not math.isfinite(total):
             raise InputError("Training diverged. Lower `learning_rate`.")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from seaglass.models.optimisers import optimiser_for
+from seaglass.models.optimisers import Optimiser
 from seaglass.privacy.dp_sgd.clipping import Clipper
 from seaglass.privacy.dp_sgd.examples import ExampleSampler, UnitSampler
 from seaglass.privacy.dp_sgd.gradients import Loss
@@ -30,7 +30,7 @@ def descend(
     clipper = Clipper(module, examples.like)
     loss = screened_loss(loss, clipper.made_up_outputs, examples.labels_like)
     weights, mean = clipper.weights, clipper.weights.clone()
-    optimiser = optimiser_for([weights], plan.optimiser, plan.learning_rate)
+    optimiser = Optimiser([weights], plan.optimiser, plan.learning_rate)
     for epoch in range(plan.epochs):
         # Dropout's masks go by place in the batch, so they must be as secret as the sample.
         # A warning could tell of one example.

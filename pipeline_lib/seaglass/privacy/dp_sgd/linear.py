@@ -81,7 +81,7 @@ class Linear(nn.Module):
     def __init__(self, coordinates: int, label: Label, plan: DpSgdPlan, kept: float) -> None:
         super().__init__()
         self.task, self.kept = label.task, kept
-        self.layer = nn.utils.skip_init(nn.Linear, coordinates, len(label.outputs))
+        self.layer = nn.Linear(coordinates, len(label.outputs))
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         # Most units' gradients should reach the clip, since the noise is as large if they do not.

@@ -13,7 +13,7 @@ from torch.nn import functional
 from seaglass.data.sequences import Sequences
 from seaglass.models.architectures.contract import FixedEncoding
 from seaglass.models.networks import BATCH_ROWS, batches, is_causal
-from seaglass.models.optimisers import optimiser_for
+from seaglass.models.optimisers import Optimiser
 from seaglass.settings import Settings
 
 MakeModule = Callable[[], nn.Module]
@@ -106,14 +106,13 @@ def descend(
     Both optimisers treat each weight alone, so stacked networks cannot affect one another.
     """
     adam = schedule.optimiser == "adam"
-    optimiser = optimiser_for(weights, schedule.optimiser, schedule.learning_rate, decay=0.1 * adam)
+    optimiser = Optimiser(weights, schedule.optimiser, schedule.learning_rate, decay=0.1 * adam)
     for step in range(schedule.steps):
         if adam:
             share = min(1, 2 * (1 - step / schedule.steps))
-            optimiser.param_groups[0]["lr"] = share * schedule.learning_rate
+            optimiser.rate = share * schedule.learning_rate
         with torch.enable_grad():
             for loss in losses():
                 loss.backward()
         optimiser.step()
-        optimiser.zero_grad()
         yield step + 1
