@@ -134,10 +134,10 @@ def _sample(
     sample = Sample(games, chosen, player_of, rounds)
     due = np.zeros(len(chosen))  # the pairs before which a game is not worth solving again
     for pairs in rounds:
-        sample.extend(np.flatnonzero(due < np.inf), pairs)
         now = np.flatnonzero(due <= pairs)
         if not len(now):
             continue
+        sample.extend(np.flatnonzero(due < np.inf), pairs)
         solution = sample.solve(now)
         place = chosen[now, None], player_of[now]
         found.values[place] = solution.values.mT

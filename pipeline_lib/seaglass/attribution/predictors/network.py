@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
@@ -55,10 +56,18 @@ def probed(
     output: Output = None,
     **arrays: Any,
 ) -> Iterator[tuple["Network", Subjects]]:
-    """A model and its inputs, ready for use. The arguments are those of `explain`."""
+    """A model and its inputs, ready for use. The arguments are those of `explain`.
+
+    `model` may be the `Network` of an earlier call on floats, and is then not probed again.
+    """
+    known = model if isinstance(model, Network) else None
+    model = known.predictor.model if known else model
     read = partial(gather, x, lengths, reference, groups, precision(model, x), **arrays)
     subjects = read()
     with evaluating(model):
+        if known:
+            yield known.for_others(subjects), subjects
+            return
         predictor = adapt(model, output, subjects.packing)
         more = read_arguments(predictor.parameters(), subjects.packing.names)
 
@@ -107,6 +116,15 @@ class Network:
         check_link(link, self._classes)
         self.linked(self.probed)
         self._require_a_function()
+
+    def for_others(self, subjects: Subjects) -> "Network":
+        """For other subjects with the same columns. What the first showed is taken as known."""
+        facts = "takes_prefixes", "causal", "reach_across_batch", "reach_past_state"
+        other = copy(self)
+        vars(other).update({name: getattr(self, name) for name in facts})
+        other.packing = replace(subjects.packing, whole=self.packing.whole)
+        other.probe = make_probe(subjects)
+        return other
 
     def __call__(self, x: NDArray, recurrence: Recurrence | None = None) -> NDArray:
         """(batch, steps, columns) to (batch, steps or 1, outputs). The model may write to x."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seaglass.attribution.explain import explain
 from seaglass.attribution.games.catalog import CELLS, FEATURES
+from seaglass.attribution.predictors.network import probed
 from seaglass.attribution.table.explainer import groups_of, unit_of
 from seaglass.attribution.table.outputs import link_for
 from seaglass.attribution.table.reference import given_reference, requested_reference
@@ -20,6 +21,8 @@ from seaglass.models.model import Model
 from seaglass.privacy.ranking.reading import with_flags
 from seaglass.privacy.sealed import sealed
 from seaglass.settings import ReadOptions, Settings
+
+PROBED_STEPS = 12
 
 
 class Question(Settings):
@@ -74,11 +77,12 @@ class Effects:
     """Explains subjects that are encoded `with_flags`, each in a call of its own.
 
     `explain` probes the model, and chooses its paths and its estimator, on all the subjects that it
-    is given. Alone, a subject has a say in no other's values, not even in their rounding.
+    is given. Alone, a subject has a say in no other's values, not even in their rounding. The
+    probing is done once, on random rows.
     """
 
     def __init__(self, model: Model, question: Question) -> None:
-        self._model, self._module, self._question = model, model.module, question
+        self._model, self._question = model, question
         schema, groups = model.schema, question.options["groups"].values()
         flagged = with_flags(schema)
         self._flags = flagged.filling()[0]
@@ -93,6 +97,11 @@ class Effects:
         self._filling: dict[str, Any] = dict(
             zip(("flags", "unmeasured"), model.filling(), strict=True)
         )
+        steps = schema.steps or PROBED_STEPS
+        rows = np.random.default_rng(0).standard_normal((steps, len(self._inputs)), np.float32)
+        arrays = self._arrays(rows, np.arange(steps, dtype=np.float32))
+        with probed(model.module, link=question.options["link"], **arrays) as (self._network, _):
+            pass
 
     @sealed
     def of_units(self, sequences: Sequences, units: NDArray) -> NDArray[np.float64]:
@@ -108,14 +117,13 @@ class Effects:
 
     def of_subject(self, rows: NDArray, time: NDArray) -> NDArray[np.float64]:
         """(features,): a feature's values are added up, and the size is averaged over outputs."""
-        model, question, x = self._model, self._question, rows[:, self._inputs]
-        inputs = Encoding.of_rows(x, np.array([len(x)]), [], time if model.timed else None)
+        question, x = self._question, rows[:, self._inputs]
         own_mean = question.reference is None
         explained = explain(
-            self._module,
+            self._network,
             reference=x.mean(axis=0) if own_mean else np.array(question.reference),
             importance=False,
-            **inputs.padded(None, channels_first=False),
+            **self._arrays(x, time),
             **self._measurements(rows),
             **self._filling,
             **question.options,
@@ -127,6 +135,10 @@ class Effects:
         own = listed.group != SPANS  # merged steps belong to no one feature
         np.add.at(totals, listed.group[own], values[listed.player[own]])
         return np.abs(totals).mean(axis=1)
+
+    def _arrays(self, x: NDArray, time: NDArray) -> dict[str, Any]:
+        inputs = Encoding.of_rows(x, np.array([len(x)]), [], time if self._model.timed else None)
+        return inputs.padded(None, channels_first=False)
 
     def _measurements(self, rows: NDArray) -> dict[str, Any]:
         measured = (rows[:, self._flags] > 0) @ self._members
