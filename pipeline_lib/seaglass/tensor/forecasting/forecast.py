@@ -11,12 +11,13 @@ from seaglass import limits
 from seaglass.data.panel import Panel, Target
 from seaglass.data.periods import PARTS, Timeline
 from seaglass.errors import InputError
-from seaglass.io.values import DEFAULTS, matching_columns
+from seaglass.io.values import DEFAULTS
 from seaglass.settings import ReadOptions
 from seaglass.tensor.forecasting import baselines, holes, targets
 from seaglass.tensor.forecasting.features import Features, Scaling, require_positive
 from seaglass.tensor.forecasting.profile import PanelProfile
 from seaglass.tensor.forecasting.settings import Splitting, Windowing
+from seaglass.tensor.forecasting.timing import Timing
 from seaglass.tensor.forecasting.trials import ENTITY_MODE, Trial
 from seaglass.tensor.regression import own_inputs
 from seaglass.tensor.regression.samples import windows_of
@@ -58,17 +59,17 @@ class Forecast:
         times = panel.times.to_series(name=windowing.time).reset_index(drop=True)
         early = slice(max(_first_cut(times, splitting, options), 1))
         values = targets.aligned(target, panel.times, panel.entities, windowing)
-        known_after, reach, notes = _timing(values[early], windowing)
+        timing = Timing.of(panel, values, early, windowing)
+        panel = panel.without_fields(timing.unknown) if timing.unknown else panel
         longest_gap = windowing.longest_gap or holes.longest_usual_gap(panel.times[early])
         windowing = windowing.model_copy(
-            update={"longest_gap": longest_gap, "known_after": known_after or None}
+            update={"longest_gap": longest_gap, "known_after": timing.known_after or None}
         )
-        if known_after and (same := matching_columns(panel.fields, windowing.target_column)):
-            panel = _without_target(panel, same)
-            notes.append(f"{same[0]!r} is no field, because it is not known on its own day.")
         across = holes.across_holes(panel, longest_gap)
         y, latest = targets.by_window(values, windowing, across)
-        periods, overlap = _periods(times, y, windowing.lead, reach, splitting, options, across)
+        periods, overlap = _periods(
+            times, y, windowing.lead, timing.reach, splitting, options, across
+        )
 
         train = periods[0]["train"]
         training = panel.values[train[0] : train[-1] + windowing.lead]
@@ -82,7 +83,7 @@ class Forecast:
         kept = panel.with_entities(np.array(panel.entities)[chosen].tolist())
         _check(y, periods, kept, windowing)
         features = Features.of(kept, windowing.log_returns, longest_gap)
-        notes += _notes(panel, kept, y, windowing, across)
+        notes = timing.notes + _notes(panel, kept, y, windowing, across)
         if is_level := baselines.is_level(latest[train], y[train]):
             notes.append(LEVEL + " For a price, use `log_returns`." * (not windowing.log_returns))
         trained = periods[-1]["train"]
@@ -132,37 +133,6 @@ def _first_cut(times: pd.Series, splitting: Splitting, options: ReadOptions) -> 
     if sum(shares) >= 1 and not splitting.split_at:
         raise InputError("The validation and test shares leave no days to train on. Lower them.")
     return Timeline.of(times).periods(splitting, *shares, options)[0].validation
-
-
-def _timing(early: NDArray, windowing: Windowing) -> tuple[int, int, list[str]]:
-    """The days until a value of the target is known, how far a window's may reach, and why."""
-    ahead = windowing.ahead
-    if windowing.known_after is not None:
-        return windowing.known_after, ahead + windowing.known_after, []
-    overlap, summed = targets.overlap_of(early)
-    if ahead and (overlap == 1 or (windowing.target_returns and not summed)):
-        return 0, ahead, []
-    # A sum over coming days looks like one over past days, unless `ahead` skips all of them.
-    if not ahead or (summed and overlap > ahead):
-        note = (
-            f"Each value of the target seems to span {overlap} days, which may lie ahead of its "
-            "own, so it counts as known only after them. If that is wrong, set `known_after`."
-        )
-        return overlap, ahead + overlap, [note]
-    note = (
-        f"The target's values are alike for {overlap} days, so the parts are kept that much "
-        "further apart. Each counts as known on its own day. If one looks ahead, set `known_after`."
-    )
-    return 0, ahead + overlap, [note]
-
-
-def _without_target(panel: Panel, names: list[str]) -> Panel:
-    if len(names) == len(panel.fields):
-        raise InputError(
-            f"The panel's only field is the target {names[0]!r}, which counts as not known on its "
-            "own day. Add other fields or, if it is known then, set `known_after` to 0."
-        )
-    return panel.without_fields(names)
 
 
 def _periods(

@@ -217,7 +217,8 @@ class TensorModel(TableModel):
             arrays["autoregression"] = self.autoregression
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         newer = self.windowing.model_dump(include=SINCE_FORMAT_2, exclude_defaults=True)
-        older = self.windowing.model_dump(include=set(Windowing.model_fields) - SINCE_FORMAT_2)
+        kept = set(Windowing.model_fields) - {"known_fields"}  # `fields` holds its outcome
+        older = self.windowing.model_dump(include=kept - SINCE_FORMAT_2)
         description = {
             "format": 2 if newer else 1,
             "kind": "tensor",

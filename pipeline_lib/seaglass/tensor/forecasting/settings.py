@@ -27,6 +27,8 @@ class Windowing(Settings):
     known_after: int | None = Field(None, ge=0, le=1_000)
     """Days until a value of the target is known: 0 for a price, 5 for next week's volatility. By
     default it follows from how the target's values overlap."""
+    known_fields: list[str] = Field(default_factory=list)
+    """Fields that are known on their own day, and so are kept even if they seem to look ahead."""
     ignore: list[str] = Field(default_factory=list)
     """Numeric columns of the panel that are not fields."""
     window: int = Field(5, ge=1, le=1_000)
