@@ -87,6 +87,18 @@ def test_runs_that_differ_in_settings_differ_in_name():
     assert "1042" not in described(ExplainSettings(data="a", model="m", subjects=["1042"]), "m")
 
 
+def test_opening_a_group_changes_neither_a_run_nor_its_name():
+    fields = ExplainSettings.model_json_schema()["properties"]["options"]["properties"]
+    untouched = {
+        name: field.get("default", [])
+        for name, field in fields.items()
+        if "default" in field or field["type"] == "array"
+    }
+    opened = ExplainSettings(data="a", model="m", options=untouched)
+    assert opened == ExplainSettings(data="a", model="m")
+    assert described(opened, "m on a") == "explain m on a"
+
+
 def test_only_prefects_own_names_count_as_random():
     assert all(is_random(generate_slug(2)) for _ in range(500)) and is_random("Generic-Douc")
     assert not any(map(is_random, ["first-try", "Liver-GRU", "liver, 2 layers", "Small-network"]))

@@ -154,9 +154,9 @@ def submit(page):
 
 
 def open_in_prefect(up, page, run_id):
-    """The addresses that head a finished run's page, by their text."""
-    assert ended(up, run_id)["type"] == "COMPLETED", state(up, run_id)["message"]
+    """The addresses that come to head a new run's page, by their text. It is never reloaded."""
     page.goto(f"{up.prefect}/runs/flow-run/{run_id}")
+    assert ended(up, run_id)["type"] == "COMPLETED", state(up, run_id)["message"]
     first = page.get_by_role("log").get_by_role("listitem").first
     expect(first.get_by_role("link").first).to_be_in_viewport(timeout=PATIENCE)
     return dict(re.findall(r"(Open [^:]+): (\S+)", first.inner_text()))
@@ -275,10 +275,12 @@ def test_a_rejected_form_says_why_in_view(up, page):
     expect(said).to_be_in_viewport(timeout=PATIENCE)
 
 
-def test_an_error_names_the_forms_field(up):
+def test_an_error_reaches_the_open_page_and_names_the_forms_field(up, page):
     settings = {"bars": [str(up.folder / "bars.parquet")], "split_at": ["2020-01-01", "2020-01-02"]}
     run_id = start(up, "candles/candles", settings)
+    page.goto(f"{up.prefect}/runs/flow-run/{run_id}")
     assert "choose “Split At” dates" in ended(up, run_id)["message"]
+    expect(page.get_by_role("log")).to_contain_text("choose “Split At” dates", timeout=PATIENCE)
 
 
 def test_pate_from_the_form_to_its_epsilon_curve_and_its_budget(up, page):

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.collections import PathCollection
+from matplotlib.image import imread
 
 from seaglass.errors import InputError
-from seaglass.report import figures, subject_figures
+from seaglass.report import figures, style, subject_figures
 from seaglass.report.summary import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
@@ -141,3 +142,8 @@ def test_the_report_pays_for_neither_shap_nor_torch_nor_pyplot():
         "assert not {'shap', 'torch', 'matplotlib.pyplot'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_notebook_can_show_a_figure_without_pyplot():
+    figure, _ = style.figure(width=4, height=2)
+    assert imread(io.BytesIO(figure._repr_png_())).shape[:2] == (200, 400)

@@ -9,9 +9,11 @@ from filelock import FileLock
 from starlette.types import ASGIApp
 
 from seaglass.home import home
+from seaglass_flows.servers.callers import CallerProtocol
 from seaglass_flows.servers.guard import guarded
 from seaglass_flows.servers.internals import mlflow_application, prefect_application
 from seaglass_flows.servers.processes import end_with_parent
+from seaglass_flows.servers.refreshing import refreshing
 from seaglass_flows.servers.retrying import retrying
 
 
@@ -31,9 +33,9 @@ def application(name: str) -> ASGIApp:
         from seaglass_flows.servers.folders import with_folders  # it imports MLflow
 
         mlflow = with_folders(mlflow_application())
-        return guarded(mlflow, any_host=bool(password), password=password)
-    prefect = retrying(prefect_application(api_only=name == "api"))
-    return guarded(prefect, any_host=bool(password))  # Prefect asks for the password itself
+        return guarded(mlflow, shared=bool(password), password=password)
+    prefect = refreshing(retrying(prefect_application(api_only=name == "api")))
+    return guarded(prefect, shared=bool(password))  # Prefect asks for the password itself
 
 
 def main() -> None:
@@ -41,7 +43,9 @@ def main() -> None:
     end_with_parent()
     name, descriptor = sys.argv[1:]
     os.chdir(home())
-    config = uvicorn.Config(application(name), log_level="warning", timeout_graceful_shutdown=1)
+    config = uvicorn.Config(
+        application(name), http=CallerProtocol, log_level="warning", timeout_graceful_shutdown=1
+    )
     Server(config).run([socket.socket(fileno=int(descriptor))])
     os._exit(0)  # everything is stored; tearing the interpreter down would take another second
 

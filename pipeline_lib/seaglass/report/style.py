@@ -1,5 +1,6 @@
 """Colours that colour-blind readers can tell apart, and the figure that every plot starts from."""
 
+from io import BytesIO
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -23,7 +24,11 @@ SEQUENTIAL = LinearSegmentedColormap.from_list("sequential", ["#f7fafa", "#7cc0c
 
 
 class _PlainTextFigure(Figure):
-    """Draws `$` as it is, where matplotlib would start a formula."""
+    """Draws `$` as it is, where matplotlib would start a formula. A notebook shows it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := BytesIO(), format="png", dpi=100)
+        return png.getvalue()
 
     def draw(self, renderer: RendererBase) -> None:
         powers_of_ten = {

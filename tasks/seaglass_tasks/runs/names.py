@@ -30,7 +30,7 @@ def described(settings: RunSettings, title: str) -> str:
     changed = {name: value for name, value in settings.identity.items() if name not in UNSAID}
     files = {name: getattr(settings, name) for name in settings.reads[1:]}
     changed |= {name: UPath(location).name for name, location in files.items() if location}
-    listed = ", ".join(f"{name}={_written(value)}" for name, value in changed.items())
+    listed = ", ".join(f"{name}={_written(v)}" for name, v in changed.items() if v != [])
     ending = f" … {digest(changed)[:4]}"
     listed = textwrap.shorten(listed, LONGEST_SETTINGS, placeholder=ending)
     return f"{settings.flow} {title}" + (f" ({listed})" if listed else "")
