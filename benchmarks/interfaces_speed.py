@@ -5,7 +5,6 @@ import logging
 import os
 import subprocess
 import tempfile
-import time
 import traceback
 from contextlib import contextmanager
 from functools import partial
@@ -20,9 +19,7 @@ from seaglass_flows.servers.processes import listen
 from seaglass_flows.services import run_flow
 
 SETTINGS = {settings.flow: settings for settings in DEPLOYED}
-SIZES, LONGEST = (1, 10), 120  # seconds, after which a run has failed
-# With so many seconds for the whole benchmark, it publishes what it has timed by then.
-DEADLINE = time.monotonic() + float(os.environ.get("SEAGLASS_BENCHMARK_SECONDS", "inf"))
+LONGEST = 900  # seconds, after which a run has failed
 
 
 def given(job, out):
@@ -86,8 +83,6 @@ def serving():
 
 
 def timed(work):
-    if time.monotonic() > DEADLINE:
-        return "not run"
     try:
         return f"{harness.seconds(work, 1):.2f}"
     except Exception:
@@ -98,8 +93,8 @@ def timed(work):
 def measure(folder):
     """Each job's row of the table, and the rows about starting up."""
     with serving() as ready:
-        sized = {size: jobs.jobs(folder / str(size), size) for size in SIZES}
-        small = sized[SIZES[0]]
+        sized = {name: jobs.jobs(folder / name, size) for name, size in jobs.SIZES.items()}
+        small = sized["small"]
         for job in small.values():
             flow_for(SETTINGS[job.flow])
         for name in ("`explain`, by measurements", "`pate`"):  # for late imports, and to compile
@@ -107,13 +102,13 @@ def measure(folder):
         ready()
         helping = timed(partial(command, "--help"))
         rows = {name: {"Job": name} for name in small}
-        for size, (way, run) in product(SIZES, WAYS.items()):
+        for size, (way, run) in product(sized, WAYS.items()):
             for number, (name, job) in enumerate(sized[size].items()):
                 seconds = timed(partial(run, job, str(folder / f"{size}-{way}-{number}")))
-                rows[name][f"{way}, {size}×"] = seconds
+                rows[name][f"{way}, {size}"] = seconds
                 print(name, way, size, seconds, flush=True)
     alone = timed(partial(on_the_command_line, small["`predict`"], str(folder / "alone")))
-    starts = {"`seaglass --help`": helping, "`predict` at 1×, without `seaglass up`": alone}
+    starts = {"`seaglass --help`": helping, "The small `predict`, without `seaglass up`": alone}
     return list(rows.values()), [{"Start-up": k, "Seconds": v} for k, v in starts.items()]
 
 
@@ -131,10 +126,11 @@ def main():
         "and `explain`, and fits no baseline but in a walk forward. `explain --epsilon` and "
         "`tensor` are flows in Python too, through `run_flow`. A command and a deployment each "
         "start a process, and record the run in Prefect and MLflow.",
-        f"The inputs are generated. At 1× they are {jobs.SUBJECTS} subjects of 7 to 14 steps, "
-        f"{jobs.STOCKS} stocks on {jobs.DAYS} days, {jobs.BARS:,} bars, and a ledger of "
-        f"{jobs.RUNS} runs. ε is 8. To keep the runs short, `train` has {jobs.EPOCHS} epochs and "
-        "`tensor` tries one rank. The other settings are the defaults.",
+        f"The inputs are generated, and a subject has 7 to 14 steps. Small is "
+        f"{jobs.SIZES['small']}. Large is {jobs.SIZES['large']}: ten times an ICU cohort of 4,000 "
+        "stays, an index of 30 stocks and a year of minute bars. ε is 8. To keep the runs short, "
+        f"`train` has {jobs.EPOCHS} epochs and `tensor` tries one rank. The other settings are the "
+        "defaults.",
         harness.table(rows),
         harness.table(starts),
     )

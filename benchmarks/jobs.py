@@ -15,10 +15,30 @@ from seaglass.privacy.accounting.ledger import Ledger
 from seaglass.privacy.accounting.mechanisms import Gaussian
 from seaglass.tensor.example import example_market, example_noise
 
-SEED = 2718  # no default was chosen on it
-SUBJECTS, BARS, STOCKS, DAYS, RUNS = 50, 20_000, 4, 200, 10  # in the small inputs
+SEED = 1618  # no default was chosen on it
 EPOCHS = 5
 ROLES = COLUMNS.model_dump(exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Size:
+    subjects: int
+    stocks: int
+    days: int
+    bars: int
+    runs: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.subjects:,} subjects, {self.stocks} stocks on {self.days:,} days, "
+            f"{self.bars:,} bars, and a ledger of {self.runs:,} runs"
+        )
+
+
+SIZES = {
+    "small": Size(200, 5, 250, 20_000, 10),
+    "large": Size(40_000, 300, 1_250, 5_000_000, 1_000),
+}
 
 
 @dataclass(frozen=True)
@@ -53,15 +73,15 @@ def budget(out, dataset):
     return Ledger().account(dataset).spent
 
 
-def jobs(folder: Path, size: int) -> dict[str, Job]:
-    """The jobs by their names, with inputs of `size` times the small ones in this new folder."""
+def jobs(folder: Path, size: Size) -> dict[str, Job]:
+    """The jobs by their names, with inputs of that size in this new folder."""
 
     def saved(name, table):
         table.to_parquet(path := folder / f"{name}.parquet", index=False)
         return str(path)
 
     folder.mkdir()
-    table, public = example_cohort(SUBJECTS * size, SEED), example_cohort(200, SEED + 1)
+    table, public = example_cohort(size.subjects, SEED), example_cohort(200, SEED + 1)
     public["patient"] *= -1
     cohort = {"data": saved("cohort", table)}
     events = table.drop(columns=["ward", COLUMNS.label]).melt(["patient", "hour"]).dropna()
@@ -70,17 +90,17 @@ def jobs(folder: Path, size: int) -> dict[str, Job]:
     events |= {"variable": "variable", "epochs": EPOCHS}
     train(folder / "model", public, **ROLES, epochs=EPOCHS)
     applied = cohort | {"model": str(folder / "model")}
-    terms = {"dataset": f"cohort of {SUBJECTS * size}", "epsilon": 8}
+    terms = {"dataset": f"cohort of {size.subjects}", "epsilon": 8}
     private = cohort | ROLES | terms | {"public": saved("public", public)}
-    noise = saved("noise", example_noise(DAYS, STOCKS * size, seed=SEED))
+    noise = saved("noise", example_noise(size.days, size.stocks, seed=SEED))
     walking = {"data": noise, "subject": "ticker", "time": "date", "label": "label"}
     walking |= {"walk_forward": 2, "epochs": EPOCHS}
-    panel, _, sectors = example_market(DAYS, STOCKS * size, SEED)
+    panel, _, sectors = example_market(size.days, size.stocks, SEED)
     market = {"panel": saved("panel", panel), "graph": saved("sectors", sectors), "time": "date"}
     market |= {"entity": "ticker", "target_column": "close", "log_returns": True, "ranks": [1]}
-    bars = {"bars": [saved("bars", example_bars(BARS * size, SEED))]}
-    ledger, charged = Ledger(), f"charged {RUNS * size} times"
-    for run, scale in enumerate(np.linspace(5, 10, RUNS * size)):
+    bars = {"bars": [saved("bars", example_bars(size.bars, SEED))]}
+    ledger, charged = Ledger(), f"charged {size.runs} times"
+    for run, scale in enumerate(np.linspace(5, 10, size.runs)):
         ledger.charge(charged, f"run {run}", [Gaussian(purpose="a count", noise=scale)])
     return {
         "`train`, from events": Job("train", events, train),
