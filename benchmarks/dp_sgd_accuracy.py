@@ -17,8 +17,8 @@ from seaglass.models.scores import scores
 from seaglass.privacy.dp_sgd.options import Descent
 from seaglass.privacy.dp_sgd.pipeline import run_dp_sgd
 from seaglass.privacy.dp_sgd.subjects import examples_and_loss
-from seaglass.privacy.inputs.intake import take_in
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.sources import read_private
 from seaglass.privacy.run import PrivateRun
 from seaglass.privacy.start import untrained_model
 from seaglass.settings import Columns, Design, ReadOptions
@@ -38,7 +38,7 @@ def runs(
     count: int,
 ) -> pd.DataFrame:
     """The scores of several runs, with all of ε for counting and training."""
-    data, found = take_in(table, public.schema, public.options), []
+    data, found = read_private(table, public, None), []
     for seed in range(count):
         run, model = PrivateRun(epsilon, DELTA), untrained_model(public, design, seed)
         examples, loss = examples_and_loss(model, data)

@@ -1,6 +1,7 @@
 """Explain a model's predictions for a table."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from upath import UPath
 
@@ -10,12 +11,14 @@ from seaglass_flows.dask.reading import read_for_model
 from seaglass_flows.dask.spreading import open_cluster
 from seaglass_flows.flow import flow
 from seaglass_tasks.drift import log_drift
-from seaglass_tasks.explain import Plan, explain_parts, prepare, stage
 from seaglass_tasks.models.finding import LoadedModel, found_model
 from seaglass_tasks.report import report
 from seaglass_tasks.runs.run import Run, open_run
 from seaglass_tasks.runs.storage import digest
 from seaglass_tasks.settings.explain import ExplainSettings, RankingSettings
+
+if TYPE_CHECKING:
+    from seaglass_tasks.explain import Plan
 
 PARTS_A_WORKER = 4  # for fewer, starting the worker takes longer than it saves
 PARTS_A_PARTITION = 50
@@ -35,6 +38,8 @@ def explain(settings: ExplainSettings) -> str | None:
         title = f"{found.name} on {UPath(settings.data).name}"
         if not isinstance(found.model, SequenceModel):
             return _explain_tensor(found, settings, title)
+        from seaglass_tasks.explain import prepare  # it needs torch, which a tensor model does not
+
         with open_cluster(settings) as cluster:
             plan = prepare(found, *read_for_model(cluster, found, settings, jobs=PARTS_A_PARTITION))
             workers = cluster.workers(settings.workers or max(1, sum(plan.parts) // PARTS_A_WORKER))
@@ -47,9 +52,11 @@ def explain(settings: ExplainSettings) -> str | None:
 
 
 def explain_into(
-    run: Run, workers: Workers, found: LoadedModel, plan: Plan, settings: ExplainSettings
+    run: Run, workers: Workers, found: LoadedModel, plan: "Plan", settings: ExplainSettings
 ) -> None:
     """Write the tables and the report into an open run."""
+    from seaglass_tasks.explain import explain_parts, stage
+
     jobs = stage(run, found, plan, found.withholds(settings), workers.most_tasks)
     workers.map(explain_parts, jobs, "Explaining", shared=run.work)
     calling = partial(workers.call, what="Report")

@@ -10,6 +10,7 @@ from upath import UPath
 
 from seaglass.errors import InputError
 from seaglass.io.files import read_table
+from seaglass.locations import resolved
 from seaglass.models.model import Model
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.inputs.intake import PrivateData
@@ -29,7 +30,7 @@ from seaglass_tasks.runs.staging import (
     write_arrays,
     write_sequences,
 )
-from seaglass_tasks.runs.storage import read_json, resolved, same_content, write_json
+from seaglass_tasks.runs.storage import read_json, same_content, write_json
 from seaglass_tasks.settings.explain import RankingSettings
 from seaglass_tasks.task import task, worker_task
 
@@ -92,7 +93,7 @@ def _independent_model(found: LoadedModel, settings: RankingSettings) -> Model:
 
 def ranking_reader(prepared: Prepared, settings: RankingSettings) -> PrivateReader:
     """How to read DATA silently, by the model's schema."""
-    data, static = resolved(settings.data), settings.static and resolved(settings.static)
+    data, static = str(resolved(settings.data)), settings.static and str(resolved(settings.static))
     return subjects_reader(data, prepared.model.schema, prepared.options, settings.unit, static)
 
 

@@ -58,7 +58,7 @@ def assert_all_listed(folder):
 def services():
     with (
         web_server("api", listen()) as url,
-        dask_server(2, preload=["seaglass_flows.explain"]) as scheduler,
+        dask_server(2, preload=["seaglass_flows.explain", "seaglass_tasks.explain"]) as scheduler,
         environment(
             {"PREFECT_API_URL": (api := f"{url}/api"), "DASK_SCHEDULER_ADDRESS": scheduler()}
         ),

@@ -104,7 +104,10 @@ def test_a_lost_cluster_fails_soon_and_a_rerun_keeps_its_parts(
         wait_for(lambda: state_of(held, prefect_client).is_final(), 60)
 
     since = []
-    with dask_server(2, preload=["seaglass_flows.explain"]) as address, held.meanwhile(mishap):
+    with (
+        dask_server(2, preload=["seaglass_flows.explain", "seaglass_tasks.explain"]) as address,
+        held.meanwhile(mishap),
+    ):
         profiles = held.folder / "clusters.toml"
         profiles.write_text(f'[other]\nkind = "existing"\naddress = "{address()}"\nwait = 3')
         monkeypatch.setenv("SEAGLASS_CLUSTERS", str(profiles))

@@ -34,7 +34,9 @@ COMMANDS = [
     "budget cap torchless --epsilon 3 --new",
     "budget",
     "candles bars.csv --label volatility",
-    f"tensor panel.csv --time date --entity ticker --target-column close --per-entity {GRID}",
+    f"tensor panel.csv --time date --entity ticker --target-column close --per-entity {GRID} "
+    "--out tensor",
+    *(f"{flow} panel.csv --model tensor" for flow in ("predict", "evaluate", "explain")),
 ]
 
 

@@ -14,8 +14,8 @@ from seaglass.data.example import example_cohort
 from seaglass.models.summaries import summaries
 from seaglass.privacy.accounting.epsilon import epsilon_of
 from seaglass.privacy.audit import audit_sum
-from seaglass.privacy.inputs.intake import take_in
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.sources import read_private
 from seaglass.privacy.pate import linear
 from seaglass.privacy.pate.options import Ensemble
 from seaglass.privacy.pate.plan import plan_pate
@@ -67,7 +67,7 @@ def taught():
     public = Public.of(Columns(**ROLES), ReadOptions(), public=example_cohort(80, seed=1))
     blend, rows = untrained_model(public, Design(), 0, blend=True).network, public.rows
     basis = linear.Basis.of(blend, public.schema.label, rows, rows.ends - 1)
-    return basis, rows, take_in(example_cohort(60), public.schema, public.options).sequences
+    return basis, rows, read_private(example_cohort(60), public, None).sequences
 
 
 def test_a_linear_teacher_gives_the_scores_of_a_ridge_regression(taught):

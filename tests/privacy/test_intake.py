@@ -19,8 +19,9 @@ from seaglass.models.scores import scores
 from seaglass.models.seeding import seeded
 from seaglass.privacy import held_out
 from seaglass.privacy.inputs.declared import Declared
-from seaglass.privacy.inputs.intake import PrivateData, take_in
+from seaglass.privacy.inputs.intake import PrivateData, columns_needed
 from seaglass.privacy.inputs.public import Public
+from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.scored import Scored
 from seaglass.report.evaluation_noisy import noisy_result
 from seaglass.settings import Columns, ReadOptions
@@ -43,6 +44,11 @@ bob,c,1,100,2,NO
 
 def cells(text):
     return pd.read_csv(io.StringIO(text), dtype="str")
+
+
+def take_in(table, schema, options, unit=None):
+    columns = columns_needed(schema, unit)[0]
+    return PrivateReader(table, columns, None, [], schema, options, unit).read()
 
 
 def declared(tmp_path, text=DECLARED):

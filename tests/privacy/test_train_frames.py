@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -101,6 +102,7 @@ def test_a_dataset_is_charged_before_each_draw_and_refused_past_its_cap(ledger, 
         ({"public": PRIVATE}, "`public` is the private table itself"),
         ({"test": PRIVATE.copy()}, "`test` is the private table itself"),
         ({"table": "a.csv", "public": "./a.csv"}, "`public` is the private table itself"),
+        ({"table": "~/a.csv", "test": Path.home() / "a.csv"}, "`test` is the private table itself"),
         ({"public": PUBLIC.to_numpy()}, "`public` must be"),
         ({"schema": None}, "Nothing public"),
         ({"schema": {"numbers": {"lactate": [4, 1]}}}, "Correct `schema`"),

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from seaglass import InputError
 from seaglass.data.panel import read_target, to_panel, to_target
-from seaglass.evaluation.autoregression import SPANS
+from seaglass.evaluation.past_means import SPANS
 from seaglass.report import tensor, tensor_figures
 from seaglass.settings import ReadOptions
 from seaglass.tensor.example import example_market, example_noise

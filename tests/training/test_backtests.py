@@ -9,9 +9,10 @@ from seaglass import InputError
 from seaglass.data.example import COLUMNS, example_cohort
 from seaglass.data.partitions import InMemory
 from seaglass.data.periods import GAP, TEST, TRAIN, VALIDATION
-from seaglass.evaluation.autoregression import SPANS, known_means
+from seaglass.evaluation.autoregression import known_means
 from seaglass.evaluation.folds import fold_parts
 from seaglass.evaluation.held_out import held_out_evaluation
+from seaglass.evaluation.past_means import SPANS
 from seaglass.evaluation.resampling import date_blocks
 from seaglass.models.supervised import Problem, train_model
 from seaglass.settings import Supervised

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -30,6 +31,7 @@ from seaglass_tasks.runs.urls import without_credentials
 for name in ("distributed", "distributed.client"):
     logging.getLogger(name).setLevel(logging.CRITICAL)
 
+FOR_NETWORKS = ("seaglass.models.model", "seaglass.models.own", "seaglass_tasks.explain")
 PemFile = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expanduser())]
 
 
@@ -142,8 +144,10 @@ def _client(address: str, security: Security | None) -> TaskClient:
 
 
 def _running_flow() -> list[str]:
+    """Its module, and those for networks if it has turned out to need them."""
     context = FlowRunContext.get()
-    return [context.flow.fn.__module__] if context and context.flow else []
+    needed = [name for name in FOR_NETWORKS if name in sys.modules]
+    return [context.flow.fn.__module__, *needed] if context and context.flow else []
 
 
 def _in_this_process(security: Security) -> LocalCluster:

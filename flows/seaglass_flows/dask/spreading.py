@@ -17,6 +17,7 @@ from seaglass.errors import InputError
 from seaglass.io.files import explained
 from seaglass.io.pieces import cells_in
 from seaglass.io.stored import TableFile, files_of
+from seaglass.locations import resolved
 from seaglass_flows.dask.fan_out import Workers, dask_workers
 from seaglass_flows.dask.shuffle import shuffle
 from seaglass_tasks.runs.gathering import Load, Subjects, boundaries, without_shuffle
@@ -119,7 +120,7 @@ class Cluster:
         if partitions < SMALL or files[0].format == "workbook":
             return None
         workers = self.workers(min(partitions * jobs, max(limits.MEMORY // 2**31, 2)))
-        inputs = [UPath(location).expanduser().resolve() for location in settings.inputs]
+        inputs = [resolved(location) for location in settings.inputs]
         with self._folder(uuid4().hex) as probe:
             write_json(probe / "probe.json", {})
             unseen = workers.unseen([*inputs, probe / "probe.json"])

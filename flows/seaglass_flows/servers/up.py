@@ -17,6 +17,7 @@ from seaglass.errors import InputError
 from seaglass.home import home
 from seaglass_flows import services
 from seaglass_flows.catalog import FLOWS, flow_for
+from seaglass_flows.dask.cluster import FOR_NETWORKS
 from seaglass_flows.servers.deployments import deployments, former_deployments
 from seaglass_flows.servers.guard import is_loopback
 from seaglass_flows.servers.processes import LOOPBACK, listen
@@ -89,7 +90,7 @@ def _start(settings: UpSettings, password: str, stack: ExitStack) -> dict[str, s
     prefect_url = stack.enter_context(services.web_server("prefect", prefect_socket))
     mlflow_url = stack.enter_context(services.web_server("mlflow", mlflow_socket))
     workers = settings.workers or CPU_COUNT
-    modules = [flow_for(flow).fn.__module__ for flow in FLOWS]
+    modules = [flow_for(flow).fn.__module__ for flow in FLOWS] + list(FOR_NETWORKS)
     scheduler = stack.enter_context(services.dask_server(workers, settings.dask_port, modules))
     Tracker()  # so that MLflow's first page finds the store and the experiment
     httpx.get(f"{mlflow_url}/health", timeout=services.START_SECONDS, trust_env=False)

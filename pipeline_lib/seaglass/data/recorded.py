@@ -11,7 +11,7 @@ from seaglass.data.events import BIRTH, DEATH, variables_of
 from seaglass.data.frames import Table, table_of
 from seaglass.data.partitions import InMemory, Partitioned
 from seaglass.data.records import Records, column_of
-from seaglass.data.sampling import TRAINING_CELLS, Size, in_sample
+from seaglass.data.sampling import TRAINING_CELLS, Size, sampled_rows
 from seaglass.data.shaping import Shaping
 from seaglass.errors import InputError
 from seaglass.io.levels import to_levels
@@ -76,19 +76,18 @@ def _shaped(
 ) -> tuple[Shaping, str, Partitioned[pd.DataFrame]]:
     """The shaping, which a large table learns from a sample; that in words; and the long table."""
 
-    def ids(rows: pd.DataFrame) -> pd.Series:
-        return rows[find_column(rows.columns, settings.subject)]
+    def size_of(rows: pd.DataFrame) -> Size:
+        subject = find_column(rows.columns, settings.subject)
+        return Size(rows[subject].nunique(), len(rows), rows.size, subject)
 
-    size = Size.total(raw.map(lambda rows: Size(ids(rows).nunique(), len(rows), rows.size)))
-    share = size.share(TRAINING_CELLS)
-    sample = raw if share == 1 else raw.then(lambda rows: rows[in_sample(ids(rows), share)])
-    shaping, note = sample.joined().only(
+    size, _, sample = sampled_rows(raw.then(lambda r: (r, size_of(r), None)), TRAINING_CELLS)
+    shaping, note = sample.only(
         lambda rows: learn_shaping(rows.reset_index(drop=True), facts, settings, options)
     )
-    if share < 1 and note:
+    if (share := size.share(TRAINING_CELLS)) < 1 and note:
         note = f"From a sample of {share:.0%} of the subjects: {note}"
     long = raw.then(lambda rows: shaping.apply(rows, facts, options, labelled=True)).kept()
-    if lost := size.subjects - sum(long.map(lambda rows: ids(rows).nunique())):
+    if lost := size.subjects - sum(long.map(lambda rows: size_of(rows).subjects)):
         note += f" Subjects left out because they have no row: {lost:,}."
     return shaping, note, long
 

@@ -57,33 +57,42 @@ def id_hashes(ids: pd.Series) -> NDArray[np.uint64]:
 def counted_and_sampled(
     cohorts: Partitioned[Cohort], count: Callable[[Cohort], T], most: float
 ) -> tuple[Size, list[T], Partitioned[Cohort]]:
-    """The whole size, each partition's count, and one partition of about `most` cells.
+    """`sampled_rows` of cohorts. A small table of one partition is its own sample."""
+    size, counts, sample = sampled_rows(
+        cohorts.then(lambda cohort: (cohort.rows, Size.of(cohort), count(cohort))), most
+    )
+    if len(cohorts) == 1 and size.share(most) == 1:
+        return size, counts, cohorts
+    return size, counts, sample.then(lambda rows: Cohort.sorted(rows, size.subject, size.time))
+
+
+def sampled_rows(
+    table: Partitioned[tuple[pd.DataFrame, Size, T]], most: float
+) -> tuple[Size, list[T], Partitioned[pd.DataFrame]]:
+    """The whole size, what came with each partition, and one partition of about `most` cells.
 
     It reads the table once: each partition keeps a generous sample, which the total then trims.
-    A small table of one partition is its own sample.
     """
+    half = max(len(table) // 2, 1)
 
-    half = max(len(cohorts) // 2, 1)
-
-    def survey(cohort: Cohort) -> tuple[pd.DataFrame, tuple[Size, T, float]]:
-        size = Size.of(cohort)
+    def survey(part: tuple[pd.DataFrame, Size, T]) -> tuple[pd.DataFrame, tuple[Size, T, float]]:
+        rows, size, other = part
         # Enough, unless this partition is more than twice the usual size.
         share = Size.total([size] * half).share(most)
-        return _rows_in(cohort.rows, size.subject, share), (size, count(cohort), share)
+        return _rows_in(rows, size.subject, share), (size, other, share)
 
-    def trimmed(frames: Iterator[pd.DataFrame]) -> Cohort:
-        rows = pd.concat(_rows_in(each, size.subject, share) for each in frames)
-        return Cohort.sorted(rows, size.subject, size.time)
+    def trimmed(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat((_rows_in(f, size.subject, share) for f in frames), ignore_index=True)
 
-    kept, found = cohorts.then(survey).kept_with()
-    sizes, counts, shares = zip(*found, strict=True)
+    kept, found = table.then(survey).kept_with()
+    sizes, others, shares = zip(*found, strict=True)
     size = Size.total(sizes)
     share = size.share(most)
-    if share == 1 and len(cohorts) == 1:
-        return size, list(counts), cohorts
+    if share == 1 and len(table) == 1:
+        return size, list(others), kept
     if min(shares) < share:
-        kept = cohorts.then(lambda each: _rows_in(each.rows, size.subject, share)).kept()
-    return size, list(counts), kept.together().then(trimmed)
+        kept = table.then(lambda part: _rows_in(part[0], size.subject, share)).kept()
+    return size, list(others), kept.together().then(trimmed)
 
 
 def _rows_in(rows: pd.DataFrame, subject: str, share: float) -> pd.DataFrame:

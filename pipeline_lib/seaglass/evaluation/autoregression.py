@@ -8,9 +8,7 @@ from seaglass.data.columns import Label
 from seaglass.data.periods import TRAIN, VALIDATION
 from seaglass.evaluation.baselines import MOST_ROWS, Part, linear_model, outputs_of
 from seaglass.evaluation.outcomes import AUTOREGRESSIVE, LAST_VALUE
-from seaglass.evaluation.resampling import ratio
-
-SPANS = np.array([1, 5, 22, 66])  # labels to a mean: on trading days, from a day to a quarter
+from seaglass.evaluation.past_means import past_means
 
 
 def past_label_baselines(
@@ -44,7 +42,7 @@ def past_label_baselines(
 
 
 def known_means(backtest: Backtest, y: NDArray, labelled: NDArray, rows: NDArray) -> NDArray:
-    """(rows, `SPANS`): means of the latest labels of each row's series that are known by then.
+    """(rows, spans): means of the latest labels of each row's series that are known by then.
 
     Labels that become known on one date count as one. Before the first, a mean is NaN.
     """
@@ -52,7 +50,6 @@ def known_means(backtest: Backtest, y: NDArray, labelled: NDArray, rows: NDArray
     known = np.maximum(line.known, line.at + 1)  # even without an embargo, never a row's own
     origins = backtest.series * (known.max() + 1)
     keys, places = np.unique((origins + known)[labelled], return_inverse=True)
-    sums = np.r_[0, (np.bincount(places, y[labelled]) / np.bincount(places)).cumsum()]
-    ends = keys.searchsorted((origins + line.at)[rows], "right")[:, None]
-    starts = np.maximum(ends - SPANS, keys.searchsorted(origins[rows])[:, None])
-    return ratio(sums[ends] - sums[starts], ends - starts)
+    labels = np.bincount(places, y[labelled]) / np.bincount(places)
+    ends = keys.searchsorted((origins + line.at)[rows], "right")
+    return past_means(labels, keys.searchsorted(origins[rows]), ends)

@@ -11,6 +11,7 @@ from upath import UPath
 
 from seaglass.data.frames import Table
 from seaglass.errors import InputError
+from seaglass.locations import resolved
 from seaglass.models.model import Model
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.accounting.filter import Cost
@@ -123,7 +124,7 @@ def _check_tables(private: Table, static: Table | None, **given: Table | None) -
 def _same(table: Table, private: Table) -> bool:
     frames = [isinstance(each, pd.DataFrame) for each in (table, private)]
     if not any(frames):
-        return UPath(table).resolve() == UPath(private).resolve()
+        return resolved(table) == resolved(private)
     with suppress(Exception):  # some cells cannot be compared
         return all(frames) and (table is private or pd.DataFrame.equals(table, private))
     return False

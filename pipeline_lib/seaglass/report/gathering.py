@@ -10,12 +10,11 @@ import pandas as pd
 
 from seaglass.attribution.games.catalog import CELLS, FEATURES, Game
 from seaglass.data.partitions import Partitioned
-from seaglass.errors import InputError
 from seaglass.report import selection
 from seaglass.report.clock import Clock
 from seaglass.report.sheet import Sheet, sheets
 from seaglass.report.subjects import Subjects, with_leading_measurements
-from seaglass.report.summary import Summary, batches, summaries
+from seaglass.report.summary import Summary, batches, require_rows, summary_if_any, total
 from seaglass.report.tables import Parts
 
 
@@ -74,13 +73,13 @@ def gather(tables: Partitioned[Explained], game: Game, time: str, seed: int) -> 
             rows = each.attributions(None)
             if game is FEATURES and each.drivers:
                 rows = with_leading_measurements(rows, each.drivers())
-            found = _total(summaries(subjects.gather(rows), seed, game.name))
+            found = summary_if_any(subjects.gather(rows), seed, game.name)
         elif each.drivers:
-            found = _total(summaries(subjects.gather(each.drivers()), seed, CELLS.name))
+            found = summary_if_any(subjects.gather(each.drivers()), seed, CELLS.name)
         return found, subjects, each.steps[each.steps["subject"].isin(ids)]
 
     found, kept, listed = zip(*tables.map(of_sequence_game), strict=True)
-    summary, ranked = _total(iter(found)), CELLS if game.stepwise else game
+    summary, ranked = total(found), CELLS if game.stepwise else game
     forces: dict[int, Sheet] = {}
     if game.stepwise:
         chosen = ids.intersection(pd.Index(selection.choose_subjects(steps)))
@@ -88,9 +87,8 @@ def gather(tables: Partitioned[Explained], game: Game, time: str, seed: int) -> 
         results = tables.map(lambda each: _of_step_game(each, listing, chosen, by_step, game, seed))
         forces = {number: sheet for _, some in results for number, sheet in some.items()}
         if by_step:
-            summary, ranked = _total(each for each, _ in results), game
-    if summary is None:
-        raise InputError("The attributions table is empty. Explain at least one subject.")
+            summary, ranked = total(each for each, _ in results), game
+    summary = require_rows(summary)
     if not game.stepwise:
         summary = replace(summary, subjects=count)  # a change may leave a subject without players
     subjects = functools.reduce(operator.add, kept)
@@ -111,12 +109,7 @@ def _of_step_game(
                 forces[listing.sheet(subject, output)] = sheet
             yield part
 
-    summary = _total(summaries(passing(), seed, game.name)) if summed else None
-    collections.deque(() if summed else passing(), maxlen=0)
-    return summary, forces
-
-
-def _total(some: Iterator[Summary | None]) -> Summary | None:
-    found = filter(None, some)
-    first = next(found, None)
-    return first and functools.reduce(operator.add, found, first)
+    if summed:
+        return summary_if_any(passing(), seed, game.name), forces
+    collections.deque(passing(), maxlen=0)
+    return None, forces

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -146,17 +146,27 @@ def summarise(attributions: Parts, seed: int = 0, players: str | None = None) ->
     feature's measurements are added within a subject, and the size of that sum is averaged over
     subjects. In the step game, and without `players`, each row is an effect of its own.
     """
-    found = summaries(attributions, seed, players)
-    first = next(found, None)
-    if first is None:
-        raise InputError("The attributions table is empty. Explain at least one subject.")
-    return functools.reduce(operator.add, found, first)
+    return require_rows(summary_if_any(attributions, seed, players))
 
 
-def summaries(attributions: Parts, seed: int, players: str | None) -> Iterator[Summary]:
-    """What `summarise` adds up: a summary for each batch of subjects."""
+def summary_if_any(attributions: Parts, seed: int, players: str | None) -> Summary | None:
+    """`summarise`, for a share of the subjects that may have no rows."""
     added = players is not None and not game_named(players).stepwise
-    return (_summarise(rows, added, seed) for rows in batches(attributions))
+    return total(_summarise(rows, added, seed) for rows in batches(attributions))
+
+
+def total(summaries: Iterable[Summary | None]) -> Summary | None:
+    """The summary of all their subjects, if there are any."""
+    found = filter(None, summaries)
+    first = next(found, None)
+    return first and functools.reduce(operator.add, found, first)
+
+
+def require_rows(summary: Summary | None) -> Summary:
+    """The summary, unless nothing was explained."""
+    if summary is None:
+        raise InputError("The attributions table is empty. Explain at least one subject.")
+    return summary
 
 
 def period_of(step: np.ndarray) -> np.ndarray:

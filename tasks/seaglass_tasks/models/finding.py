@@ -1,4 +1,7 @@
-"""Finding and opening the model that `model` names."""
+"""Finding and opening the model that `model` names.
+
+What needs torch is imported where it is used, so that a tensor model does without.
+"""
 
 import shutil
 import tempfile
@@ -7,27 +10,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar, cast
 
 import pandas as pd
 from upath import UPath
 
 from seaglass.data.partitions import Partitioned
 from seaglass.errors import InputError
+from seaglass.locations import resolved
 from seaglass.models import saved
 from seaglass.models.contract import NOT_COVERED, TableModel
-from seaglass.models.model import Model
-from seaglass.models.own import OwnModel
 from seaglass.models.sequence import SequenceModel
-from seaglass_tasks.models.foreign import ForeignModel
 from seaglass_tasks.models.own_code import code_hash, import_afresh
-from seaglass_tasks.models.packing import ARCHIVE, ApplyingSettings, pack, unpack
-from seaglass_tasks.models.sample_outputs import with_one_model
 from seaglass_tasks.runs.contents import read_run
-from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, resolved, writing
+from seaglass_tasks.runs.storage import copy_model, digest, fingerprint, writing
 from seaglass_tasks.settings.predict import ModelSettings
 
 if TYPE_CHECKING:
+    from seaglass.models.own import OwnModel
+    from seaglass_tasks.models.packing import ApplyingSettings
     from seaglass_tasks.runs.run import Run
 
 M = TypeVar("M", bound=TableModel, covariant=True)
@@ -47,20 +48,23 @@ class LoadedModel(Generic[M]):
     """Changes whenever the weights do, or the user's code."""
     tags: dict[str, str] = field(default_factory=dict)
     """For MLflow: where the model came from."""
+    origin: Literal["saved", "own", "foreign"] = "own"
 
     @property
     def files(self) -> list[UPath]:
         """The folder of a model that Seaglass saved, which a run must not write over."""
-        return [] if isinstance(self.model, OwnModel) else [UPath(self.source)]
+        return [UPath(self.source)] if self.origin == "saved" else []
 
     def long_table(
-        self, table: Partitioned[pd.DataFrame], settings: ApplyingSettings, labelled: bool
+        self, table: Partitioned[pd.DataFrame], settings: "ApplyingSettings", labelled: bool
     ) -> Partitioned[pd.DataFrame]:
         """DATA as this model sees it."""
-        model, static = self.model, settings.static and resolved(settings.static)
+        model, static = self.model, settings.static and str(resolved(settings.static))
         long = table.then(lambda rows: model.long_table(rows, settings, static, labelled))
-        if len(long) > 1 and isinstance(model, OwnModel) and model.opaque:
-            return with_one_model(long, model, settings)
+        if len(long) > 1 and self.origin != "saved" and (own := cast("OwnModel", model)).opaque:
+            from seaglass_tasks.models.sample_outputs import with_one_model
+
+            return with_one_model(long, own, settings)
         return long
 
     def state_with(self, results: int) -> str:
@@ -79,11 +83,11 @@ class LoadedModel(Generic[M]):
 
 
 @contextmanager
-def found_model(settings: ApplyingSettings) -> Iterator[LoadedModel]:
+def found_model(settings: "ApplyingSettings") -> Iterator[LoadedModel]:
     """`model` is a run's folder, an MLflow model's URI, or the name of a function."""
     with tempfile.TemporaryDirectory() as scratch:
         found = _find(settings, Path(scratch))
-        if settings.foreign and not isinstance(found.model, ForeignModel):
+        if settings.foreign and found.origin != "foreign":
             raise InputError(
                 f"`{next(iter(settings.foreign))}` is for an MLflow model that Seaglass did not "
                 f"train, and {found.name} describes itself. Leave it out."
@@ -91,7 +95,7 @@ def found_model(settings: ApplyingSettings) -> Iterator[LoadedModel]:
         yield found
 
 
-def _find(settings: ApplyingSettings, scratch: Path) -> LoadedModel:
+def _find(settings: "ApplyingSettings", scratch: Path) -> LoadedModel:
     name = settings.model
     if name.startswith(MLFLOW_SCHEMES):
         return _logged(_download(name, scratch / "download"), settings, scratch)
@@ -100,7 +104,7 @@ def _find(settings: ApplyingSettings, scratch: Path) -> LoadedModel:
         source = f"{Path(file).resolve()}:{function}" if file.endswith(".py") else name
         own, state = load_own(source)
         return LoadedModel(own, UPath(name).name, source, state, {"model.source": source})
-    folder = UPath(name).expanduser().resolve()
+    folder = resolved(name)
     if (folder / "model.json").exists():
         return _saved(folder, folder.parent.name, None)
     if (run := read_run(folder)) and (folder / "model" / "model.json").exists():
@@ -115,10 +119,11 @@ def stage_model(found: LoadedModel, staging: UPath) -> UPath | str:
     """Put the model where workers can read it, and return what `worker_model` takes."""
     if isinstance(found.source, str):
         return found.source
-    if isinstance(found.model, ForeignModel):
-        with found.source.open("rb") as archive, writing(staging / ARCHIVE) as copy:
+    if found.origin == "foreign":
+        staged = staging / found.source.name
+        with found.source.open("rb") as archive, writing(staged) as copy:
             shutil.copyfileobj(archive, copy)
-        return staging / ARCHIVE
+        return staged
     copy_model(found.source, staging / "model")
     return staging / "model"
 
@@ -129,6 +134,9 @@ def worker_model(source: UPath | str, state: str, staging: UPath) -> SequenceMod
 
     It is loaded once for each `staging`, and so never kept from another run.
     """
+    from seaglass.models.model import Model
+    from seaglass_tasks.models.packing import ARCHIVE, unpack
+
     if isinstance(source, UPath):
         return unpack(source) if source.name == ARCHIVE else Model.load(source)
     model, found = load_own(source)
@@ -140,8 +148,10 @@ def worker_model(source: UPath | str, state: str, staging: UPath) -> SequenceMod
     return model
 
 
-def load_own(source: str) -> tuple[OwnModel, str]:
+def load_own(source: str) -> tuple["OwnModel", str]:
     """The model, and a hash of its weights and of the user's code."""
+    from seaglass.models.own import OwnModel
+
     where, _, function = source.rpartition(":")
     try:
         model = import_afresh(where, function)()
@@ -158,18 +168,20 @@ def load_own(source: str) -> tuple[OwnModel, str]:
 
 def _saved(folder: UPath, name: str, run_id: str | None) -> LoadedModel:
     model, state = saved.load_model(folder), fingerprint(folder / file for file in saved.FILES)
-    return LoadedModel(model, name, folder, state, _tags(name, run_id))
+    return LoadedModel(model, name, folder, state, _tags(name, run_id), "saved")
 
 
-def _logged(folder: Path, settings: ApplyingSettings, scratch: Path) -> LoadedModel:
+def _logged(folder: Path, settings: "ApplyingSettings", scratch: Path) -> LoadedModel:
     import mlflow
 
     name, description = settings.model, mlflow.models.Model.load(str(folder))
     if description.flavors.get("python_function", {}).get("loader_module") == OUR_LOADER:
         return _saved(UPath(folder, "data", "model"), name, description.run_id)
+    from seaglass_tasks.models.packing import pack
+
     state = fingerprint([str(folder)])  # before loading adds bytecode to it
     model, archive = pack(folder, settings, scratch)
-    return LoadedModel(model, name, archive, state, _tags(name, description.run_id))
+    return LoadedModel(model, name, archive, state, _tags(name, description.run_id), "foreign")
 
 
 def _tags(name: str, run_id: str | None) -> dict[str, str]:

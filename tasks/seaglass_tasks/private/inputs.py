@@ -1,14 +1,13 @@
 """What the private flows read and check before anything is charged."""
 
-from upath import UPath
-
 from seaglass.errors import InputError
+from seaglass.locations import resolved
 from seaglass.privacy.accounting.epsilon import check_budget
 from seaglass.privacy.inputs.public import Public
 from seaglass.privacy.inputs.reader import PrivateReader
 from seaglass.privacy.inputs.sources import private_reader, read_public
 from seaglass_tasks.runs.home import work_root
-from seaglass_tasks.runs.storage import lies_within, resolved, same_content
+from seaglass_tasks.runs.storage import lies_within, same_content
 from seaglass_tasks.settings.private import PrivateSettings
 from seaglass_tasks.task import task
 
@@ -42,11 +41,11 @@ def load_public(settings: PrivateSettings) -> Public:
 
 def require_work_apart(out: str | None) -> None:
     """A private run's folder is released, so it may not hold the work in progress."""
-    if out and lies_within(work_root(), UPath(resolved(out))):
+    if out and lies_within(work_root(), resolved(out)):
         raise InputError(f"`out` would hold the private work folder {work_root()}. Choose another.")
 
 
 def reader_of(settings: PrivateSettings, public: Public) -> PrivateReader:
     """How to read DATA silently, by the public rules."""
-    static = settings.static and resolved(settings.static)
-    return private_reader(resolved(settings.data), public, settings.unit, static)
+    static = settings.static and str(resolved(settings.static))
+    return private_reader(str(resolved(settings.data)), public, settings.unit, static)

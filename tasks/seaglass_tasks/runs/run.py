@@ -19,6 +19,7 @@ from prefect.states import Crashed
 from upath import UPath
 
 from seaglass.errors import InputError
+from seaglass.locations import resolved
 from seaglass.models import saved
 from seaglass_tasks.runs import prefect_page
 from seaglass_tasks.runs.contents import FORMAT, read_run
@@ -125,7 +126,7 @@ class Run:
 
     def log_dataset(self, location: str, context: str, types: "pd.Series") -> None:
         """A table's name, its columns (`types` is a frame's dtypes) and a digest of its bytes."""
-        path = UPath(location).expanduser().resolve()
+        path = resolved(location)
         dataset = Dataset(
             name=path.name,
             location=str(path),
@@ -184,7 +185,7 @@ def open_run(
     `shown` replaces settings' values in MLflow.
     """
     flow_run = prefect_page.present_flow_run()
-    inputs = [UPath(location).expanduser().resolve() for location in settings.inputs]
+    inputs = [resolved(location) for location in settings.inputs]
     reading = [*inputs, *models]
     hashed = fingerprint([*inputs, *(model / name for model in models for name in saved.FILES)])
     tracker = Tracker()

@@ -31,11 +31,6 @@ for protocol in ("s3", "gcs", "abfs"):
     fsspec.config.conf.setdefault(protocol, {})["use_listings_cache"] = False
 
 
-def resolved(location: str) -> str:
-    """A location that means the same in any folder, and so on a worker."""
-    return str(UPath(location).expanduser().resolve())
-
-
 def lies_within(path: UPath, folder: UPath) -> bool:
     """False for two places in different stores, which `is_relative_to` cannot compare."""
     alike = path.protocol == folder.protocol or (is_local(path) and is_local(folder))

@@ -17,7 +17,7 @@ from seaglass.io.values import find_column
 
 
 def cells_of(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """The named columns, or levels of the index, as `take_in` takes them. Only names can raise."""
+    """The named columns, or levels of the index, as `convert` takes them. Only names can raise."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     names = [*frame.columns, *levels]
     found = {}

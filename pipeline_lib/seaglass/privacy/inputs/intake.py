@@ -65,30 +65,13 @@ def columns_needed(
     return list(dict.fromkeys(own)), [schema.subject, *facts]
 
 
-def take_in(
-    cells: pd.DataFrame | Sequence[pd.DataFrame],
-    schema: Schema,
-    options: ReadOptions,
-    unit: str | None = None,
-    static: pd.DataFrame | None = None,
-    dated: bool | None = None,
-    labelled: bool = True,
-) -> PrivateData:
-    """`cells` and `static` are those of `parts_of`. A cell that does not fit is missing.
-
-    Left out are rows without an id or a time, subjects without a label or whose times leave
-    their order open, and incomplete windows. If `dated` is given, only dates are times, or only
-    numbers. Unless the work is `labelled`, subjects need no label.
-    """
-    parts = [cells] if isinstance(cells, pd.DataFrame) else cells
-    rows = convert(parts, schema, options, unit)
-    return assemble(rows, schema, options, unit, static, dated, labelled)
-
-
 def convert(
     parts: Sequence[pd.DataFrame], schema: Schema, options: ReadOptions, unit: str | None
 ) -> pd.DataFrame:
-    """The first half of `take_in`, in which each row is read alone. No cell decides a type."""
+    """The cells of `parts_of`, each row read alone. No cell decides a type.
+
+    A cell that does not fit is missing.
+    """
     keys = pd.concat([_keys(part, schema, options, unit) for part in parts], ignore_index=True)
     values = pd.concat([converted(part, schema, options) for part in parts], ignore_index=True)
     return pd.concat([keys.add_prefix(KEY), values.add_prefix(VALUE)], axis="columns")
@@ -103,7 +86,12 @@ def assemble(
     dated: bool | None,
     labelled: bool,
 ) -> PrivateData:
-    """The second half, in which each subject is read alone."""
+    """The rows of `convert` as subjects, each read alone. `static` holds cells of `parts_of`.
+
+    Left out are rows without an id or a time, subjects without a label or whose times leave
+    their order open, and incomplete windows. If `dated` is given, only dates are times, or only
+    numbers. Unless the work is `labelled`, subjects need no label.
+    """
     keys, table = (prefixed(converted_rows, role) for role in (KEY, VALUE))
     whose = None if static is None else _whose(static, schema.subject, unit)
     if whose is not None and "unit" in whose:

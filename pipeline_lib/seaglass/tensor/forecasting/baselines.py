@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-SPANS = (1, 5, 22, 66)  # as in `evaluation.autoregression`, which would load scikit-learn
+from seaglass.evaluation.past_means import SPANS, past_means
 
 
 def terms(latest: NDArray) -> NDArray:
     """The means of the latest known values over each span, in a last axis. NaN before any."""
-    known = pd.DataFrame(latest).ffill()
-    means = [known.rolling(span, min_periods=1).mean() for span in SPANS]
-    return np.stack(means, axis=-1).reshape(*latest.shape, len(SPANS))
+    means = [
+        past_means(series[~np.isnan(series)], 0, (~np.isnan(series)).cumsum())
+        for series in latest.reshape(len(latest), -1).T
+    ]
+    return np.stack(means, axis=1).reshape(*latest.shape, len(SPANS))
 
 
 def fit_autoregression(latest: NDArray, y: NDArray, rows: NDArray) -> NDArray:
