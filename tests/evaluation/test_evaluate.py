@@ -11,6 +11,7 @@ from sklearn import metrics as sk
 import seaglass
 from seaglass.evaluation.baselines import Baselines
 from seaglass.evaluation.outcomes import outcomes_of
+from seaglass.report.evaluation_wording import figure_of
 from seaglass.settings import ReadOptions
 
 HOSTILE = "<img src=x onerror=alert(1)> $a_$"
@@ -119,6 +120,14 @@ def test_the_page_shows_the_predictions_scores_and_no_subject(label, table, brow
     assert HOSTILE in text and "patient-" not in text
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert "<img" not in result._repr_html_()
+
+
+def test_a_percentage_is_rounded_as_its_share_is_in_the_table():
+    ids = np.arange(400)
+    table = pd.DataFrame({"id": ids, "hour": 0, "x": np.where(ids < 177, 1, -1), "y": ids % 2})
+    result = own().evaluate(table, label="y", threshold=0.5)
+    assert figure_of(value(result, "flagged")) == "0.443"
+    assert "flags 44.3% of all cases" in " ".join(result.sentences())
 
 
 def test_labels_of_one_class_are_said_to_leave_the_auc_undefined(table):

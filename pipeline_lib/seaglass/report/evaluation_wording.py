@@ -216,4 +216,5 @@ def _undefined(scores: pd.DataFrame) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{wording.number(100 * share)}%"
+    """Rounded before it is scaled, so that a tie such as 0.4425 falls as in the table."""
+    return f"{wording.number(100 * wording.rounded(share, 3))}%"
