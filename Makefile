@@ -19,9 +19,9 @@ notebook: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest $(TWO_AT_A_TIME)
 
-# Most of the library: no server, no browser.
+# The library, without the tests that train at length or open reports.
 quick: $(INSTALLED)
-	$(BIN)/pytest $(TWO_AT_A_TIME) $(addprefix --ignore=tests/,flows deployments report released pate test_docs.py)
+	$(BIN)/pytest $(TWO_AT_A_TIME) $(addprefix --ignore=tests/,flows deployments report released pate training test_docs.py)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
