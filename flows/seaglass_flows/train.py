@@ -9,7 +9,7 @@ from seaglass.models.supervised import Problem
 from seaglass.models.tuning import best_of, describe_best, search
 from seaglass.settings import Training
 from seaglass_flows.dask.fan_out import Workers
-from seaglass_flows.dask.reading import read_plainly
+from seaglass_flows.dask.reading import read_for_training
 from seaglass_flows.dask.spreading import open_cluster
 from seaglass_flows.flow import flow
 from seaglass_tasks.folds import fold, fold_outcomes, stage_folds
@@ -18,8 +18,6 @@ from seaglass_tasks.settings.train import TrainSettings
 from seaglass_tasks.train import Trained, evaluate_model, keep_model, load_problem, train_here
 from seaglass_tasks.tuning import stage_problem, train_on_worker, trial
 
-EVENTS_GROWTH = 6  # an event's four cells become part of a row of a hundred variables
-
 
 @flow
 def train(settings: TrainSettings) -> str:
@@ -27,8 +25,7 @@ def train(settings: TrainSettings) -> str:
     with open_cluster(settings) as cluster:
         periods = settings.walk_forward if settings.walk_forward > 1 else 0
         jobs = max(settings.trials, settings.folds, periods)
-        growth = EVENTS_GROWTH if settings.variable or settings.event_time else 1
-        table, reading = read_plainly(cluster.spread(growth, max(jobs, 1)), settings, settings)
+        table, reading = read_for_training(cluster, settings, max(jobs, 1))
         problem = load_problem(reading, table)
         del table  # a small one is held in memory
         folds, workers = fold_parts(problem, settings), cluster.workers(jobs)

@@ -13,7 +13,7 @@ from seaglass.data.example import example_cohort
 from seaglass.io import files
 from seaglass.privacy.table_run import TableRun
 from seaglass_flows import predict as predict_flow
-from seaglass_flows.dask import spreading
+from seaglass_flows.dask import reading, spreading
 from seaglass_tasks import report
 from seaglass_tasks.runs.home import work_root
 from tests.flows import own_model
@@ -87,6 +87,35 @@ def test_explain_and_its_report(seaglass, large, trained, shuffled, monkeypatch)
     assert pages[1] == pytest.approx(pages[0], rel=0.01)
     refused = large(*command, "--subjects", 7, "--subjects", 999)
     assert "has no subject '999'" in refused.err
+
+
+@pytest.mark.parametrize(("variables", "by_workers"), [(4, False), (64, True)])
+def test_events_go_to_workers_only_if_they_grow_large(
+    seaglass, tmp_path, monkeypatch, variables, by_workers
+):
+    number = np.arange(3200)
+    events = pd.DataFrame({"id": number // 40, "hour": number // 4 % 10})
+    events = events.assign(variable=[f"v{n % variables}" for n in number], value=np.sin(number))
+    events.to_parquet(tmp_path / "events.parquet")
+    pd.DataFrame({"id": range(80), "died": [0, 1] * 40}).to_parquet(tmp_path / "facts.parquet")
+    gathered, gather = [], reading._gathered
+    monkeypatch.setattr(reading, "_gathered", lambda *given: gathered.append(1) or gather(*given))
+    monkeypatch.setenv("SEAGLASS_PARTITION_CELLS", str(events.size // 2))
+    roles = [
+        "--subject",
+        "id",
+        "--time",
+        "hour",
+        "--variable",
+        "variable",
+        "--label",
+        "died",
+        "--epochs",
+        "1",
+    ]
+    facts = "--static", tmp_path / "facts.parquet"
+    outcome = seaglass("train", tmp_path / "events.parquet", *facts, *roles)
+    assert (outcome.status, bool(gathered)) == (0, by_workers), outcome.err
 
 
 def test_train_with_folds_and_trials(seaglass, large, shuffled, train_flags):

@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from seaglass.data.events import events_growth
 from seaglass.data.partitions import InMemory, Partitioned
+from seaglass.data.recorded import count_variables
 from seaglass.io.agreement import PieceReader, agree
 from seaglass.io.files import Roles, explained, read_for, require_named
 from seaglass.io.kinds import check_spellings
@@ -38,6 +40,18 @@ def read_for_model(
             )
         table, reading = read_plainly(spread, settings, model)
         return found.long_table(table, reading, labelled), reading
+
+
+def read_for_training(cluster: Cluster, settings: Any, jobs: int) -> tuple[Table, Any]:
+    """As `read_plainly`. Events grow with their variables, which a small table lets us count."""
+    variables = settings.most_variables if settings.variable or settings.event_time else 0
+    if cluster.is_small():
+        table = read_for(settings.data, settings, settings)
+        variables = count_variables(table, settings)
+        if cluster.is_small(events_growth(variables)):
+            return InMemory(table), settings
+        del table
+    return read_plainly(cluster.spread(events_growth(variables), jobs), settings, settings)
 
 
 def read_plainly(spread: Spread | None, settings: Any, roles: Roles) -> tuple[Table, Any]:

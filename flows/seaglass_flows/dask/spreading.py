@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -105,21 +105,21 @@ class Cluster:
             self._workers = self._stack.enter_context(dask_workers(self.settings, jobs))
         return self._workers
 
+    def is_small(self, growth: float = 1) -> bool:
+        """Whether DATA is best read by this process, if each of its cells becomes so many."""
+        files, _ = self._files
+        return files[0].format == "workbook" or self._partitions(growth) < SMALL
+
     def spread(self, growth: float = 1, jobs: int = 1, state: str = "") -> Spread | None:
         """None if DATA is small, or out of the workers' reach: this process then reads it.
 
         A cell of DATA becomes `growth` cells, and a partition gives so many `jobs`. `state` is
         whatever else decides how the table is read, besides the settings and their files.
         """
-        settings = self.settings
-        with explained(settings.data, private=True):
-            files, is_folder = files_of(settings.data)
-        most = int(os.environ.get("SEAGLASS_PARTITION_CELLS") or PARTITION_CELLS)
-        cells = max(int(min(most, limits.CELLS / SMALL / 2) / growth), 1)
-        partitions = sum(map(cells_in, files)) // cells
-        if partitions < SMALL or files[0].format == "workbook":
+        if self.is_small(growth):
             return None
-        workers = self.workers(min(partitions * jobs, max(limits.MEMORY // 2**31, 2)))
+        settings, cells = self.settings, _partition_cells(growth)
+        workers = self.workers(min(self._partitions(growth) * jobs, max(limits.MEMORY // 2**31, 2)))
         inputs = [resolved(location) for location in settings.inputs]
         with self._folder(uuid4().hex) as probe:
             write_json(probe / "probe.json", {})
@@ -134,7 +134,19 @@ class Cluster:
         except Busy:
             folder = self._stack.enter_context(self._folder(uuid4().hex))
         remove(folder / "scratch")
-        return Spread(workers, files, is_folder, cells, folder, folder / "scratch" / uuid4().hex)
+        return Spread(workers, *self._files, cells, folder, folder / "scratch" / uuid4().hex)
+
+    @cached_property
+    def _files(self) -> tuple[list[TableFile], bool]:
+        with explained(self.settings.data, private=True):
+            return files_of(self.settings.data)
+
+    @cached_property
+    def _cells(self) -> int:
+        return sum(map(cells_in, self._files[0]))
+
+    def _partitions(self, growth: float) -> int:
+        return self._cells // _partition_cells(growth)
 
     @contextmanager
     def _folder(self, name: str) -> Iterator[UPath]:
@@ -157,6 +169,11 @@ class Cluster:
                 "work, put it on storage that they share.",
                 place,
             )
+
+
+def _partition_cells(growth: float) -> int:
+    most = int(os.environ.get("SEAGLASS_PARTITION_CELLS") or PARTITION_CELLS)
+    return max(int(min(most, limits.CELLS / SMALL / 2) / growth), 1)
 
 
 @contextmanager

@@ -22,6 +22,11 @@ class Variable(Settings):
     """Whether its events have no time. They then hold for all their subject's rows."""
 
 
+def events_growth(cells_a_row: int) -> float:
+    """About how many cells of a long table that is so wide come of one cell of its events."""
+    return max(cells_a_row / 16, 1)  # four cells an event, and four events a row
+
+
 def variables_of(events: pd.DataFrame) -> list[Variable]:
     """All of them, those of the most subjects first.
 

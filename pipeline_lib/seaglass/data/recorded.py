@@ -106,6 +106,13 @@ def with_variable(settings: R, names: Iterable[str]) -> R:
     return settings
 
 
+def count_variables(table: pd.DataFrame, settings: Recorded) -> int:
+    """How many of an events table's variables would be kept, or 0 for a long table."""
+    if not (name := with_variable(settings, table.columns).variable):
+        return 0
+    return min(table[find_column(table.columns, name)].nunique(), settings.most_variables)
+
+
 def long_columns(settings: R, shaping: Shaping | None, table: pd.DataFrame) -> R:
     """The settings for the shaped `table`: with its label, and ignoring what describes outcomes."""
     ignore = [*settings.ignore, *filter(None, [settings.unit])]

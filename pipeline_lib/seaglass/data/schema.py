@@ -11,6 +11,7 @@ from pydantic import Field
 from seaglass import limits
 from seaglass.data.cohort import Cohort
 from seaglass.data.columns import FORECAST_REACH, AnyFeature, Category, Label, LogScale, Number
+from seaglass.data.events import events_growth
 from seaglass.data.frames import as_frame
 from seaglass.data.partitions import doubt
 from seaglass.data.profile import Profile
@@ -53,8 +54,8 @@ class Schema(Settings):
     @property
     def growth(self) -> float:
         """About how many cells' worth of memory a cell of the user's table takes."""
-        if self.shaping and self.shaping.variable:  # four cells an event, and four events a row
-            return max(self.cells_a_row / 16, 1)
+        if self.shaping and self.shaping.variable:
+            return events_growth(self.cells_a_row)
         return max(self.cells_a_row / (len(self.features) + 2), 1)
 
     @property
