@@ -35,6 +35,6 @@ def main():
         "cohort_speed",
         "Commands: the whole ICU cohort",
         "One run of `seaglass explain` on all 180,419 steps, with default settings and the report. "
-        f"The fan-out is the time from the first part written to the last. {harness.load()}",
+        "The fan-out is the time from the first part written to the last.",
         harness.table(rows),
     )

@@ -39,18 +39,11 @@ def section_pattern(name: str) -> re.Pattern[str]:
     return re.compile(rf"<!-- {name} -->\n.*?<!-- end -->\n", re.DOTALL)
 
 
-def command(name: str) -> str:
-    """What writes a section, and the cores if they are not those that the page names."""
-    from torch.backends.cpu import get_cpu_capability
-
-    cores = get_cpu_capability()
-    measured = name != "overview" and cores != "AVX2"
-    return f"`python -m benchmarks {name}`" + f", on cores with {cores}" * measured
-
-
 def publish(name: str, title: str, *paragraphs: str) -> None:
     """Write the section of the benchmark `benchmarks.<name>`: its method, then its figures."""
-    body = "\n\n".join([f"## {title}", command(name), *filter(None, map(str.strip, paragraphs))])
+    body = "\n\n".join(
+        [f"## {title}", f"`python -m benchmarks {name}`", *filter(None, map(str.strip, paragraphs))]
+    )
     print(body)
     section = f"<!-- {name} -->\n{body}\n<!-- end -->\n"
     with FileLock(Path(tempfile.gettempdir(), "seaglass-performance.lock")):

@@ -7,8 +7,6 @@ import pandas as pd
 
 from benchmarks import harness
 
-EARLIER = "Measured with release 0.1.0"  # begins a note in a section that has not been run since
-
 
 @dataclass(frozen=True)
 class Section:
@@ -28,7 +26,7 @@ class Section:
     def link(self, job: str) -> str:
         title = re.findall(r"^## (.*)", self.text, re.MULTILINE)[0]
         anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
-        return f"[{job}](#{anchor})" + " (release 0.1.0)" * (EARLIER in self.text)
+        return f"[{job}](#{anchor})"
 
 
 def numbers(cells) -> pd.Series:
