@@ -21,8 +21,8 @@ METHOD = (
     "The best peer is the quickest to reach Seaglass's error, of shap's Kernel (`l1_reg=0`) and "
     "Permutation explainers and shapiq 1.8's paired KernelSHAP, LeverageSHAP, OddSHAP and "
     "RegressionMSR (XGBoost). Each gets only the players that are not null, and a batched value "
-    "function. All are tried on two games, and the best two by time × error run on every game, at "
-    "two budgets. Their times are from this run, on the two games nearest the mean size. Between "
+    "function. All run on every game, at two budgets. "
+    "Their times are from this run, on the two games nearest the mean size. Between "
     "the budgets, the one for an error is interpolated; beyond them, error is taken to fall as "
     f"1 / budget. Above {MOST_TO_REGRESS:,} players only Permutation is run, "
     "because the others solve for every player at once."
@@ -80,8 +80,8 @@ class Field:
 
     @cached_property
     def errors(self) -> dict[str, tuple[float, float]]:
-        """Those of the best two peers, at each budget."""
-        return kept(self._finalists, self.games, self.evaluations, self.ladder, list(PEERS))
+        """Each peer's, at each budget."""
+        return kept(self._errors, self.games, self.evaluations, self.ladder, *PEERS)
 
     @property
     def noise(self) -> float:
@@ -127,12 +127,9 @@ class Field:
         runs = [PEERS[name](game, pairs * (2 * game.players + 1), 0) for game in typical]
         return float(np.mean([seconds for _, seconds in runs]))
 
-    def _finalists(self) -> dict[str, tuple[float, float]]:
-        names = ["shap Permutation"]
-        if self.players <= MOST_TO_REGRESS:
-            names = sorted(PEERS, key=lambda name: np.prod(self.run(name, self.ladder[1], 2)))[:2]
+    def _errors(self) -> dict[str, tuple[float, float]]:
         found = {}
-        for name in names:
+        for name in PEERS if self.players <= MOST_TO_REGRESS else ["shap Permutation"]:
             errors = {pairs: self.run(name, pairs)[1] for pairs in set(self.ladder)}
             if name == "shap Permutation":  # a mean of independent pairs, so the runs are pooled
                 one = np.mean([pairs * error for pairs, error in errors.items()])
