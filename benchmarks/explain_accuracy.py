@@ -25,10 +25,11 @@ EFFORTS = {
 def train(
     table: pd.DataFrame, columns: Columns, seed: int = 0, whole: bool = False, **training: object
 ) -> tuple[Case, list[str]]:
-    """A model with its held-out subjects (or all of them), and its features' names."""
+    """A plain network with its held-out subjects (or all of them), and its features' names."""
     problem = Problem.of(table, columns, seed=seed)
     schema = problem.schema
-    model = train_model(schema, problem.train, problem.validation, Training(**training), seed)
+    plain = Training(blend=False, **training)
+    model = train_model(schema, problem.train, problem.validation, plain, seed)
     sequences = schema.encode(problem.cohort) if whole else problem.test
     return Case.trained(model, sequences), [feature.name for feature in schema.features]
 
@@ -115,7 +116,8 @@ def main() -> None:
         "Error bars, and finding what matters",
         "How often the value ± 1.96 standard errors holds the exact one, on held-out subjects, "
         "over three seeds. Features are joined into groups so that all coalitions can be "
-        "enumerated. Only sampled values of games with 12 or more active players count.",
+        "enumerated. Only sampled values of games with 12 or more active players count. All "
+        "networks in this section are plain ones, trained with `blend=False`.",
         harness.table(intervals),
         "The article's toy table of 14 rows, in the step game, with a model trained for each seed. "
         "The article finds Var2 and Var3 first, then Var0, then Var1.",
