@@ -137,3 +137,20 @@ def test_a_saturating_sum_needs_few_coalitions():
         estimate(Copies(lambda s: expit(s @ weights), 40, 10), StoppingRule()).coalitions.max()
         < 400
     )
+
+
+def test_three_leading_players_may_interact_at_little_cost():
+    weights = np.random.default_rng(0).normal(0, 0.1, 60)
+    exact = weights + (np.arange(60) < 3)
+    errors = []
+    for wide in (False, True):
+        games = Copies(lambda s: s @ weights + 3 * s[..., :3].all(axis=-1), 60, 10)
+        games.costly = wide
+        errors.append(((estimate(games, StoppingRule(1000)).values[..., 0] - exact) ** 2).sum())
+    assert errors[1] < errors[0] / 10
+
+
+@pytest.mark.parametrize("power", [2, 3])
+def test_players_that_are_all_alike_share_equally(power):
+    games = Copies(lambda s: (s.mean(axis=-1) - 0.5) ** power, 30)
+    assert_allclose(estimate(games, StoppingRule(4000)).values, power % 2 / 4 / 30, atol=2e-5)

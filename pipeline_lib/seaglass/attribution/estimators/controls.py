@@ -24,7 +24,7 @@ All outputs share the controls, so values stay linear in them: a softmax's value
 """
 
 from collections.abc import Sequence
-from itertools import combinations, combinations_with_replacement, compress
+from itertools import combinations, combinations_with_replacement, compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ from numpy.typing import NDArray
 from seaglass.attribution.estimators.design import Solver
 
 SPARE_PAIRS = 32  # beyond one for each player, before controls are worth fitting
-MOST_SINGLES = 48  # players that get terms of their own
+MOST_SINGLES = 24  # players that get terms of their own; more cost time, and remove little error
 TINY = np.finfo(float).tiny
 
 
@@ -69,13 +69,15 @@ def subtract_cubics(
     errors = estimated - product_values(forms[:, a], forms[:, b], forms[:, c])
 
     # Once the terms are orthonormal, each family can be fitted and judged by itself.
-    gram = (left * solver.influence) @ left.mT
+    scaled = left * np.sqrt(solver.influence)
+    gram = scaled @ scaled.mT  # BLAS works out only half of such a product
     gram += 1e-9 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(len(a))
     whiten = np.linalg.inv(np.linalg.cholesky(gram))
-    starts = np.cumsum([len(family) for family in families])[:-1]
+    ends = np.cumsum([len(family) for family in families])
     fitted = np.ones(len(values))  # one for a surrogate's factor
-    for family in np.split(whiten, starts, axis=1):
-        basis, error = family @ left, family @ errors
+    for start, end in pairwise([0, *ends]):
+        family = whiten[:, start:end, :end]  # the rest of its rows is 0
+        basis, error = family @ left[:, :end], family @ errors[:, :end]
         weighted = basis * solver.influence
         factors = residuals @ weighted.mT
         # Shrink by the share that noise alone would give (James and Stein).
