@@ -82,7 +82,7 @@ def main() -> None:
         "files_speed",
         "Reading tables",
         "From a file to a pandas frame, best of three, with each reader's default threads: "
-        "a core each for pyarrow, and one for pandas's CSV parser. Commands use one. The "
+        "one for each core, though pandas uses only one below 5 MB. Commands use one. The "
         "peers are told the separator and the decimal mark; `read_table` finds them, and also "
         "checks for ids that numbers would merge. It parses with pyarrow, so that is its floor.",
         harness.table(rows),
