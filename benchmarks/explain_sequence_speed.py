@@ -13,6 +13,7 @@ from benchmarks.sequence_cases import Convolution, Run, Thresholds, Transformer,
 NETWORKS = {"GRU": gru, "convolution": Convolution, "Transformer": Transformer}
 DENSE = {(4, 25, 20): (4, 20), (3, 50, 40): (2, 5), (2, 100, 50): (2, 5)}
 """Subjects, steps and features, with the peers' ladder."""
+MANY_STAYS = 32  # a few stays carry most of a peer's error, so a ratio from eight can be half off
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Race:
 
 
 def by_measurement() -> Iterator[Race]:
-    yield Race("ICU", cases.icu(), "cells", 100_000, ladder=(6, 30))
-    yield Race("sepsis", cases.sepsis(), "cells", 100_000, ladder=(4, 20))
+    yield Race("ICU", cases.icu(MANY_STAYS), "cells", 100_000, ladder=(6, 30))
+    yield Race("sepsis", cases.sepsis(MANY_STAYS), "cells", 100_000, ladder=(4, 20))
 
 
 def dense() -> Iterator[Race]:

@@ -101,13 +101,13 @@ def behind_numpy(case: Case) -> Case:
 
 
 @cache
-def icu() -> Case:
-    return Case.measured(cohorts.icu_model(), cohorts.icu_problem(), STAYS)
+def icu(stays: int = STAYS) -> Case:
+    return Case.measured(cohorts.icu_model(), cohorts.icu_problem(), stays)
 
 
 @cache
-def sepsis() -> Case:
-    return Case.measured(cohorts.sepsis_model(), cohorts.sepsis_problem(), STAYS)
+def sepsis(stays: int = STAYS) -> Case:
+    return Case.measured(cohorts.sepsis_model(), cohorts.sepsis_problem(), stays)
 
 
 @dataclass(frozen=True)
