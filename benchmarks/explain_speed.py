@@ -1,7 +1,5 @@
 """The step game against shap and shapiq, and instance importance against a loop."""
 
-import time
-import timeit
 from functools import partial
 
 import numpy as np
@@ -45,15 +43,10 @@ def importance(name: str, case: Case) -> dict[str, object]:
             for deleted in [[], *range(length)]:
                 case.module(torch.from_numpy(np.delete(rows[:length], deleted, axis=0))[None])
 
-    ours = min(
-        timeit.repeat(
-            lambda: seaglass.instance_importance(case.module, case.x, case.lengths),
-            timer=time.process_time,
-            number=1,
-            repeat=3,
-        )
+    ours = harness.cpu_seconds(
+        lambda: seaglass.instance_importance(case.module, case.x, case.lengths)
     )
-    theirs = timeit.timeit(loop, timer=time.process_time, number=1)
+    theirs = harness.cpu_seconds(loop, repeats=1)
     times = {"loop: s": f"{theirs:.2f}", "Seaglass: s": f"{ours:.3f}"}
     return {"model": name, **times, "speed-up": f"**{theirs / ours:.0f}×**"}
 

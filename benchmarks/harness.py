@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,6 +24,11 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The best processor time of several runs."""
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=repeats))
 
 
 def load() -> str:

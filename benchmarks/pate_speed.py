@@ -1,9 +1,5 @@
 """Fifty teachers as stacks, beside a plain loop over them."""
 
-import time
-import timeit
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import torch
@@ -94,15 +90,14 @@ def compare_recurrent(cell: str, count: int = 1000) -> dict[str, object]:
     def make() -> Recurrent:
         return Recurrent(cell, INPUTS, 1, hidden=32)
 
-    def cpu_seconds(work: Callable[[], object]) -> float:
-        return timeit.timeit(work, timer=time.process_time, number=1)
-
     torch.set_num_threads(1)
     data = stays(count)
     asked = asking(data, data.ends[:QUESTIONS] - 1)
     schedule = plan_pate(count, QUESTIONS, 14, 1e-5, Ensemble(teachers=TEACHERS)).teaching
-    ours = cpu_seconds(lambda: poll(make, data, range(count), TEACHERS, asked, schedule, 0))
-    loop = cpu_seconds(lambda: recurrent_loop(make, data, asked, schedule))
+    ours = harness.cpu_seconds(
+        lambda: poll(make, data, range(count), TEACHERS, asked, schedule, 0), repeats=1
+    )
+    loop = harness.cpu_seconds(lambda: recurrent_loop(make, data, asked, schedule), repeats=1)
     return {
         "network": cell.upper(),
         "steps × batch": f"{schedule.steps} × {schedule.batch_size}",

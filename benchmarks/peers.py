@@ -109,14 +109,14 @@ class Field:
         quick, slow = self._seconds(name, low), self._seconds(name, high)
         return float(quick + (slow - quick) * (pairs - low) / (high - low))
 
-    def run(self, name: str, pairs: int, games: int | None = None) -> tuple[float, float]:
-        """A peer's seconds a game and its error, on the first `games`."""
+    def run(self, name: str, pairs: int) -> tuple[float, float]:
+        """A peer's seconds a game, and its error."""
         _warm(name)
         runs = [
             PEERS[name](game, pairs * (2 * game.players + 1), 100 * pairs + seed)
-            for seed, game in enumerate(self.games[:games])
+            for seed, game in enumerate(self.games)
         ]
-        errors = [truth.error(run[0]) for truth, run in zip(self.truths, runs, strict=False)]
+        errors = [truth.error(run[0]) for truth, run in zip(self.truths, runs, strict=True)]
         return float(np.mean([run[1] for run in runs])), float(np.mean(errors))
 
     def _time(self, name: str, pairs: int) -> float:

@@ -1,11 +1,8 @@
 """Tensor regression beside TensorLy's CPRegressor, on the market's shape."""
 
-import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from itertools import product
-from timeit import Timer
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,10 +16,6 @@ WINDOW, TRAIN, VALIDATION = 5, 1_381, 829
 STOP = {"tol": 1e-4, "random_state": 0}
 
 
-def timed(work: Callable, *arguments: object, repeats: int = 3) -> float:
-    return min(Timer(partial(work, *arguments), timer=time.process_time).repeat(repeats, 1))
-
-
 def sweeps(windows: np.ndarray, y: np.ndarray, graphs: dict) -> list[dict[str, object]]:
     inputs = {
         "market windows": windows,
@@ -31,9 +24,9 @@ def sweeps(windows: np.ndarray, y: np.ndarray, graphs: dict) -> list[dict[str, o
     rows = []
     for (name, x), rank in product(inputs.items(), (1, 3, 5)):
         peer = CPRegressor(rank, reg_W=0.02 * len(x), n_iter_max=3, verbose=0, **STOP)
-        theirs = timed(peer.fit, x, y) / peer.n_iterations_
+        theirs = harness.cpu_seconds(partial(peer.fit, x, y)) / peer.n_iterations_
         model = TensorRegressor(rank, graphs=graphs, restarts=1, max_iter=30, **STOP)
-        ours = timed(model.fit, x, y) / model.n_iter_
+        ours = harness.cpu_seconds(partial(model.fit, x, y)) / model.n_iter_
         times = {"TensorLy, ms": f"{1e3 * theirs:.0f}", "Seaglass, ms": f"{1e3 * ours:.1f}"}
         rows.append({"input": name, "rank": rank, **times, "ratio": f"{theirs / ours:.1f}×"})
     return rows
@@ -43,7 +36,7 @@ def searches(x: np.ndarray, y: np.ndarray, sectors: dict) -> list[dict[str, obje
     rows, folds = [], [(np.arange(TRAIN), np.arange(TRAIN, len(x)))]
     for graphs in None, sectors:
         model = TensorRegressorCV(graphs=graphs, cv=folds, max_iter=100, **STOP)
-        seconds = timed(model.fit, x, y, repeats=1)
+        seconds = harness.cpu_seconds(partial(model.fit, x, y), repeats=1)
         grid = f"{len(model.cv_results_['error'])} points, {'with' if graphs else 'no'} graph"
         rows.append({"grid": grid, "Seaglass, s": f"{seconds:.1f}"})
     return rows
